@@ -1,0 +1,1 @@
+//! Arrays with automatic differentiation and tracing for mxrs.

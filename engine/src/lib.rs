@@ -1,0 +1,1 @@
+//! A dependency engine that orders jobs by what they read and write.

@@ -1,0 +1,1 @@
+//! MXNet's operators and their tuned CPU kernels.

@@ -1,0 +1,58 @@
+//! Memory as the system hands it out.
+
+use bytemuck::{Pod, Zeroable};
+use memmap2::MmapMut;
+
+/// From this size on a block is mapped by itself, so that freeing it really shrinks the process.
+const MAPPED_FROM: usize = 128 << 10;
+const HUGE_PAGE: usize = 2 << 20;
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C, align(64))]
+pub(crate) struct CacheLine([u8; 64]);
+
+/// Initialised bytes that start on a cache line.
+pub(crate) enum Block {
+    Heap(Box<[CacheLine]>),
+    Mapped(MmapMut),
+}
+
+impl Block {
+    pub(crate) fn allocate(bytes: usize) -> Option<Self> {
+        if bytes < MAPPED_FROM {
+            let lines = bytes.div_ceil(size_of::<CacheLine>());
+            return bytemuck::allocation::try_zeroed_slice_box(lines).ok().map(Self::Heap);
+        }
+        let map = MmapMut::map_anon(bytes).ok()?;
+        if bytes >= HUGE_PAGE {
+            // Only a hint: huge pages save page faults and TLB misses where the system has them.
+            #[cfg(target_os = "linux")]
+            let _ = map.advise(memmap2::Advice::HugePage);
+        }
+        Some(Self::Mapped(map))
+    }
+
+    pub(crate) fn bytes(&self) -> &[u8] {
+        match self {
+            Self::Heap(lines) => bytemuck::cast_slice(lines),
+            Self::Mapped(map) => map,
+        }
+    }
+
+    pub(crate) fn bytes_mut(&mut self) -> &mut [u8] {
+        match self {
+            Self::Heap(lines) => bytemuck::cast_slice_mut(lines),
+            Self::Mapped(map) => map,
+        }
+    }
+
+    pub(crate) fn capacity(&self) -> usize {
+        self.bytes().len()
+    }
+}
+
+impl Default for Block {
+    fn default() -> Self {
+        Self::Heap(Box::default())
+    }
+}

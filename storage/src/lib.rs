@@ -1,0 +1,30 @@
+//! Where bytes live: devices, data types, shapes, pooled buffers and array files.
+//!
+//! ```
+//! use mxrs_storage::{Buffer, Context, Pool};
+//!
+//! let device = Context::cpu(3);
+//! drop(Buffer::new(device, 1 << 20)?);
+//! assert_eq!(Pool::of(device).stats().cached, 1 << 20); // kept for the next request
+//!
+//! Pool::of(device).empty_cache();
+//! assert_eq!(Pool::of(device).stats().cached, 0);
+//! # Ok::<(), mxrs_storage::Error>(())
+//! ```
+
+mod block;
+mod context;
+mod cuda;
+mod dtype;
+mod error;
+mod host_array;
+mod pool;
+mod shape;
+
+pub use context::Context;
+pub use dtype::{DType, Element};
+pub use error::{Error, Result};
+pub use half::f16;
+pub use host_array::{HostArray, View, ViewMut};
+pub use pool::{Buffer, Pool, PoolStats};
+pub use shape::{Shape, Spec};

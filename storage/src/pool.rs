@@ -1,0 +1,207 @@
+use std::collections::{BTreeMap, VecDeque};
+use std::fmt;
+use std::ops::{Deref, DerefMut};
+use std::sync::{Mutex, MutexGuard, PoisonError, RwLock};
+
+use crate::block::Block;
+use crate::context::Context;
+use crate::error::{Error, Result};
+
+const DEFAULT_CACHE_LIMIT: usize = 1 << 30;
+/// What a pool may hold beyond its allowance over the peak, so that small programs never evict.
+const FOOTPRINT_SLACK: usize = 32 << 20;
+
+/// The allocator of one device. It keeps freed blocks by size class and hands them out again.
+///
+/// Two rules bound what it keeps, and both release the blocks that have been idle longest: cached bytes stay under
+/// the [limit](Self::set_cache_limit), and the cache gives way before the pool grows past 1.25 times the most that
+/// was ever in use, plus 32 MiB.
+pub struct Pool {
+    context: Context,
+    state: Mutex<State>,
+}
+
+/// A pool's memory, in bytes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct PoolStats {
+    /// What the live buffers were asked to hold.
+    pub live: usize,
+    /// The highest `live` since the start or the last [`Pool::reset_peak`].
+    pub peak: usize,
+    /// Free blocks that are kept for reuse.
+    pub cached: usize,
+    /// Every block that the pool holds, live or cached, at its full size.
+    pub reserved: usize,
+}
+
+struct State {
+    stats: PoolStats,
+    cache_limit: usize,
+    /// The peak that `reset_peak` leaves alone.
+    high_water: usize,
+    /// Free blocks by capacity, oldest first, each with the tick at which it was freed.
+    free: BTreeMap<usize, VecDeque<(u64, Block)>>,
+    tick: u64,
+}
+
+impl Pool {
+    /// The pool of a device.
+    pub fn of(context: Context) -> &'static Self {
+        // Pools are never destroyed, so that jobs still running at exit can go on using them.
+        static POOLS: RwLock<BTreeMap<Context, &'static Pool>> = RwLock::new(BTreeMap::new());
+        if let Some(pool) = POOLS.read().unwrap_or_else(PoisonError::into_inner).get(&context) {
+            return pool;
+        }
+        POOLS.write().unwrap_or_else(PoisonError::into_inner).entry(context).or_insert_with(|| {
+            let state = State {
+                stats: PoolStats::default(),
+                cache_limit: DEFAULT_CACHE_LIMIT,
+                high_water: 0,
+                free: BTreeMap::new(),
+                tick: 0,
+            };
+            Box::leak(Box::new(Self { context, state: Mutex::new(state) }))
+        })
+    }
+
+    /// What the pool holds now.
+    pub fn stats(&self) -> PoolStats {
+        self.lock().stats
+    }
+
+    /// Starts the `peak` statistic again from what is live now.
+    pub fn reset_peak(&self) {
+        let stats = &mut self.lock().stats;
+        stats.peak = stats.live;
+    }
+
+    /// Gives every cached block back to the system.
+    pub fn empty_cache(&self) {
+        self.lock().shrink_cache_to(0);
+    }
+
+    /// Sets the most bytes that stay cached. The default is 1 GiB.
+    pub fn set_cache_limit(&self, bytes: usize) {
+        let mut state = self.lock();
+        state.cache_limit = bytes;
+        state.shrink_cache_to(bytes);
+    }
+
+    fn lock(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn take(&self, bytes: usize) -> Result<Block> {
+        self.context.check()?;
+        let mut state = self.lock();
+        let block = size_class(bytes).and_then(|class| state.reuse(class).or_else(|| state.grow(class)));
+        let block = block.ok_or_else(|| Error::OutOfMemory {
+            device: self.context.to_string(),
+            requested: bytes,
+            live: state.stats.live,
+        })?;
+        state.stats.live += bytes;
+        state.stats.peak = state.stats.peak.max(state.stats.live);
+        state.high_water = state.high_water.max(state.stats.live);
+        Ok(block)
+    }
+
+    fn give_back(&self, block: Block, bytes: usize) {
+        let state = &mut *self.lock();
+        state.stats.live -= bytes;
+        if block.capacity() > state.cache_limit {
+            state.stats.reserved -= block.capacity();
+            return;
+        }
+        state.stats.cached += block.capacity();
+        state.tick += 1;
+        state.free.entry(block.capacity()).or_default().push_back((state.tick, block));
+        state.shrink_cache_to(state.cache_limit);
+    }
+}
+
+impl State {
+    /// The warmest block of this class, or of one up to twice as large: a short last batch then needs no new memory.
+    fn reuse(&mut self, class: usize) -> Option<Block> {
+        let (_, block) = self.free.range_mut(class..=class.saturating_mul(2)).find_map(|(_, free)| free.pop_back())?;
+        self.stats.cached -= block.capacity();
+        Some(block)
+    }
+
+    fn grow(&mut self, class: usize) -> Option<Block> {
+        let peak = self.high_water.max(self.stats.live.saturating_add(class));
+        let allowed = peak.saturating_add(peak / 4 + FOOTPRINT_SLACK);
+        let in_use = self.stats.reserved - self.stats.cached;
+        self.shrink_cache_to(allowed.saturating_sub(in_use.saturating_add(class)));
+        let block = Block::allocate(class).or_else(|| {
+            self.shrink_cache_to(0);
+            Block::allocate(class)
+        })?;
+        self.stats.reserved += block.capacity();
+        Some(block)
+    }
+
+    fn shrink_cache_to(&mut self, bytes: usize) {
+        while self.stats.cached > bytes {
+            let oldest = self.free.values_mut().min_by_key(|free| free.front().map_or(u64::MAX, |(tick, _)| *tick));
+            let Some((_, block)) = oldest.and_then(VecDeque::pop_front) else { return };
+            self.stats.cached -= block.capacity();
+            self.stats.reserved -= block.capacity();
+        }
+    }
+}
+
+/// Rounds up to one of eight sizes between two powers of two, and to whole cache lines.
+fn size_class(bytes: usize) -> Option<usize> {
+    let step = (bytes.checked_next_power_of_two()? / 16).max(64);
+    bytes.max(1).checked_next_multiple_of(step)
+}
+
+/// Bytes from a device's pool, aligned to 64. They go back to the pool when the buffer is dropped.
+pub struct Buffer {
+    block: Block,
+    len: usize,
+    pool: &'static Pool,
+}
+
+impl Buffer {
+    /// A buffer whose contents are whatever its memory last held.
+    ///
+    /// When the system refuses, the pool releases its cache and tries once more.
+    pub fn new(context: Context, len: usize) -> Result<Self> {
+        let pool = Pool::of(context);
+        Ok(Self { block: pool.take(len)?, len, pool })
+    }
+
+    /// The device that holds the bytes.
+    pub fn context(&self) -> Context {
+        self.pool.context
+    }
+}
+
+impl Deref for Buffer {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        &self.block.bytes()[..self.len]
+    }
+}
+
+impl DerefMut for Buffer {
+    fn deref_mut(&mut self) -> &mut [u8] {
+        &mut self.block.bytes_mut()[..self.len]
+    }
+}
+
+impl Drop for Buffer {
+    fn drop(&mut self) {
+        self.pool.give_back(std::mem::take(&mut self.block), self.len);
+    }
+}
+
+impl fmt::Debug for Buffer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Buffer({} bytes on {})", self.len, self.context())
+    }
+}

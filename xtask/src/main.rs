@@ -1,0 +1,3 @@
+//! Work on the repository.
+
+fn main() {}

@@ -1,0 +1,1 @@
+//! MXNet's model zoo and the mxrs command.
