@@ -1,1 +1,42 @@
-//! A dependency engine that orders jobs by what they read and write.
+//! When work runs: a dependency engine that orders jobs by what they read and write.
+//!
+//! A [`Var`] stands for any resource. Jobs that write it run one at a time, in the order of their pushes; jobs that
+//! only read it run together. The engine knows nothing about arrays.
+//!
+//! ```
+//! use std::sync::{Arc, Mutex};
+//! use mxrs_engine::{Access, Engine, Job, Var};
+//!
+//! let engine = Engine::builder().threads(2).build()?;
+//! let (log, var) = (Arc::new(Mutex::new(Vec::new())), Var::new());
+//! for line in 0..3 {
+//!     let log = log.clone();
+//!     let append = Job::new("append", move || Ok(log.lock().unwrap().push(line)));
+//!     engine.push(append.uses(&var, Access::Update));
+//! }
+//! engine.wait_for(&var)?;
+//! assert_eq!(*log.lock().unwrap(), [0, 1, 2]);
+//! # Ok::<(), mxrs_engine::Error>(())
+//! ```
+
+mod backlog;
+mod builder;
+mod engine;
+mod error;
+mod job;
+#[allow(unsafe_code)]
+mod parallel;
+mod var;
+mod workers;
+
+pub use builder::Builder;
+pub use engine::Engine;
+pub use error::{Error, Failure, Result};
+pub use job::{Job, JobResult};
+pub use parallel::{parallel_chunks, parallel_for, parallel_for_lanes, parallelism};
+pub use var::{Access, Var};
+
+/// Locks without minding poison: no code that can panic runs under the engine's locks.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}
