@@ -17,6 +17,7 @@ mod context;
 mod cuda;
 mod dtype;
 mod error;
+pub mod file;
 mod host_array;
 mod pool;
 mod shape;

@@ -1,0 +1,32 @@
+//! Bounds on what a file may claim, so that a damaged one cannot exhaust memory.
+
+use super::invalid;
+use crate::error::Result;
+use crate::shape::Spec;
+
+const MAX_ARRAYS: u64 = 1 << 20;
+const MAX_NAME_BYTES: u64 = 4096;
+pub(super) const MAX_NPY_HEADER_BYTES: u64 = 1 << 16;
+/// The safetensors library's own limit.
+pub(super) const MAX_SAFETENSORS_HEADER_BYTES: u64 = 100_000_000;
+/// For all the sparse arrays of a file together: the file's length says nothing about their dense size.
+pub(super) const MAX_DENSIFIED_BYTES: u64 = 4 << 30;
+
+pub(super) fn check(what: &str, claimed: u64, limit: u64) -> Result<()> {
+    if claimed > limit {
+        return Err(invalid(format!("{what} is {claimed}, and the limit is {limit}")));
+    }
+    Ok(())
+}
+
+pub(super) fn check_array_count(count: u64) -> Result<()> {
+    check("the number of arrays", count, MAX_ARRAYS)
+}
+
+pub(super) fn check_name_length(bytes: u64) -> Result<()> {
+    check("the length of a name", bytes, MAX_NAME_BYTES)
+}
+
+pub(super) fn check_rank(rank: u64) -> Result<()> {
+    check("the number of axes", rank, Spec::MAX_RANK as u64)
+}

@@ -1,0 +1,126 @@
+//! NumPy's format for one array: a Python dictionary that describes it, then its elements.
+
+use std::io::{self, Read, Write};
+
+use super::elements::{self, Encoding};
+use super::source::Source;
+use super::{invalid, limits};
+use crate::context::Context;
+use crate::dtype::DType;
+use crate::error::Result;
+use crate::host_array::{HostArray, View};
+use crate::pool::Buffer;
+use crate::shape::{Shape, Spec};
+
+pub(super) const MAGIC: &[u8] = b"\x93NUMPY";
+/// NumPy pads the header so that the elements start on a multiple of this.
+const ALIGNMENT: usize = 64;
+/// How MXNet 2.0 describes bfloat16, which NumPy lacks.
+const BFLOAT16: &str = "[('bfloat16','<u2')]";
+
+pub(super) fn read(source: &mut Source<impl Read>) -> Result<HostArray> {
+    let header = read_header(source)?;
+    let fields = (descr(&header), is_fortran_order(&header), shape(&header));
+    let (Some(descr), Some(is_fortran_order), Some(shape)) = fields else {
+        return Err(invalid("the .npy header is damaged: it needs a descr, a fortran_order and a shape"));
+    };
+    let array = elements::read(source, shape, encoding(descr)?)?;
+    if is_fortran_order && array.spec().shape().len() > 1 { to_row_major(array.view()) } else { Ok(array) }
+}
+
+/// The dictionary without whitespace and with single quotes.
+fn read_header(source: &mut Source<impl Read>) -> Result<String> {
+    let [magic @ .., major, minor] = source.fixed::<8>()?;
+    let length = match major {
+        _ if magic != MAGIC => return Err(invalid("this is not in the .npy format")),
+        1 => u16::from_le_bytes(source.fixed()?).into(),
+        2 | 3 => source.u32()?.into(),
+        _ => return Err(invalid(format!("version {major}.{minor} of the .npy format is unknown"))),
+    };
+    limits::check("the length of the .npy header", length, limits::MAX_NPY_HEADER_BYTES)?;
+    Ok(String::from_utf8_lossy(&source.bytes(length)?).replace(char::is_whitespace, "").replace('"', "'"))
+}
+
+fn descr(header: &str) -> Option<&str> {
+    let (_, value) = header.split_once("'descr':")?;
+    match value.strip_prefix('\'') {
+        Some(quoted) => Some(quoted.split_once('\'')?.0),
+        None => value.get(..=value.find(']')?),
+    }
+}
+
+fn is_fortran_order(header: &str) -> Option<bool> {
+    match header.split_once("'fortran_order':")?.1.split([',', '}']).next()? {
+        "True" => Some(true),
+        "False" => Some(false),
+        _ => None,
+    }
+}
+
+fn shape(header: &str) -> Option<Shape> {
+    let (lengths, _) = header.split_once("'shape':(")?.1.split_once(')')?;
+    // Python 2 ends its long integers with an L.
+    lengths.split_terminator(',').map(|length| length.trim_end_matches('L').parse().ok()).collect()
+}
+
+fn encoding(descr: &str) -> Result<Encoding> {
+    let code = descr.strip_prefix(['<', '>', '|', '=']).unwrap_or(descr);
+    match DType::ALL.iter().find(|&&dtype| type_code(dtype) == code) {
+        Some(&dtype) if descr.starts_with('>') => Ok(Encoding::BigEndian(dtype)),
+        Some(&dtype) => Ok(Encoding::LittleEndian(dtype)),
+        None if descr == BFLOAT16 => Ok(Encoding::BFloat16),
+        None if code.starts_with('O') => {
+            Err(invalid("it holds Python objects as a pickle, which mxrs never evaluates"))
+        }
+        None => Err(elements::unsupported(format_args!("{descr:?}"))),
+    }
+}
+
+fn type_code(dtype: DType) -> &'static str {
+    match dtype {
+        DType::F16 => "f2",
+        DType::F32 => "f4",
+        DType::F64 => "f8",
+        DType::U8 => "u1",
+        DType::I8 => "i1",
+        DType::I32 => "i4",
+        DType::I64 => "i8",
+        DType::Bool => "b1",
+    }
+}
+
+/// Reorders elements that were stored with the first axis changing fastest.
+fn to_row_major(stored: View<'_>) -> Result<HostArray> {
+    let (shape, size) = (stored.shape(), stored.dtype().size());
+    let mut strides = [size; Spec::MAX_RANK];
+    for axis in 1..shape.len() {
+        strides[axis] = strides[axis - 1] * shape[axis - 1];
+    }
+    let mut buffer = Buffer::new(Context::default(), stored.bytes().len())?;
+    let (mut position, mut offset) = ([0; Spec::MAX_RANK], 0);
+    for element in buffer.chunks_exact_mut(size) {
+        element.copy_from_slice(&stored.bytes()[offset..][..size]);
+        for axis in (0..shape.len()).rev() {
+            position[axis] += 1;
+            offset += strides[axis];
+            if position[axis] < shape[axis] {
+                break;
+            }
+            position[axis] = 0;
+            offset -= strides[axis] * shape[axis];
+        }
+    }
+    HostArray::new(stored.spec().clone(), buffer)
+}
+
+pub(super) fn write(out: &mut impl Write, array: View<'_>) -> io::Result<()> {
+    let (code, shape) = (type_code(array.dtype()), array.shape());
+    let order = if array.dtype().size() == 1 { '|' } else { '<' };
+    let dictionary = format!("{{'descr': '{order}{code}', 'fortran_order': False, 'shape': {shape}, }}");
+    let version = [1, 0];
+    let preamble = MAGIC.len() + version.len() + size_of::<u16>();
+    let length = (preamble + dictionary.len() + 1).next_multiple_of(ALIGNMENT) - preamble;
+    out.write_all(&[MAGIC, &version, &(length as u16).to_le_bytes()].concat())?;
+    out.write_all(format!("{dictionary:width$}\n", width = length - 1).as_bytes())?;
+    elements::write(out, array)
+}
