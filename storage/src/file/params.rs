@@ -56,28 +56,31 @@ fn read_name(source: &mut Source<impl Read>) -> Result<String> {
 fn read_array(source: &mut Source<impl Read>, densifier: &mut Densifier) -> Result<HostArray> {
     let version = source.u32()?;
     let storage = if matches!(version, V2 | V3) { source.i32()? } else { DENSE };
-    let values_shape = match storage {
-        DENSE | UNDEFINED_STORAGE => None,
-        ROW_SPARSE | CSR => Some(read_shape(source)?),
+    match storage {
+        DENSE | UNDEFINED_STORAGE => {}
+        // The shape of the stored values. MXNet writes it without waiting for the array, so it can be stale, and the
+        // indices tell it too.
+        ROW_SPARSE | CSR => drop(read_shape(source)?),
         _ => return Err(invalid(format!("the storage type {storage} is unknown"))),
-    };
+    }
     let Some(shape) = read_array_shape(source, version)? else {
         return HostArray::from_slice::<f32>(&[], [0]);
     };
     let _device = source.fixed::<8>()?;
     let encoding = read_encoding(source)?;
-    match (storage, values_shape) {
-        (DENSE, _) => elements::read(source, shape, encoding),
-        (ROW_SPARSE, Some(values_shape)) => {
+    match storage {
+        DENSE => elements::read(source, shape, encoding),
+        ROW_SPARSE => {
             let (rows_encoding, rows_shape) = (read_encoding(source)?, read_shape(source)?);
+            let values_shape = rows_shape.iter().chain(shape.iter().skip(1)).copied().collect();
             let values = elements::read(source, values_shape, encoding)?;
             let rows = elements::read(source, rows_shape, rows_encoding)?;
             densifier.row_sparse(shape, values.view(), rows.view())
         }
-        (CSR, Some(values_shape)) => {
+        CSR => {
             let (starts_encoding, starts_shape) = (read_encoding(source)?, read_shape(source)?);
             let (columns_encoding, columns_shape) = (read_encoding(source)?, read_shape(source)?);
-            let values = elements::read(source, values_shape, encoding)?;
+            let values = elements::read(source, columns_shape.clone(), encoding)?;
             let row_starts = elements::read(source, starts_shape, starts_encoding)?;
             let columns = elements::read(source, columns_shape, columns_encoding)?;
             densifier.csr(shape, values.view(), row_starts.view(), columns.view())
