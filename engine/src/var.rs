@@ -120,7 +120,8 @@ impl Claims {
         self.0.dedup_by(|(var, access), (kept, merged)| {
             let same = var.address() == kept.address();
             if same && access != merged {
-                let amends = matches!((*access, *merged), (Access::Read, Access::Amend) | (Access::Amend, Access::Read));
+                let amends =
+                    matches!((*access, *merged), (Access::Read, Access::Amend) | (Access::Amend, Access::Read));
                 *merged = if amends { Access::Amend } else { Access::Update };
             }
             same

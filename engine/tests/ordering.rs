@@ -26,7 +26,9 @@ fn step() -> impl Strategy<Value = Step> {
 
 fn mix(step: &Step, number: usize, cell: impl Fn(usize) -> u64) -> u64 {
     let start = if step.access == Access::Write { 0 } else { cell(step.target) };
-    step.sources.iter().fold(start.wrapping_mul(3) ^ number as u64, |sum, &s| sum.wrapping_mul(31).wrapping_add(cell(s)))
+    step.sources
+        .iter()
+        .fold(start.wrapping_mul(3) ^ number as u64, |sum, &s| sum.wrapping_mul(31).wrapping_add(cell(s)))
 }
 
 /// Each cell's last value, or `None` where it holds a failure.

@@ -1,1 +1,45 @@
-//! MXNet's operators and their tuned CPU kernels.
+//! What each of MXNet's operators means and how it runs, on arrays that the engine keeps in order.
+//!
+//! ```
+//! use mxrs_ops::{Array, Op, op};
+//! use mxrs_storage::Context;
+//!
+//! let x = Array::from_slice(&[1.0f32, -2.0, 3.0, -4.0], [1, 1, 2, 2], Context::cpu(0))?;
+//! let typed = Op::from(op::Pooling::new().kernel(vec![2, 1]));
+//! let named = Op::parse("Pooling", [("kernel", "(2, 1)")])?;
+//! for pooling in [typed, named] {
+//!     assert_eq!(pooling.invoke(&[&x])?[0].to_vec::<f32>()?, [3.0, -2.0]);
+//! }
+//! # Ok::<(), mxrs_ops::Error>(())
+//! ```
+
+mod array;
+mod attributes;
+mod call;
+#[allow(unsafe_code)]
+mod cpu;
+mod error;
+mod gradient;
+mod invoke;
+mod launch;
+pub mod op;
+mod operator;
+pub mod random;
+mod registry;
+mod rewrite;
+
+pub use array::{Array, wait_all};
+pub use cpu::simd::instruction_set;
+pub use error::{Error, Result};
+pub use operator::Op;
+
+/// What the crates above need to compile graphs and to differentiate. Not for users.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::attributes::{Attribute, Attributes};
+    pub use crate::call::Call;
+    pub use crate::gradient::{Gradient, Slot};
+    pub use crate::launch::Launch;
+    pub use crate::operator::{Operator, Specs};
+    pub use crate::rewrite::{ChannelsLast, Prepacked, Stage};
+}

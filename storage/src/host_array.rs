@@ -51,7 +51,7 @@ impl<'a> View<'a> {
     /// Fails unless there are as many bytes as `spec` needs.
     pub fn new(spec: &'a Spec, bytes: &'a [u8]) -> Result<Self> {
         if bytes.len() != spec.bytes() {
-            let (given, needed) = (bytes.len() / spec.dtype().size(), spec.size());
+            let (given, needed) = (bytes.len() as f64 / spec.dtype().size() as f64, spec.size());
             return Err(Error::Invalid(format!("an array of {spec} needs {needed} values, but {given} were given")));
         }
         Ok(Self { spec, bytes })
@@ -80,6 +80,9 @@ impl<'a> View<'a> {
     /// The elements. Fails unless `T` is the array's data type.
     pub fn values<T: Element>(&self) -> Result<&'a [T]> {
         check_dtype::<T>(self.spec)?;
+        if self.bytes.is_empty() {
+            return Ok(&[]);
+        }
         bytemuck::checked::try_cast_slice(self.bytes).map_err(|_| unreadable(self.spec))
     }
 
@@ -122,6 +125,9 @@ impl<'a> ViewMut<'a> {
     /// The elements. Fails unless `T` is the array's data type.
     pub fn values<T: Element>(&mut self) -> Result<&mut [T]> {
         check_dtype::<T>(self.spec)?;
+        if self.bytes.is_empty() {
+            return Ok(&mut []);
+        }
         if T::DTYPE == DType::Bool {
             // Memory from the pool may hold any byte.
             self.bytes.iter_mut().for_each(|byte| *byte = u8::from(*byte != 0));

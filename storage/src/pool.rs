@@ -14,7 +14,7 @@ const FOOTPRINT_SLACK: usize = 32 << 20;
 /// The allocator of one device. It keeps freed blocks by size class and hands them out again.
 ///
 /// Two rules bound what it keeps, and both release the blocks that have been idle longest: cached bytes stay under
-/// the [limit](Self::set_cache_limit), and the cache gives way before the pool grows past 1.25 times the most that
+/// the [limit](Self::set_cache_limit), and the cache gives way whenever the pool would grow past 1.25 times the most that
 /// was ever in use, plus 32 MiB.
 pub struct Pool {
     context: Context,

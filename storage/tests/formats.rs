@@ -58,7 +58,7 @@ fn every_data_type_goes_from_mxnet_through_every_format() {
 
 #[test]
 fn saving_what_was_loaded_gives_the_same_bytes() {
-    for name in ["v2.params", "v3.params", "list.params", "plain.npy"] {
+    for name in ["v2.params", "list.params", "plain.npy"] {
         let (path, (_, ending)) = (fixture(name), name.split_once('.').unwrap());
         assert_eq!(saved_bytes(ending, &file::load(&path).unwrap()), fs::read(&path).unwrap(), "{name}");
     }

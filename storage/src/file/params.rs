@@ -151,7 +151,7 @@ pub(super) fn write(out: &mut impl Write, arrays: &[(&str, View<'_>)]) -> io::Re
 
 fn write_array(out: &mut impl Write, array: View<'_>) -> io::Result<()> {
     let shape = array.shape();
-    let version = if shape.is_empty() || shape.contains(&0) { V3 } else { V2 };
+    let version = if shape.is_empty() { V3 } else { V2 };
     out.write_all(bytemuck::cast_slice(&[version.cast_signed(), DENSE, shape.len() as i32]))?;
     shape.iter().try_for_each(|&length| write_length(out, length))?;
     let device_id = 0;

@@ -1,0 +1,232 @@
+//! The array that the engine keeps track of.
+
+use std::fmt;
+use std::ops::Range;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
+
+use mxrs_engine::{Engine, Var};
+use mxrs_storage::{Buffer, Context, DType, Element, HostArray, Shape, Spec, View};
+
+use crate::ensure;
+use crate::error::Result;
+
+/// How many results of [`Array::derived`] one array keeps.
+const DERIVED_LIMIT: usize = 4;
+
+/// A dense array on a device. Clones and views share its memory.
+///
+/// Calls on it return at once and compute in the background. Reading it waits for the work that writes it, and
+/// returns that work's error if it failed.
+#[derive(Clone)]
+pub struct Array {
+    chunk: Arc<Chunk>,
+    offset: usize,
+    spec: Spec,
+}
+
+/// The memory behind an array and its views.
+struct Chunk {
+    /// The engine already keeps writers apart, so the lock is never waited for. It lets safe code prove that.
+    buffer: RwLock<Buffer>,
+    bytes: usize,
+    context: Context,
+    var: Var,
+    /// Unique among all chunks and all their writes.
+    version: AtomicU64,
+    derived: Mutex<Vec<Derived>>,
+}
+
+struct Derived {
+    recipe: Arc<str>,
+    sources: Vec<(u64, usize)>,
+    arrays: Vec<Array>,
+}
+
+fn next_version() -> u64 {
+    static NEXT: AtomicU64 = AtomicU64::new(0);
+    NEXT.fetch_add(1, Ordering::Relaxed)
+}
+
+/// Waits for all work on all arrays, and returns the first failure that no read has reported.
+pub fn wait_all() -> Result<()> {
+    Ok(Engine::global()?.wait_all()?)
+}
+
+/// Takes over the array's memory without a copy.
+impl From<HostArray> for Array {
+    fn from(host: HostArray) -> Self {
+        let (spec, buffer) = host.into_parts();
+        Self::over(spec, buffer)
+    }
+}
+
+impl Array {
+    fn over(spec: Spec, buffer: Buffer) -> Self {
+        let chunk = Chunk {
+            bytes: buffer.len(),
+            context: buffer.context(),
+            buffer: RwLock::new(buffer),
+            var: Var::new(),
+            version: AtomicU64::new(next_version()),
+            derived: Mutex::default(),
+        };
+        Self { chunk: Arc::new(chunk), offset: 0, spec }
+    }
+
+    /// An array whose values are unspecified until it is written.
+    pub fn empty(shape: impl Into<Shape>, dtype: DType, context: Context) -> Result<Self> {
+        Self::allocate(Spec::new(shape, dtype)?, context)
+    }
+
+    #[doc(hidden)]
+    pub fn allocate(spec: Spec, context: Context) -> Result<Self> {
+        let buffer = Buffer::new(context, spec.bytes())?;
+        Ok(Self::over(spec, buffer))
+    }
+
+    /// A copy of `values`, which are in row-major order.
+    pub fn from_slice<T: Element>(values: &[T], shape: impl Into<Shape>, context: Context) -> Result<Self> {
+        let spec = Spec::new(shape, T::DTYPE)?;
+        Ok(View::new(&spec, bytemuck::cast_slice(values))?.to_owned(context)?.into())
+    }
+
+    /// The shape and data type.
+    pub fn spec(&self) -> &Spec {
+        &self.spec
+    }
+
+    /// The length along each axis.
+    pub fn shape(&self) -> &Shape {
+        self.spec.shape()
+    }
+
+    /// The type of the elements.
+    pub fn dtype(&self) -> DType {
+        self.spec.dtype()
+    }
+
+    /// The device that holds it.
+    pub fn context(&self) -> Context {
+        self.chunk.context
+    }
+
+    /// Waits until the values are there.
+    pub fn wait(&self) -> Result<()> {
+        Ok(Engine::global()?.wait_for(self.var())?)
+    }
+
+    /// The values in row-major order. Fails unless `T` is the array's data type.
+    pub fn to_vec<T: Element>(&self) -> Result<Vec<T>> {
+        Self::read_all(&[self], |views| Ok(views[0].values()?.to_vec()))
+    }
+
+    /// Waits for several arrays, and lends their values to `read`, which must not wait for other arrays.
+    pub fn read_all<R>(arrays: &[&Self], read: impl FnOnce(&[View<'_>]) -> Result<R>) -> Result<R> {
+        Engine::global()?.read(arrays.iter().map(|array| array.var()), || {
+            let guards: Vec<_> = arrays.iter().map(|array| array.lock_shared()).collect();
+            let views = arrays.iter().zip(&guards).map(|(array, bytes)| View::new(&array.spec, &bytes[array.range()]));
+            read(&views.collect::<Result<Vec<_>, _>>()?)
+        })?
+    }
+
+    /// A view of the same elements in another shape.
+    pub fn reshape(&self, shape: impl Into<Shape>) -> Result<Self> {
+        let spec = Spec::new(shape, self.dtype())?;
+        ensure!(
+            spec.size() == self.spec.size(),
+            "an array of shape {} cannot take shape {}",
+            self.shape(),
+            spec.shape()
+        );
+        Ok(Self { chunk: self.chunk.clone(), offset: self.offset, spec })
+    }
+
+    /// A view of a range along the first axis.
+    pub fn slice(&self, rows: Range<usize>) -> Result<Self> {
+        let mut shape = self.shape().clone();
+        let fits = shape.first().is_some_and(|&len| rows.start <= rows.end && rows.end <= len);
+        ensure!(fits, "an array of shape {shape} has no rows {rows:?}");
+        let row_bytes = shape[1..].iter().product::<usize>() * self.dtype().size();
+        shape[0] = rows.len();
+        Ok(Self {
+            chunk: self.chunk.clone(),
+            offset: self.offset + rows.start * row_bytes,
+            spec: Spec::new(shape, self.dtype())?,
+        })
+    }
+
+    /// Changes whenever a write to this memory is pushed. No other memory ever has the same one.
+    #[doc(hidden)]
+    pub fn version(&self) -> u64 {
+        self.chunk.version.load(Ordering::Acquire)
+    }
+
+    #[doc(hidden)]
+    pub fn shares_memory_with(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.chunk, &other.chunk)
+    }
+
+    /// What `make` gave for this `recipe` and these sources, as long as none has been written since.
+    ///
+    /// The result is kept with the first source, so every plan shares it, and it goes when that source changes or goes.
+    #[doc(hidden)]
+    pub fn derived(
+        sources: &[&Self],
+        recipe: &Arc<str>,
+        make: impl FnOnce() -> Result<Vec<Self>>,
+    ) -> Result<Vec<Self>> {
+        let Some(owner) = sources.first() else { return make() };
+        let sources: Vec<_> = sources.iter().map(|source| (source.version(), source.offset)).collect();
+        let mut kept = owner.chunk.derived.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(found) = kept.iter().find(|kept| kept.sources == sources && kept.recipe == *recipe) {
+            return Ok(found.arrays.clone());
+        }
+        // An entry for the same memory at other versions is stale.
+        let same_place = |kept: &Derived| kept.recipe == *recipe && kept.sources[0] == sources[0];
+        if let Some(index) = kept.iter().position(same_place).or((kept.len() == DERIVED_LIMIT).then_some(0)) {
+            kept.remove(index);
+        }
+        let arrays = make()?;
+        kept.push(Derived { recipe: recipe.clone(), sources, arrays: arrays.clone() });
+        Ok(arrays)
+    }
+
+    /// Follows the push of a write. Before it, another thread could derive from the old values under the new version.
+    pub(crate) fn mark_written(&self) {
+        self.chunk.version.store(next_version(), Ordering::Release);
+        self.chunk.derived.lock().unwrap_or_else(PoisonError::into_inner).clear();
+    }
+
+    pub(crate) fn var(&self) -> &Var {
+        &self.chunk.var
+    }
+
+    pub(crate) fn address(&self) -> usize {
+        Arc::as_ptr(&self.chunk).addr()
+    }
+
+    /// The size of the memory that this array keeps alive.
+    pub(crate) fn chunk_bytes(&self) -> usize {
+        self.chunk.bytes
+    }
+
+    /// Where this array lies in its buffer.
+    pub(crate) fn range(&self) -> Range<usize> {
+        self.offset..self.offset + self.spec.bytes()
+    }
+
+    pub(crate) fn lock_shared(&self) -> RwLockReadGuard<'_, Buffer> {
+        self.chunk.buffer.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(crate) fn lock_exclusive(&self) -> RwLockWriteGuard<'_, Buffer> {
+        self.chunk.buffer.write().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl fmt::Debug for Array {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Array({} on {})", self.spec, self.context())
+    }
+}

@@ -1,0 +1,111 @@
+//! One run of an operator on borrowed memory.
+
+use bytemuck::Pod;
+use mxrs_storage::{Buffer, Context, DType, Shape, Spec, View, ViewMut, f16};
+use smallvec::SmallVec;
+
+use crate::cpu::elementwise::map;
+use crate::error::Result;
+use crate::operator::Op;
+use crate::random::Stream;
+
+/// What an operator runs on.
+pub struct Call<'a, 'b> {
+    /// Whose pool gives the workspace.
+    pub context: Context,
+    /// The inputs, less those that the operator updates.
+    pub inputs: &'b [View<'b>],
+    /// The outputs, and then the updated inputs.
+    pub outputs: &'b mut [ViewMut<'a>],
+    /// Drawn when the work was pushed.
+    pub random: Stream,
+}
+
+fn typed<T: Pod>(bytes: &[u8]) -> &[T] {
+    // An empty slice need not be aligned.
+    if bytes.is_empty() { &[] } else { bytemuck::cast_slice(bytes) }
+}
+
+fn typed_mut<T: Pod>(bytes: &mut [u8]) -> &mut [T] {
+    if bytes.is_empty() { &mut [] } else { bytemuck::cast_slice_mut(bytes) }
+}
+
+impl<'b> Call<'_, 'b> {
+    /// The first input's data type.
+    pub(crate) fn dtype(&self) -> DType {
+        self.inputs[0].dtype()
+    }
+
+    pub(crate) fn shape(&self, input: usize) -> &'b Shape {
+        self.inputs[input].shape()
+    }
+
+    pub(crate) fn input<T: Pod>(&self, index: usize) -> &'b [T] {
+        typed(self.inputs[index].bytes())
+    }
+
+    pub(crate) fn output<T: Pod>(&mut self) -> &mut [T] {
+        typed_mut(self.outputs[0].bytes())
+    }
+
+    /// The first `N` outputs. Those that the operator does not have are empty.
+    pub(crate) fn outputs<T: Pod, const N: usize>(&mut self) -> [&mut [T]; N] {
+        let mut outputs = self.outputs.iter_mut();
+        std::array::from_fn(|_| outputs.next().map_or(&mut [][..], |output| typed_mut(output.bytes())))
+    }
+}
+
+impl Op {
+    /// Runs the kernel, on inputs and outputs that agree with [`outputs`](Self::outputs).
+    #[doc(hidden)]
+    pub fn execute(&self, call: Call<'_, '_>) -> Result<()> {
+        if call.outputs.iter().all(|output| output.spec().size() == 0) {
+            return Ok(());
+        }
+        let mut specs = call.inputs.iter().map(View::spec).chain(call.outputs.iter().map(ViewMut::spec));
+        if specs.any(|spec| spec.dtype() == DType::F16) && !self.takes_f16() {
+            self.run_widened(call)
+        } else {
+            self.run(call)
+        }
+    }
+
+    fn run_widened(&self, call: Call<'_, '_>) -> Result<()> {
+        let widen = |view: View<'_>, copy: bool| -> Result<Option<(Spec, Buffer)>> {
+            if view.dtype() != DType::F16 {
+                return Ok(None);
+            }
+            let spec = Spec::new(view.shape(), DType::F32)?;
+            let mut buffer = Buffer::new(call.context, spec.bytes())?;
+            if copy {
+                map(typed(view.bytes()), typed_mut(&mut buffer), f16::to_f32);
+            }
+            Ok(Some((spec, buffer)))
+        };
+        let first_updated = call.outputs.len() - self.updated_count();
+        let wide_inputs: Vec<_> = call.inputs.iter().map(|&view| widen(view, true)).collect::<Result<_>>()?;
+        let wide_outputs =
+            call.outputs.iter().enumerate().map(|(index, view)| widen(view.view(), index >= first_updated));
+        let mut wide_outputs: Vec<_> = wide_outputs.collect::<Result<_>>()?;
+
+        let mut inputs = SmallVec::<[_; 4]>::new();
+        for (wide, &view) in wide_inputs.iter().zip(call.inputs) {
+            inputs.push(wide.as_ref().map_or(Ok(view), |(spec, buffer)| View::new(spec, buffer))?);
+        }
+        let mut outputs = Vec::new();
+        for (wide, view) in wide_outputs.iter_mut().zip(call.outputs.iter_mut()) {
+            outputs.push(match wide {
+                Some((spec, buffer)) => ViewMut::new(spec, buffer)?,
+                None => ViewMut::new(view.spec(), view.bytes())?,
+            });
+        }
+        self.run(Call { context: call.context, inputs: &inputs, outputs: &mut outputs, random: call.random })?;
+
+        for (wide, view) in wide_outputs.iter().zip(call.outputs) {
+            if let Some((_, buffer)) = wide {
+                map(typed(buffer), typed_mut(view.bytes()), f16::from_f32);
+            }
+        }
+        Ok(())
+    }
+}

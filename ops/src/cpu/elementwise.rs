@@ -1,0 +1,36 @@
+//! Threaded loops over whole arrays. They are bound by memory, so the compiler's own vectorisation is enough.
+
+use mxrs_engine::parallel_chunks;
+
+/// Elements in one task.
+pub(crate) const CHUNK: usize = 16 << 10;
+
+/// Calls `body(start, chunk)` on each part of `values`, in parallel.
+pub(crate) fn for_chunks<T: Send>(values: &mut [T], body: impl Fn(usize, &mut [T]) + Sync) {
+    parallel_chunks(values, CHUNK, |index, chunk| body(index * CHUNK, chunk));
+}
+
+pub(crate) fn copy<T: Copy + Send + Sync>(x: &[T], y: &mut [T]) {
+    for_chunks(y, |start, y| y.copy_from_slice(&x[start..][..y.len()]));
+}
+
+pub(crate) fn map<T: Copy + Sync, U: Send>(x: &[T], y: &mut [U], f: impl Fn(T) -> U + Sync + Copy) {
+    for_chunks(y, |start, y| {
+        // A copy of the closure cannot alias the output, so what it captured stays in registers.
+        let f = f;
+        y.iter_mut().zip(&x[start..]).for_each(|(y, &x)| *y = f(x));
+    });
+}
+
+pub(crate) fn zip<T: Copy + Send + Sync>(a: &[T], b: &[T], y: &mut [T], f: impl Fn(T, T) -> T + Sync + Copy) {
+    for_chunks(y, |start, y| zip_run(&a[start..], &b[start..], y, f));
+}
+
+pub(crate) fn zip_run<T: Copy>(a: &[T], b: &[T], y: &mut [T], f: impl Fn(T, T) -> T) {
+    y.iter_mut().zip(a).zip(b).for_each(|((y, &a), &b)| *y = f(a, b));
+}
+
+/// `y += x`
+pub(crate) fn accumulate<T: super::number::Number>(x: &[T], y: &mut [T]) {
+    for_chunks(y, |start, y| y.iter_mut().zip(&x[start..]).for_each(|(y, &x)| *y = y.plus(x)));
+}

@@ -1,0 +1,133 @@
+//! The two orders in which images are stored, and vectorised transposition between them.
+
+use mxrs_engine::parallel_for;
+use mxrs_storage::Context;
+
+use super::memory::{Disjoint, Workspace};
+use super::simd::{MAX_LANES, Simd};
+use crate::error::Result;
+
+/// Where an image's channel axis is.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) enum Layout {
+    /// NCHW, as users see it.
+    #[default]
+    ChannelsFirst,
+    /// NHWC, which compiled plans use.
+    ChannelsLast,
+}
+
+/// Transposes a matrix in square blocks of vectors.
+///
+/// `load(row, column, count)` gives `count` elements of a row, and `store(column, row, count, vector)` takes `count`
+/// elements of a column.
+#[inline(always)]
+pub(crate) fn transpose_with<S: Simd>(
+    s: S,
+    (rows, columns): (usize, usize),
+    load: impl Fn(usize, usize, usize) -> S::V,
+    mut store: impl FnMut(usize, usize, usize, S::V),
+) {
+    for column in (0..columns).step_by(S::LANES) {
+        for row in (0..rows).step_by(S::LANES) {
+            let size = ((rows - row).min(S::LANES), (columns - column).min(S::LANES));
+            if size == (S::LANES, S::LANES) {
+                transpose_block(s, (row, column), (S::LANES, S::LANES), &load, &mut store);
+            } else {
+                transpose_block(s, (row, column), size, &load, &mut store);
+            }
+        }
+    }
+}
+
+#[inline(always)]
+#[allow(clippy::needless_range_loop, reason = "constant ranges unroll, which keeps the block in registers")]
+fn transpose_block<S: Simd>(
+    s: S,
+    (row, column): (usize, usize),
+    (rows, columns): (usize, usize),
+    load: &impl Fn(usize, usize, usize) -> S::V,
+    store: &mut impl FnMut(usize, usize, usize, S::V),
+) {
+    let mut block = [s.zero(); MAX_LANES];
+    for index in 0..rows {
+        block[index] = load(row + index, column, columns);
+    }
+    // A perfect shuffle, log2(lanes) times over, is a transposition.
+    for _ in 0..S::LANES.ilog2() {
+        let before = block;
+        for index in 0..S::LANES / 2 {
+            (block[2 * index], block[2 * index + 1]) = s.interleave(before[index], before[index + S::LANES / 2]);
+        }
+    }
+    for index in 0..columns {
+        store(column + index, row, rows, block[index]);
+    }
+}
+
+/// Transposes each of the `rows` by `columns` matrices that `source` holds.
+pub(crate) fn transpose<S: Simd>(s: S, source: &[S::T], (rows, columns): (usize, usize), target: &mut [S::T]) {
+    const SIDE: usize = 128;
+    let (down, across) = (rows.div_ceil(SIDE), columns.div_ceil(SIDE));
+    let target = Disjoint::new(target);
+    parallel_for(source.len() / (rows * columns) * down * across, |task| {
+        let matrix = task / (down * across) * rows * columns;
+        let (top, left) = (task / across % down * SIDE, task % across * SIDE);
+        let (source, target) = (&source[matrix + top * columns + left..], target.skip(matrix + left * rows + top));
+        s.vectorize(
+            #[inline(always)]
+            || {
+                transpose_with(
+                    s,
+                    (SIDE.min(rows - top), SIDE.min(columns - left)),
+                    #[inline(always)]
+                    |row, column, count| s.load(&source[row * columns + column..][..count]),
+                    #[inline(always)]
+                    // SAFETY: each task writes the image of its own square.
+                    |column, row, count, vector| s.store(vector, unsafe { target.slice(column * rows + row, count) }),
+                )
+            },
+        );
+    });
+}
+
+/// A batch of images in either layout.
+#[derive(Clone, Copy)]
+pub(crate) struct Stored<Values> {
+    pub(crate) values: Values,
+    pub(crate) layout: Layout,
+}
+
+impl Layout {
+    pub(crate) fn of<Values>(self, values: Values) -> Stored<Values> {
+        Stored { values, layout: self }
+    }
+}
+
+/// Lets a kernel that knows only channels-last work on `batch` images of `channels` in any layout.
+pub(crate) fn through_channels_last<S: Simd, const N: usize>(
+    s: S,
+    context: Context,
+    (batch, channels): (usize, usize),
+    sources: [Stored<&[S::T]>; N],
+    target: Stored<&mut [S::T]>,
+    kernel: impl FnOnce([&[S::T]; N], &mut [S::T]),
+) -> Result<()> {
+    let pixels = |values: &[S::T]| values.len() / (batch * channels);
+    let differs = |layout, values: &[S::T]| layout == Layout::ChannelsFirst && channels > 1 && pixels(values) > 1;
+    let mut copies = [const { None }; N];
+    for (copy, Stored { values, layout }) in copies.iter_mut().zip(sources) {
+        if differs(layout, values) {
+            transpose(s, values, (channels, pixels(values)), copy.insert(Workspace::new(context, values.len())?));
+        }
+    }
+    let sources = std::array::from_fn(|index| copies[index].as_deref().unwrap_or(sources[index].values));
+    if differs(target.layout, target.values) {
+        let mut result = Workspace::new(context, target.values.len())?;
+        kernel(sources, &mut result);
+        transpose(s, &result, (pixels(&result), channels), target.values);
+    } else {
+        kernel(sources, target.values);
+    }
+    Ok(())
+}

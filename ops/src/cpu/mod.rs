@@ -1,0 +1,19 @@
+//! The CPU kernels. They work on slices and know nothing about operators or the arrays that hold the data.
+
+pub(crate) mod channels;
+pub(crate) mod conv;
+pub(crate) mod elementwise;
+pub(crate) mod layout;
+mod matmul;
+pub(crate) mod memory;
+pub(crate) mod norm;
+pub(crate) mod number;
+pub(crate) mod optimizer;
+pub(crate) mod pooling;
+pub(crate) mod reduce;
+pub(crate) mod simd;
+pub(crate) mod softmax;
+pub(crate) mod strided;
+#[cfg(test)]
+mod testing;
+pub(crate) mod window;

@@ -1,0 +1,177 @@
+//! Batch normalisation, with the addition and the ReLU that follow it in the same passes.
+
+use super::channels::Channels;
+use super::matmul::Finish;
+use super::number::{Float, Number};
+use super::simd::Simd;
+
+/// The mean and the biased variance of each channel, in one pass.
+pub(crate) fn moments<S: Simd>(s: S, channels: Channels, x: &[S::T]) -> (Vec<f64>, Vec<f64>) {
+    // Summing distances from a rough mean keeps the variance accurate when the mean is far from zero.
+    let Channels { count, inner, .. } = channels;
+    let population = channels.population();
+    let samples = population.min(7);
+    let mut rough = vec![0.0; count];
+    for member in (0..samples).map(|sample| (2 * sample + 1) * population / (2 * samples)) {
+        let values = x[member / inner * count * inner + member % inner..].iter().step_by(inner);
+        rough.iter_mut().zip(values).for_each(|(sum, value)| *sum += value.as_f64());
+    }
+    let rough: Vec<_> = rough.iter().map(|sum| S::T::from_f64(sum / samples as f64)).collect();
+    let [sums, squares] = channels.sweep(
+        s,
+        [x],
+        [&rough],
+        [],
+        #[inline(always)]
+        |[x], [rough]| {
+            let distance = s.sub(x, rough);
+            ([], [distance, s.mul(distance, distance)])
+        },
+    );
+    let moments = |((rough, sum), square): ((S::T, f64), f64)| {
+        let offset = sum / population as f64;
+        (rough.as_f64() + offset, (square / population as f64 - offset * offset).at_least(0.0))
+    };
+    rough.into_iter().zip(sums).zip(squares).map(moments).unzip()
+}
+
+/// `y = (x - mean) * scale + beta`, by channel. Subtracting first keeps a constant channel exact.
+#[derive(Clone, Copy)]
+pub(crate) struct Affine<'a, T> {
+    pub(crate) channels: Channels,
+    pub(crate) mean: &'a [T],
+    /// Gamma over the standard deviation.
+    pub(crate) scale: &'a [T],
+    pub(crate) beta: &'a [T],
+}
+
+/// What followed the normalisation in the forward pass.
+pub(crate) enum Followed<'a, T> {
+    ByNothing,
+    /// Its mask is computed again from the input, which saves reading the output.
+    ByRelu,
+    /// The gradient that passes the ReLU is the residual's too.
+    ByAddAndRelu {
+        y: &'a [T],
+        d_residual: &'a mut [T],
+    },
+}
+
+impl<T: Float> Affine<'_, T> {
+    pub(crate) fn forward<S: Simd<T = T>>(&self, s: S, x: &[T], finish: Finish<'_, T>, y: &mut [T]) {
+        let (low, high) = finish.clamp.unwrap_or((T::neg_infinity(), T::infinity()));
+        let (channels, constants) = (self.channels, [self.mean, self.scale, self.beta]);
+        let [] = match finish.residual {
+            None => channels.sweep(
+                s,
+                [x],
+                constants,
+                [y],
+                #[inline(always)]
+                |[x], affine| ([s.clamp(normalise(s, x, affine), s.splat(low), s.splat(high))], []),
+            ),
+            Some(residual) => channels.sweep(
+                s,
+                [x, residual],
+                constants,
+                [y],
+                #[inline(always)]
+                |[x, residual], affine| {
+                    ([s.clamp(s.add(normalise(s, x, affine), residual), s.splat(low), s.splat(high))], [])
+                },
+            ),
+        };
+    }
+
+    /// Writes `dx`, and returns the gradients of gamma and beta. With `from_batch`, the statistics depend on `x` too.
+    pub(crate) fn backward<S: Simd<T = T>>(
+        &self,
+        s: S,
+        [dy, x, inverse_deviation]: [&[T]; 3],
+        mut followed: Followed<'_, T>,
+        from_batch: bool,
+        dx: &mut [T],
+    ) -> [Vec<f64>; 2] {
+        let Self { channels, mean, scale, beta } = *self;
+        let [mut d_gamma, d_beta] = match &mut followed {
+            Followed::ByNothing => channels.sweep(
+                s,
+                [dy, x],
+                [mean],
+                [],
+                #[inline(always)]
+                |[dy, x], [mean]| ([], terms(s, dy, x, mean)),
+            ),
+            Followed::ByRelu => channels.sweep(
+                s,
+                [dy, x],
+                [mean, scale, beta],
+                [],
+                #[inline(always)]
+                |[dy, x], affine| ([], terms(s, gate(s, dy, normalise(s, x, affine)), x, affine[0])),
+            ),
+            Followed::ByAddAndRelu { y, d_residual } => channels.sweep(
+                s,
+                [dy, x, y],
+                [mean],
+                [d_residual],
+                #[inline(always)]
+                |[dy, x, y], [mean]| {
+                    let dy = gate(s, dy, y);
+                    ([dy], terms(s, dy, x, mean))
+                },
+            ),
+        };
+        d_gamma.iter_mut().zip(inverse_deviation).for_each(|(sum, inverse)| *sum *= inverse.as_f64());
+
+        // dx = (dy - mean(dy) - (x - mean) * slope) * scale
+        let share = |sum: f64| T::from_f64(if from_batch { sum / channels.population() as f64 } else { 0.0 });
+        let drift: Vec<_> = d_beta.iter().map(|&sum| share(sum)).collect();
+        let slope: Vec<_> =
+            d_gamma.iter().zip(inverse_deviation).map(|(sum, inverse)| share(sum * inverse.as_f64())).collect();
+        let constants = [mean, scale, beta, &drift, &slope];
+        let dy = if let Followed::ByAddAndRelu { d_residual, .. } = &followed { &**d_residual } else { dy };
+        let [] = if matches!(followed, Followed::ByRelu) {
+            channels.sweep(
+                s,
+                [dy, x],
+                constants,
+                [dx],
+                #[inline(always)]
+                |[dy, x], constants @ [mean, scale, beta, ..]| {
+                    ([input_gradient(s, gate(s, dy, normalise(s, x, [mean, scale, beta])), x, constants)], [])
+                },
+            )
+        } else {
+            channels.sweep(
+                s,
+                [dy, x],
+                constants,
+                [dx],
+                #[inline(always)]
+                |[dy, x], constants| ([input_gradient(s, dy, x, constants)], []),
+            )
+        };
+        [d_gamma, d_beta]
+    }
+}
+
+#[inline(always)]
+fn normalise<S: Simd>(s: S, x: S::V, [mean, scale, beta]: [S::V; 3]) -> S::V {
+    s.mul_add(s.sub(x, mean), scale, beta)
+}
+
+#[inline(always)]
+fn gate<S: Simd>(s: S, dy: S::V, y: S::V) -> S::V {
+    s.if_greater(y, s.zero(), dy, s.zero())
+}
+
+#[inline(always)]
+fn terms<S: Simd>(s: S, dy: S::V, x: S::V, mean: S::V) -> [S::V; 2] {
+    [s.mul(dy, s.sub(x, mean)), dy]
+}
+
+#[inline(always)]
+fn input_gradient<S: Simd>(s: S, dy: S::V, x: S::V, [mean, scale, _, drift, slope]: [S::V; 5]) -> S::V {
+    s.mul(s.sub(dy, s.mul_add(s.sub(x, mean), slope, drift)), scale)
+}

@@ -1,0 +1,128 @@
+//! The element types that kernels compute in, and the macros that pick one from a `DType`.
+
+use bytemuck::Pod;
+use mxrs_storage::{Element, f16};
+
+/// Integer arithmetic wraps, and division by zero gives zero: no value makes a kernel panic.
+pub(crate) trait Number: Element + Pod {
+    fn from_f64(value: f64) -> Self;
+    fn from_i64(value: i64) -> Self;
+    fn as_f64(self) -> f64;
+    fn as_i64(self) -> i64;
+    fn plus(self, other: Self) -> Self;
+    fn minus(self, other: Self) -> Self;
+    fn times(self, other: Self) -> Self;
+    fn over(self, other: Self) -> Self;
+
+    /// `self`, or `bound` if that is larger. A NaN in `self` stays.
+    #[inline(always)]
+    fn at_least(self, bound: Self) -> Self {
+        if bound > self { bound } else { self }
+    }
+
+    #[inline(always)]
+    fn at_most(self, bound: Self) -> Self {
+        if bound < self { bound } else { self }
+    }
+
+    /// Converts as C does: a value that a narrow integer type cannot hold wraps around.
+    #[inline(always)]
+    fn convert<U: Number>(self) -> U {
+        if Self::DTYPE.is_float() && U::DTYPE.is_float() {
+            U::from_f64(self.as_f64())
+        } else {
+            U::from_i64(self.as_i64())
+        }
+    }
+}
+
+/// f32 and f64. Kernels get f16 as f32.
+pub(crate) trait Float: Number + num_traits::Float {}
+
+impl Float for f32 {}
+impl Float for f64 {}
+
+/// Stores f64 results in their own type.
+pub(crate) fn narrow<T: Number>(wide: &[f64], narrow: &mut [T]) {
+    narrow.iter_mut().zip(wide).for_each(|(narrow, &wide)| *narrow = T::from_f64(wide));
+}
+
+macro_rules! numbers {
+    ($($type:ty),*: $plus:expr, $minus:expr, $times:expr, $over:expr, $from_f64:expr, $from_i64:expr, $to_f64:expr, $to_i64:expr) => {$(
+        #[allow(clippy::redundant_closure_call, clippy::unnecessary_cast)]
+        impl Number for $type {
+            #[inline(always)] fn from_f64(value: f64) -> Self { $from_f64(value) }
+            #[inline(always)] fn from_i64(value: i64) -> Self { $from_i64(value) }
+            #[inline(always)] fn as_f64(self) -> f64 { $to_f64(self) }
+            #[inline(always)] fn as_i64(self) -> i64 { $to_i64(self) }
+            #[inline(always)] fn plus(self, other: Self) -> Self { $plus(self, other) }
+            #[inline(always)] fn minus(self, other: Self) -> Self { $minus(self, other) }
+            #[inline(always)] fn times(self, other: Self) -> Self { $times(self, other) }
+            #[inline(always)] fn over(self, other: Self) -> Self { $over(self, other) }
+        }
+    )*};
+}
+
+numbers!(f32, f64: |a, b| a + b, |a, b| a - b, |a, b| a * b, |a, b| a / b,
+    |x| x as Self, |x| x as Self, |x| x as f64, |x| x as i64);
+numbers!(f16: |a, b| a + b, |a, b| a - b, |a, b| a * b, |a, b| a / b,
+    f16::from_f64, |x| f16::from_f64(x as f64), f16::to_f64, |x: f16| x.to_f32() as i64);
+numbers!(u8, i8, i32, i64: Self::wrapping_add, Self::wrapping_sub, Self::wrapping_mul,
+    |a: Self, b| if b == 0 { 0 } else { a.wrapping_div(b) }, |x| x as Self, |x| x as Self, |x| x as f64, |x| x as i64);
+
+/// Evaluates `$body` with `$T` as f64 or f32.
+macro_rules! with_float {
+    ($dtype:expr, $T:ident => $body:expr) => {
+        $crate::cpu::number::with_type!($dtype, $T => $body, [F64 f64] else f32)
+    };
+}
+
+/// Evaluates `$body` with `$T` as the element type: f32 for f16, which kernels get widened, and u8 for bool.
+macro_rules! with_number {
+    ($dtype:expr, $T:ident => $body:expr) => {
+        $crate::cpu::number::with_type!($dtype, $T => $body, [F64 f64, U8 u8, Bool u8, I8 i8, I32 i32, I64 i64] else f32)
+    };
+}
+
+/// Evaluates `$body` with `$T` as exactly what the array stores, which is u8 for bool.
+macro_rules! with_stored {
+    ($dtype:expr, $T:ident => $body:expr) => {
+        $crate::cpu::number::with_type!($dtype, $T => $body,
+            [F32 f32, F64 f64, F16 mxrs_storage::f16, I8 i8, I32 i32, I64 i64] else u8)
+    };
+}
+
+/// Evaluates `$body` with `$T` as some type of the element's size, for kernels that only move data.
+macro_rules! with_size {
+    ($dtype:expr, $T:ident => $body:expr) => {
+        match $dtype.size() {
+            1 => {
+                type $T = u8;
+                $body
+            }
+            2 => {
+                type $T = u16;
+                $body
+            }
+            4 => {
+                type $T = u32;
+                $body
+            }
+            _ => {
+                type $T = u64;
+                $body
+            }
+        }
+    };
+}
+
+macro_rules! with_type {
+    ($dtype:expr, $T:ident => $body:expr, [$($variant:ident $type:ty),*] else $otherwise:ty) => {
+        match $dtype {
+            $(mxrs_storage::DType::$variant => { type $T = $type; $body })*
+            _ => { type $T = $otherwise; $body }
+        }
+    };
+}
+
+pub(crate) use {with_float, with_number, with_size, with_stored, with_type};

@@ -1,0 +1,163 @@
+//! Max, average and sum pooling, with channels last.
+
+use mxrs_engine::parallel_for;
+use num_traits::Float;
+
+use super::memory::Disjoint;
+use super::number::Number;
+use super::simd::{Simd, for_vectors};
+use super::window::{Axis, Fold, Lanes, Link, Pixel, Reach, gather};
+
+/// A pooling window over a batch of images.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Pool {
+    pub(crate) batch: usize,
+    pub(crate) channels: usize,
+    pub(crate) height: Axis,
+    pub(crate) width: Axis,
+}
+
+/// What the sum over a window is divided by.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Divisor {
+    One,
+    /// The elements of the image that it covers.
+    Inside,
+    /// Those and the padding, but not what a "full" window covers past the padding.
+    WithPadding,
+}
+
+impl Divisor {
+    /// The reciprocal for each window along an axis. A window's weight is the product of its two.
+    fn weights<T: Number>(self, axis: &Axis) -> Vec<T> {
+        let covered = |output: usize| {
+            let (start, end) = (output * axis.stride, output * axis.stride + axis.kernel);
+            match self {
+                Self::One => 1,
+                Self::Inside => end.min(axis.pad + axis.input).saturating_sub(start.max(axis.pad)),
+                Self::WithPadding => end.min(axis.input + 2 * axis.pad).saturating_sub(start),
+            }
+        };
+        (0..axis.output).map(|output| T::from_f64(1.0 / covered(output).max(1) as f64)).collect()
+    }
+}
+
+struct Max;
+
+impl<S: Simd> Fold<S> for Max {
+    /// A window that lies wholly in the padding gives the lowest finite value, as in MXNet.
+    #[inline(always)]
+    fn start(&self, s: S, _: Lanes) -> S::V {
+        s.splat(S::T::min_value())
+    }
+
+    #[inline(always)]
+    fn step(&self, s: S, max: S::V, value: S::V, _: (Link, Link), _: Lanes) -> S::V {
+        s.if_equal(value, value, s.if_greater(value, max, value, max), value)
+    }
+
+    #[inline(always)]
+    fn finish(&self, _: S, max: S::V, _: Pixel, _: Lanes) -> S::V {
+        max
+    }
+}
+
+/// A sum in which each window has a weight. The windows are the target's pixels, or going `BACKWARD` the source's.
+struct Weighted<T, const BACKWARD: bool> {
+    rows: Vec<T>,
+    columns: Vec<T>,
+}
+
+impl<S: Simd, const BACKWARD: bool> Fold<S> for Weighted<S::T, BACKWARD> {
+    #[inline(always)]
+    fn start(&self, s: S, _: Lanes) -> S::V {
+        s.zero()
+    }
+
+    #[inline(always)]
+    fn step(&self, s: S, sum: S::V, value: S::V, (down, across): (Link, Link), _: Lanes) -> S::V {
+        if BACKWARD {
+            s.mul_add(value, s.splat(self.rows[down.at] * self.columns[across.at]), sum)
+        } else {
+            s.add(sum, value)
+        }
+    }
+
+    #[inline(always)]
+    fn finish(&self, s: S, sum: S::V, pixel: Pixel, _: Lanes) -> S::V {
+        if BACKWARD { sum } else { s.mul(sum, s.splat(self.rows[pixel.row] * self.columns[pixel.column])) }
+    }
+}
+
+impl Pool {
+    pub(crate) fn max<S: Simd>(&self, s: S, x: &[S::T], y: &mut [S::T]) {
+        gather(s, (&Reach::forward(&self.height), &Reach::forward(&self.width)), self.channels, &Max, x, y);
+    }
+
+    pub(crate) fn average<S: Simd>(&self, s: S, divisor: Divisor, x: &[S::T], y: &mut [S::T]) {
+        let fold = Weighted::<_, false> { rows: divisor.weights(&self.height), columns: divisor.weights(&self.width) };
+        gather(s, (&Reach::forward(&self.height), &Reach::forward(&self.width)), self.channels, &fold, x, y);
+    }
+
+    pub(crate) fn average_backward<S: Simd>(&self, s: S, divisor: Divisor, dy: &[S::T], dx: &mut [S::T]) {
+        let fold = Weighted::<_, true> { rows: divisor.weights(&self.height), columns: divisor.weights(&self.width) };
+        gather(s, (&Reach::backward(&self.height), &Reach::backward(&self.width)), self.channels, &fold, dy, dx);
+    }
+
+    /// Gives each window's gradient to the first element that equals its maximum. Finding that again from `x` and `y`
+    /// means that the forward pass saves nothing, so it is the same in every mode.
+    pub(crate) fn max_backward<S: Simd>(&self, s: S, [dy, x, y]: [&[S::T]; 3], dx: &mut [S::T]) {
+        let Self { batch, channels, height, width } = *self;
+        let (rows, columns, dx) = (Reach::forward(&height), Reach::forward(&width), Disjoint::new(dx));
+        // Windows overlap, so threads share the work by image and by channel, never by pixel.
+        let parts = (2 * mxrs_engine::parallelism()).div_ceil(batch);
+        let part_channels = channels.div_ceil(parts).next_multiple_of(16);
+        let parts = channels.div_ceil(part_channels);
+        parallel_for(batch * parts, |task| {
+            let (image, first) = (task / parts, task % parts * part_channels);
+            let len = part_channels.min(channels - first);
+            let input_at = |row, column| ((image * height.input + row) * width.input + column) * channels + first;
+            let mut cleared = 0;
+            let mut clear_up_to = |end: usize| {
+                for (row, column) in (cleared..end).flat_map(|row| (0..width.input).map(move |column| (row, column))) {
+                    // SAFETY: these channels of this image are this task's.
+                    unsafe { dx.slice(input_at(row, column), len) }.fill(S::T::default());
+                }
+                cleared = cleared.max(end);
+            };
+            for (row, down) in rows.links.iter().enumerate() {
+                clear_up_to(down.last().map_or(0, |link| link.at + 1));
+                s.vectorize(
+                    #[inline(always)]
+                    || {
+                        for (column, across) in columns.links.iter().enumerate() {
+                            let window = ((image * height.output + row) * width.output + column) * channels + first;
+                            for_vectors::<S>(
+                                len,
+                                #[inline(always)]
+                                |channel, count| {
+                                    let max = s.load(&y[window + channel..][..count]);
+                                    let mut unspent = s.load(&dy[window + channel..][..count]);
+                                    for down in down {
+                                        for across in across {
+                                            let at = input_at(down.at, across.at) + channel;
+                                            let value = s.load(&x[at..][..count]);
+                                            // SAFETY: as above.
+                                            let dx = unsafe { dx.slice(at, count) };
+                                            let before = s.load(dx);
+                                            // A NaN is its window's maximum, and is not less than anything.
+                                            let max = s.if_equal(max, max, max, s.splat(S::T::infinity()));
+                                            s.store(s.if_greater(max, value, before, s.add(before, unspent)), dx);
+                                            unspent = s.if_greater(max, value, unspent, s.zero());
+                                        }
+                                    }
+                                },
+                            );
+                        }
+                    },
+                );
+            }
+            clear_up_to(height.input);
+        });
+    }
+}

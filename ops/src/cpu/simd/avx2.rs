@@ -1,0 +1,83 @@
+use std::arch::x86_64::*;
+
+use super::{Simd, intrinsics};
+
+#[derive(Clone, Copy)]
+pub(crate) struct Avx2(());
+
+impl Avx2 {
+    pub(crate) fn detect() -> Option<Self> {
+        (is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma")).then_some(Self(()))
+    }
+
+    #[inline(always)]
+    fn first_lanes(self, count: usize) -> __m256i {
+        // SAFETY: `self` proves the instructions.
+        unsafe { _mm256_cmpgt_epi32(_mm256_set1_epi32(count as i32), _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7)) }
+    }
+}
+
+impl Simd for Avx2 {
+    type T = f32;
+    type V = __m256;
+    const LANES: usize = 8;
+    const TILE_VECTORS: usize = 2;
+
+    #[inline(always)]
+    fn vectorize<R>(self, kernel: impl FnOnce() -> R) -> R {
+        #[target_feature(enable = "avx2,fma")]
+        #[inline(never)]
+        fn compiled<R>(kernel: impl FnOnce() -> R) -> R {
+            kernel()
+        }
+        // SAFETY: `self` proves that the processor has AVX2 and FMA.
+        unsafe { compiled(kernel) }
+    }
+
+    #[inline(always)]
+    fn splat(self, value: f32) -> __m256 {
+        // SAFETY: `self` proves the instructions.
+        unsafe { _mm256_set1_ps(value) }
+    }
+
+    #[inline(always)]
+    fn load(self, values: &[f32]) -> __m256 {
+        // SAFETY: `self` proves the instructions, and the mask leaves out the lanes past the slice's end.
+        unsafe {
+            match values.len() {
+                8.. => _mm256_loadu_ps(values.as_ptr()),
+                len => _mm256_maskload_ps(values.as_ptr(), self.first_lanes(len)),
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn store(self, vector: __m256, values: &mut [f32]) {
+        // SAFETY: as for `load`.
+        unsafe {
+            match values.len() {
+                8.. => _mm256_storeu_ps(values.as_mut_ptr(), vector),
+                len => _mm256_maskstore_ps(values.as_mut_ptr(), self.first_lanes(len), vector),
+            }
+        }
+    }
+
+    intrinsics! {
+        fn add(a, b) = _mm256_add_ps(a, b);
+        fn sub(a, b) = _mm256_sub_ps(a, b);
+        fn mul(a, b) = _mm256_mul_ps(a, b);
+        fn mul_add(a, b, c) = _mm256_fmadd_ps(a, b, c);
+        fn clamp(x, low, high) = _mm256_min_ps(high, _mm256_max_ps(low, x));
+        fn if_greater(a, b, then, otherwise) = _mm256_blendv_ps(otherwise, then, _mm256_cmp_ps::<_CMP_GT_OQ>(a, b));
+        fn if_equal(a, b, then, otherwise) = _mm256_blendv_ps(otherwise, then, _mm256_cmp_ps::<_CMP_EQ_OQ>(a, b));
+    }
+
+    #[inline(always)]
+    fn interleave(self, a: __m256, b: __m256) -> (__m256, __m256) {
+        // SAFETY: `self` proves the instructions.
+        unsafe {
+            let (low, high) = (_mm256_unpacklo_ps(a, b), _mm256_unpackhi_ps(a, b));
+            (_mm256_permute2f128_ps::<0x20>(low, high), _mm256_permute2f128_ps::<0x31>(low, high))
+        }
+    }
+}

@@ -1,0 +1,88 @@
+use std::sync::OnceLock;
+
+use crate::error::{Error, Result};
+
+/// The instruction sets that f32 kernels can run on.
+#[derive(Clone, Copy)]
+pub(crate) enum Isa {
+    #[cfg(target_arch = "x86_64")]
+    Avx512(super::Avx512),
+    #[cfg(target_arch = "x86_64")]
+    Avx2(super::Avx2),
+    Portable,
+    Portable16,
+}
+
+impl Isa {
+    /// What this processor can run, by name, fastest first.
+    pub(crate) fn available() -> Vec<(&'static str, Self)> {
+        let all = [
+            #[cfg(target_arch = "x86_64")]
+            ("avx512", super::Avx512::detect().map(Self::Avx512)),
+            #[cfg(target_arch = "x86_64")]
+            ("avx2", super::Avx2::detect().map(Self::Avx2)),
+            ("portable", Some(Self::Portable)),
+            ("portable16", Some(Self::Portable16)),
+        ];
+        all.into_iter().filter_map(|(name, isa)| Some((name, isa?))).collect()
+    }
+
+    pub(crate) fn current() -> Result<Self> {
+        Ok(chosen()?.1)
+    }
+}
+
+/// The instruction set that the kernels use: the best that the processor has, or the one that `MXRS_ISA` names.
+///
+/// It is `avx512`, `avx2`, `portable` (SSE2 or NEON) or `portable16` (AVX-512's tiling without its instructions).
+pub fn instruction_set() -> Result<&'static str> {
+    Ok(chosen()?.0)
+}
+
+fn chosen() -> Result<(&'static str, Isa)> {
+    static CHOSEN: OnceLock<Result<(&'static str, Isa), String>> = OnceLock::new();
+    let choose = || {
+        let wanted = std::env::var_os("MXRS_ISA").unwrap_or_default().to_string_lossy().trim().to_lowercase();
+        let available = Isa::available();
+        available.iter().copied().find(|(name, _)| wanted.is_empty() || *name == wanted).ok_or_else(|| {
+            let names: Vec<_> = available.iter().map(|(name, _)| *name).collect();
+            format!("MXRS_ISA is {wanted:?}, but this processor runs only {}", names.join(", "))
+        })
+    };
+    CHOSEN.get_or_init(choose).clone().map_err(Error::Invalid)
+}
+
+/// Evaluates `$body` with `$s` as the `Simd` of an `Isa`.
+macro_rules! with_isa {
+    ($isa:expr, $s:ident => $body:expr) => {{
+        use $crate::cpu::simd::{Isa as Set, Portable, Portable16};
+        match $isa {
+            #[cfg(target_arch = "x86_64")]
+            Set::Avx512($s) => $body,
+            #[cfg(target_arch = "x86_64")]
+            Set::Avx2($s) => $body,
+            Set::Portable => {
+                let $s = Portable;
+                $body
+            }
+            Set::Portable16 => {
+                let $s = Portable16;
+                $body
+            }
+        }
+    }};
+}
+
+/// Evaluates `$body` with `$s` as the `Simd` for a floating-point `DType`.
+macro_rules! with_simd {
+    ($dtype:expr, $s:ident => $body:expr) => {
+        if $dtype == mxrs_storage::DType::F64 {
+            let $s = $crate::cpu::simd::PortableF64;
+            $body
+        } else {
+            $crate::cpu::simd::with_isa!($crate::cpu::simd::Isa::current()?, $s => $body)
+        }
+    };
+}
+
+pub(crate) use {with_isa, with_simd};

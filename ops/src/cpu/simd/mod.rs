@@ -1,0 +1,118 @@
+//! The small vector interface that every tuned kernel is written against, and the choice of its implementation.
+
+#[cfg(target_arch = "x86_64")]
+mod avx2;
+#[cfg(target_arch = "x86_64")]
+mod avx512;
+mod isa;
+mod portable;
+
+pub use isa::instruction_set;
+pub(crate) use isa::{Isa, with_isa, with_simd};
+pub(crate) use portable::{Portable, Portable16, PortableF64};
+#[cfg(target_arch = "x86_64")]
+pub(crate) use {avx2::Avx2, avx512::Avx512};
+
+use super::number::Float;
+
+pub(crate) const MAX_LANES: usize = 16;
+
+/// An instruction set. Holding a value proves that the processor has it.
+///
+/// The methods compile to single instructions only inside [`vectorize`](Self::vectorize), so every function and
+/// closure between that call and them is `#[inline(always)]`.
+pub(crate) trait Simd: Copy + Send + Sync + 'static {
+    type T: Float;
+    type V: Copy + Send + Sync;
+    const LANES: usize;
+    /// How many vectors wide the micro-kernel's tile is.
+    const TILE_VECTORS: usize;
+    /// How many columns a panel of a packed matrix has.
+    const PANEL: usize = Self::LANES * Self::TILE_VECTORS;
+
+    /// Calls `kernel` in a function that is compiled for this instruction set.
+    fn vectorize<R>(self, kernel: impl FnOnce() -> R) -> R;
+    fn splat(self, value: Self::T) -> Self::V;
+    /// The first lanes of `values`, and zeros past its end.
+    fn load(self, values: &[Self::T]) -> Self::V;
+    /// Writes as many lanes as `values` has room for.
+    fn store(self, vector: Self::V, values: &mut [Self::T]);
+    fn add(self, a: Self::V, b: Self::V) -> Self::V;
+    fn sub(self, a: Self::V, b: Self::V) -> Self::V;
+    fn mul(self, a: Self::V, b: Self::V) -> Self::V;
+    /// `a * b + c`
+    fn mul_add(self, a: Self::V, b: Self::V, c: Self::V) -> Self::V;
+    /// `then` where `a > b`, else `otherwise`.
+    fn if_greater(self, a: Self::V, b: Self::V, then: Self::V, otherwise: Self::V) -> Self::V;
+    /// `then` where `a == b`, else `otherwise`.
+    fn if_equal(self, a: Self::V, b: Self::V, then: Self::V, otherwise: Self::V) -> Self::V;
+    /// `a0 b0 a1 b1 ...`, as two vectors.
+    fn interleave(self, a: Self::V, b: Self::V) -> (Self::V, Self::V);
+
+    /// Keeps `x` between the bounds. A NaN in `x` stays.
+    #[inline(always)]
+    fn clamp(self, x: Self::V, low: Self::V, high: Self::V) -> Self::V {
+        let x = self.if_greater(low, x, low, x);
+        self.if_greater(x, high, high, x)
+    }
+
+    #[inline(always)]
+    fn zero(self) -> Self::V {
+        self.splat(Self::T::default())
+    }
+
+    /// Zeroes denormals, each of which would cost a hundred cycles in a multiplication.
+    #[inline(always)]
+    fn flush(self, x: Self::V) -> Self::V {
+        let least = <Self::T as num_traits::Float>::min_positive_value();
+        let if_below = self.if_greater(x, self.splat(-least), self.zero(), x);
+        self.if_greater(self.splat(least), x, if_below, x)
+    }
+
+    #[inline(always)]
+    fn lanes(self, vector: Self::V) -> [Self::T; MAX_LANES] {
+        let mut lanes = [Self::T::default(); MAX_LANES];
+        self.store(vector, &mut lanes);
+        lanes
+    }
+}
+
+/// Calls `body(start, lanes)` for each vector's worth of `0..len`. Whole vectors get a constant `lanes`.
+#[inline(always)]
+pub(crate) fn for_vectors<S: Simd>(len: usize, mut body: impl FnMut(usize, usize)) {
+    for vector in 0..len / S::LANES {
+        body(vector * S::LANES, S::LANES);
+    }
+    let rest = len % S::LANES;
+    if rest > 0 {
+        body(len - rest, rest);
+    }
+}
+
+/// Hints that a cache line will be needed: soon (`NEAR`, into L1), or later (into L2).
+#[inline(always)]
+pub(crate) fn prefetch<const NEAR: bool>(address: *const u8) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch reads nothing and cannot fault, whatever the address.
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T0, _MM_HINT_T1, _mm_prefetch};
+        if NEAR { _mm_prefetch::<_MM_HINT_T0>(address.cast()) } else { _mm_prefetch::<_MM_HINT_T1>(address.cast()) }
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = address;
+}
+
+/// Defines methods that each are one intrinsic expression.
+#[cfg(target_arch = "x86_64")]
+macro_rules! intrinsics {
+    ($(fn $name:ident($($argument:ident),*) = $body:expr;)*) => {$(
+        #[inline(always)]
+        fn $name(self, $($argument: Self::V),*) -> Self::V {
+            // SAFETY: `self` proves that the processor has these instructions, and they touch no memory.
+            unsafe { $body }
+        }
+    )*};
+}
+
+#[cfg(target_arch = "x86_64")]
+use intrinsics;

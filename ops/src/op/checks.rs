@@ -1,0 +1,84 @@
+//! The checks and small inferences that operators share.
+
+use mxrs_storage::{DType, Shape, Spec};
+use smallvec::smallvec;
+
+use crate::error::Result;
+use crate::operator::{Operator, Specs};
+use crate::{bail, ensure};
+
+/// The largest kernel, stride, padding or dilation, which keeps the arithmetic on windows far from overflow.
+const WINDOW_LIMIT: usize = 1 << 20;
+
+/// One output.
+pub(crate) fn output(shape: impl Into<Shape>, dtype: DType) -> Result<Specs> {
+    Ok(smallvec![Spec::new(shape, dtype)?])
+}
+
+/// One output like the first input.
+pub(crate) fn like_first(inputs: &[&Spec]) -> Result<Specs> {
+    Ok(smallvec![inputs[0].clone()])
+}
+
+/// The data type that all the inputs have.
+pub(crate) fn same_dtype(inputs: &[&Spec]) -> Result<DType> {
+    let dtype = inputs[0].dtype();
+    if let Some(other) = inputs.iter().find(|input| input.dtype() != dtype) {
+        bail!("it cannot mix {dtype} and {}; cast one of them", other.dtype());
+    }
+    Ok(dtype)
+}
+
+pub(crate) fn same_number(inputs: &[&Spec]) -> Result<DType> {
+    let dtype = same_dtype(inputs)?;
+    ensure!(dtype != DType::Bool, "it takes numbers, not bool; cast the input");
+    Ok(dtype)
+}
+
+pub(crate) fn same_float(inputs: &[&Spec]) -> Result<DType> {
+    let dtype = same_dtype(inputs)?;
+    ensure!(dtype.is_float(), "it takes floating-point numbers, not {dtype}; cast the input");
+    Ok(dtype)
+}
+
+pub(crate) fn same_shape(inputs: &[&Spec]) -> Result<()> {
+    ensure!(inputs.iter().all(|input| input.shape() == inputs[0].shape()), "its inputs must have one shape");
+    Ok(())
+}
+
+pub(crate) fn not_empty(shape: &Shape) -> Result<()> {
+    ensure!(shape.size() > 0, "its input of shape {shape} has no elements");
+    Ok(())
+}
+
+/// An axis of `shape`, where negative numbers count from the end.
+pub(crate) fn axis_of(axis: isize, shape: &[usize]) -> Result<usize> {
+    let from_start = if axis < 0 { shape.len().checked_sub(axis.unsigned_abs()) } else { Some(axis as usize) };
+    match from_start {
+        Some(axis) if axis < shape.len() => Ok(axis),
+        _ => bail!("an array with {} axes has no axis {axis}", shape.len()),
+    }
+}
+
+/// Checks one of a window's attributes: empty for the default, or a value of at least `least` for each axis.
+pub(crate) fn window_attribute(name: &str, values: &[usize], axes: usize, least: usize) -> Result<()> {
+    let shown = Shape::from(values);
+    ensure!(values.is_empty() || values.len() == axes, "its {name} {shown} must have {axes} values, as its kernel has");
+    let in_range = values.iter().all(|value| (least..=WINDOW_LIMIT).contains(value));
+    ensure!(in_range, "its {name} {shown} must have values from {least} to {WINDOW_LIMIT}");
+    Ok(())
+}
+
+/// Where an axis of an NCHW array is in NHWC.
+pub(crate) fn channels_last_axis(axis: isize) -> Option<isize> {
+    Some([0, 3, 1, 2][axis_of(axis, &[0; 4]).ok()?])
+}
+
+/// Checks that the inputs after the first have exactly the operator's [weight shapes](Operator::weight_shapes).
+pub(crate) fn check_weights(op: &dyn Operator, inputs: &[&Spec]) -> Result<()> {
+    let weights = inputs.iter().zip(op.input_names()).skip(1);
+    for ((weight, name), shape) in weights.zip(op.weight_shapes(inputs[0].shape())?) {
+        ensure!(*weight.shape() == shape, "its {name} must have shape {shape}, not {}", weight.shape());
+    }
+    Ok(())
+}

@@ -1,0 +1,194 @@
+//! The kernels' three passes and the packing of weights, as operators. Convolution and dense layers share them.
+
+use super::batch_norm::Folding;
+use super::clip::Gate;
+use super::prelude::*;
+use crate::cpu::conv::{Direction, Filter, Geometry, Operands, Weights, convolve, weight_gradient};
+use crate::cpu::layout::Layout;
+use crate::cpu::simd::{Isa, with_isa};
+
+/// A forward or backward-data pass, on a source, the weights, then any bias and any residual.
+#[derive(Clone, Debug)]
+pub(super) struct Pass {
+    pub(super) geometry: Geometry,
+    direction: Direction,
+    packed: bool,
+    bias: bool,
+    epilogue: Epilogue,
+    pub(super) shape: Shape,
+}
+
+impl Pass {
+    /// The forward pass on weights as users hold them.
+    pub(super) fn forward(geometry: Geometry, bias: bool, shape: Shape) -> Self {
+        Self { geometry, direction: Direction::Forward, packed: false, bias, epilogue: Epilogue::default(), shape }
+    }
+
+    fn compute<S: Simd>(&self, s: S, mut call: Call<'_, '_>) -> Result<()> {
+        let operands = Operands {
+            source: call.input(0),
+            weights: if self.packed { Weights::Packed(call.input(1)) } else { Weights::Plain(call.input(1)) },
+            bias: self.bias.then(|| call.input(2)),
+            finish: self.epilogue.finish(|| call.input(call.inputs.len() - 1)),
+        };
+        convolve(s, call.context, &self.geometry, self.direction, operands, call.output())
+    }
+}
+
+impl Attributes for Pass {}
+
+impl Operator for Pass {
+    fn name(&self) -> &'static str {
+        match self.direction {
+            Direction::Forward => "_mxrs_convolution",
+            Direction::Backward => "_mxrs_convolution_data_gradient",
+        }
+    }
+
+    fn input_names(&self) -> &[&'static str] {
+        match (self.bias, self.epilogue.residual) {
+            (false, true) => &["data", "weight", "residual"],
+            (bias, residual) => {
+                &["data", "weight", "bias", "residual"][..2 + usize::from(bias) + usize::from(residual)]
+            }
+        }
+    }
+
+    fn infer(&self, inputs: &[&Spec]) -> Result<Specs> {
+        output(&self.shape, inputs[0].dtype())
+    }
+
+    fn run(&self, call: Call<'_, '_>) -> Result<()> {
+        with_simd!(call.dtype(), s => self.compute(s, call))
+    }
+
+    fn gradient(&self, g: &mut Rule<'_>) -> Result<Slots> {
+        ensure!(self.direction == Direction::Forward && !self.packed, "it has no gradient");
+        let head = if self.epilogue.has_relu()? { g.apply(Gate::Positive, &[Head(0), Output(0)])? } else { Head(0) };
+        let back = Self {
+            direction: Direction::Backward,
+            bias: false,
+            epilogue: Epilogue::default(),
+            shape: g.shape(Input(0)),
+            ..*self
+        };
+        let weight =
+            g.apply(WeightGradient { geometry: self.geometry, shape: g.shape(Input(1)) }, &[Input(0), head])?;
+        let mut gradients = vec![None, Some(weight)];
+        if self.bias {
+            let channel_axis =
+                if self.geometry.output_layout == Layout::ChannelsLast { self.shape.len() - 1 } else { 1 };
+            let sum = g.sum(head, (0..self.shape.len()).filter(|&axis| axis != channel_axis))?;
+            gradients.push(Some(g.reshape(sum, g.shape(Input(2)))?));
+        }
+        // Last, so that an addition that follows can be fused without holding the head any longer.
+        gradients[0] = Some(g.apply(back, &[head, Input(1)])?);
+        gradients.extend(self.epilogue.residual.then_some(Some(head)));
+        Ok(gradients)
+    }
+
+    fn flops(&self, _: &[&Spec]) -> f64 {
+        self.geometry.flops()
+    }
+
+    fn with_stage(&self, stage: Stage) -> Option<Op> {
+        let layout =
+            if self.direction == Direction::Forward { self.geometry.output_layout } else { self.geometry.input_layout };
+        let epilogue = self.epilogue.then(stage).filter(|_| layout == Layout::ChannelsLast)?;
+        Some(Self { epilogue, ..self.clone() }.into())
+    }
+
+    fn prepacked(&self, inputs: &[&Spec], norm: Option<&Op>) -> Option<Prepacked> {
+        let plain = self.direction == Direction::Forward && !self.packed && self.epilogue == Epilogue::default();
+        let channels_last = self.geometry.output_layout == Layout::ChannelsLast;
+        let folding = match norm {
+            Some(norm) => Some(Folding::of(norm, self.shape.len()).filter(|_| channels_last)?),
+            None => None,
+        };
+        (plain && inputs[0].dtype() == DType::F32).then(|| Prepacked {
+            pack: Pack { filter: self.geometry.filter(), bias: self.bias, folding }.into(),
+            run: Self { packed: true, bias: true, ..self.clone() }.into(),
+        })
+    }
+}
+
+#[derive(Debug)]
+struct WeightGradient {
+    geometry: Geometry,
+    shape: Shape,
+}
+
+impl Attributes for WeightGradient {}
+
+impl Operator for WeightGradient {
+    fn name(&self) -> &'static str {
+        "_mxrs_convolution_weight_gradient"
+    }
+
+    fn input_names(&self) -> &[&'static str] {
+        &["data", "head"]
+    }
+
+    fn infer(&self, inputs: &[&Spec]) -> Result<Specs> {
+        output(&self.shape, inputs[0].dtype())
+    }
+
+    fn run(&self, mut call: Call<'_, '_>) -> Result<()> {
+        with_simd!(call.dtype(), s => weight_gradient(s, call.context, &self.geometry, [call.input(0), call.input(1)], call.output()))
+    }
+
+    fn flops(&self, _: &[&Spec]) -> f64 {
+        self.geometry.flops()
+    }
+}
+
+/// Gives packed f32 weights and a bias. It knows no image size, so plans for every size share its result.
+#[derive(Debug)]
+struct Pack {
+    filter: Filter,
+    bias: bool,
+    folding: Option<Folding>,
+}
+
+impl Attributes for Pack {}
+
+impl Operator for Pack {
+    fn name(&self) -> &'static str {
+        "_mxrs_pack"
+    }
+
+    fn input_names(&self) -> &[&'static str] {
+        match (self.bias, self.folding) {
+            (true, Some(_)) => &["weight", "bias", "gamma", "beta", "moving_mean", "moving_var"],
+            (false, Some(_)) => &["weight", "gamma", "beta", "moving_mean", "moving_var"],
+            (true, None) => &["weight", "bias"],
+            (false, None) => &["weight"],
+        }
+    }
+
+    fn output_names(&self) -> &[&'static str] {
+        &["weight", "bias"]
+    }
+
+    fn infer(&self, _: &[&Spec]) -> Result<Specs> {
+        fn packed_len<S: Simd>(_: S, filter: &Filter) -> usize {
+            filter.packed_len::<S>(Direction::Forward)
+        }
+        let len = with_isa!(Isa::current()?, s => packed_len(s, &self.filter));
+        Ok(smallvec![Spec::new([len], DType::F32)?, Spec::new([self.filter.filters], DType::F32)?])
+    }
+
+    fn run(&self, mut call: Call<'_, '_>) -> Result<()> {
+        let inputs: Vec<&[f32]> = (0..call.inputs.len()).map(|index| call.input(index)).collect();
+        let [packed, bias] = call.outputs();
+        if self.bias {
+            bias.copy_from_slice(inputs[1])
+        } else {
+            bias.fill(0.0)
+        }
+        let scale = self.folding.zip(inputs.last_chunk()).map(|(folding, norm)| folding.fold(*norm, bias));
+        bias.iter_mut().filter(|bias| bias.is_subnormal()).for_each(|bias| *bias = 0.0);
+        with_isa!(Isa::current()?, s => self.filter.pack(s, inputs[0], scale.as_deref(), packed));
+        Ok(())
+    }
+}

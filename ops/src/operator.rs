@@ -1,0 +1,208 @@
+//! What an operator must say about itself, and the handle through which everything else uses one.
+
+use std::any::Any;
+use std::fmt;
+use std::ops::Deref;
+use std::sync::Arc;
+
+use mxrs_storage::{DType, Shape, Spec};
+use smallvec::SmallVec;
+
+use crate::attributes::Attributes;
+use crate::call::Call;
+use crate::error::Result;
+use crate::gradient::{Gradient, Rule, Slots};
+use crate::rewrite::{ChannelsLast, Prepacked, Stage};
+use crate::{bail, ensure};
+
+/// The shapes and data types of an operator's outputs.
+pub type Specs = SmallVec<[Spec; 1]>;
+
+/// One operator with its attributes set.
+///
+/// As it stands, it does what it does in training. [`for_inference`](Self::for_inference) gives its other behaviour,
+/// so nothing else needs to know the mode.
+pub trait Operator: Attributes + Any + fmt::Debug + Send + Sync {
+    /// MXNet's name. Operators that appear only in compiled plans have names that start with `_mxrs_`.
+    fn name(&self) -> &'static str;
+
+    /// MXNet's names for the inputs, from which missing weights are named.
+    fn input_names(&self) -> &[&'static str] {
+        &["data"]
+    }
+
+    /// How many inputs it takes.
+    fn input_count(&self) -> usize {
+        self.input_names().len()
+    }
+
+    /// How many of the last inputs are auxiliary states.
+    fn state_count(&self) -> usize {
+        0
+    }
+
+    /// How many of the last inputs it changes. [`run`](Self::run) gets those after the outputs.
+    fn updated_count(&self) -> usize {
+        0
+    }
+
+    /// The outputs that users see. [`infer`](Self::infer) may add more, for the gradient's sake.
+    fn output_names(&self) -> &[&'static str] {
+        &["output"]
+    }
+
+    /// For a loss head, whose last input is a label: the operator that gives the same output without it.
+    fn unlabelled(&self) -> Option<Op> {
+        None
+    }
+
+    /// Whether each element of the output depends only on the same element of inputs of the same shape.
+    fn is_elementwise(&self) -> bool {
+        false
+    }
+
+    /// Whether it only changes the shape. Users then get a view, through which they can write.
+    fn is_reshape(&self) -> bool {
+        false
+    }
+
+    /// Whether the output has the first input's very bytes, so that a plan need not copy them.
+    fn is_view(&self, _inputs: &[&Spec]) -> bool {
+        self.is_reshape()
+    }
+
+    /// Whether [`run`](Self::run) reads its random stream.
+    fn is_random(&self) -> bool {
+        false
+    }
+
+    /// Whether [`run`](Self::run) takes f16 as it is. Otherwise it gets and gives f32 in its place.
+    fn takes_f16(&self) -> bool {
+        false
+    }
+
+    /// Refuses attributes that no inputs could make right.
+    fn check(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// The shapes of the inputs after the first, for when they are not given. Empty if they do not follow from the first's.
+    fn weight_shapes(&self, _data: &Shape) -> Result<Vec<Shape>> {
+        Ok(Vec::new())
+    }
+
+    /// The data type that the inputs after the first have unless they are given one.
+    fn weight_dtype(&self, data: DType) -> DType {
+        data
+    }
+
+    /// The outputs. The attributes and the number of inputs have been checked.
+    fn infer(&self, inputs: &[&Spec]) -> Result<Specs>;
+
+    /// Fills the outputs, from inputs that [`infer`](Self::infer) accepted.
+    fn run(&self, call: Call<'_, '_>) -> Result<()>;
+
+    /// The gradient of each input, in other operators. `None`, or a short list, is a gradient that is zero.
+    fn gradient(&self, _rule: &mut Rule<'_>) -> Result<Slots> {
+        bail!("it has no gradient")
+    }
+
+    /// What runs in its place outside training, if that differs.
+    fn for_inference(&self) -> Option<Op> {
+        None
+    }
+
+    /// Floating-point operations, for the operators that are bound by them.
+    fn flops(&self, _inputs: &[&Spec]) -> f64 {
+        0.0
+    }
+
+    /// The same operator with a channels-last output. `arriving` says whether an input is already stored so.
+    fn channels_last(&self, _inputs: &[&Spec], _arriving: bool) -> Option<ChannelsLast> {
+        None
+    }
+
+    /// What it would be as the last stage of the operator before it.
+    fn as_stage(&self, _inputs: &[&Spec]) -> Option<Stage> {
+        None
+    }
+
+    /// The same operator with one more stage. An addend becomes the last input that is not a state.
+    fn with_stage(&self, _stage: Stage) -> Option<Op> {
+        None
+    }
+
+    /// The operator as two: one that prepares its weights once, and one that uses them.
+    ///
+    /// With `norm`, the operator that reads its output, the pair stands for both.
+    fn prepacked(&self, _inputs: &[&Spec], _norm: Option<&Op>) -> Option<Prepacked> {
+        None
+    }
+}
+
+/// An operator with its attributes, cheap to clone. Make one from anything in [`op`](crate::op), or by name.
+#[derive(Clone)]
+pub struct Op(Arc<dyn Operator>);
+
+impl<T: Operator> From<T> for Op {
+    fn from(operator: T) -> Self {
+        Self(Arc::new(operator))
+    }
+}
+
+impl From<&Op> for Op {
+    fn from(op: &Op) -> Self {
+        op.clone()
+    }
+}
+
+#[doc(hidden)]
+impl Deref for Op {
+    type Target = dyn Operator;
+
+    fn deref(&self) -> &Self::Target {
+        &*self.0
+    }
+}
+
+impl fmt::Debug for Op {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl Op {
+    /// MXNet's name for the operator.
+    pub fn name(&self) -> &'static str {
+        self.0.name()
+    }
+
+    /// The operator as it runs in training, or outside it.
+    pub fn in_mode(&self, training: bool) -> Self {
+        if training { self.clone() } else { self.for_inference().unwrap_or_else(|| self.clone()) }
+    }
+
+    /// Checks everything about the inputs, and gives every output, hidden ones included.
+    #[doc(hidden)]
+    pub fn outputs(&self, inputs: &[&Spec]) -> Result<Specs> {
+        let checked = || {
+            self.check()?;
+            let (needed, given) = (self.input_count(), inputs.len());
+            ensure!(needed == given, "it takes {needed} inputs ({}), not {given}", self.input_names().join(", "));
+            self.infer(inputs)
+        };
+        checked().map_err(|error| error.in_operator(self.name(), inputs))
+    }
+
+    /// The steps that give the `wanted` inputs' gradients.
+    #[doc(hidden)]
+    pub fn differentiate(&self, inputs: &[&Spec], outputs: &[&Spec], wanted: &[bool]) -> Result<Gradient> {
+        let mut rule = Rule::new(inputs, outputs);
+        let slots = self.gradient(&mut rule).map_err(|error| error.in_operator(self.name(), inputs))?;
+        Ok(rule.finish(slots, wanted))
+    }
+
+    pub(crate) fn downcast<T: Operator>(&self) -> Option<&T> {
+        (&*self.0 as &dyn Any).downcast_ref()
+    }
+}
