@@ -1,1 +1,42 @@
-//! Arrays with automatic differentiation and tracing for mxrs.
+//! Arrays that remember how they were computed.
+//!
+//! ```
+//! use mxrs_autograd::{Context, GradReq, NDArray, record};
+//!
+//! let x = NDArray::from_slice(&[1.0f32, 2.0, 3.0], [3], Context::cpu(0))?;
+//! x.attach_grad(GradReq::Write)?;
+//! record(|| (&x * &x)? + 1.0)?.backward()?;
+//! assert_eq!(x.grad()?.to_vec::<f32>()?, [2.0, 4.0, 6.0]);
+//! # Ok::<(), mxrs_autograd::Error>(())
+//! ```
+
+#![forbid(unsafe_code)]
+
+mod arithmetic;
+mod backward;
+mod cached;
+mod files;
+mod invoke;
+mod methods;
+mod mode;
+mod ndarray;
+mod tape;
+mod trace;
+mod variable;
+
+pub use backward::backward;
+pub use cached::CachedOp;
+pub use files::{load, save};
+pub use invoke::evaluate;
+pub use mode::{is_recording, is_training, pause, predict_mode, record, train_mode};
+pub use mxrs_graph::{GradReq, PlanStats, Symbol};
+pub use mxrs_ops::{Array, Error, Op, Result, instruction_set, op, random, wait_all};
+pub use mxrs_storage::{Context, DType, Element, Shape, Spec, f16};
+pub use ndarray::NDArray;
+#[doc(hidden)]
+pub use trace::{Captured, GRAD_REQ_NOTE, Trace, is_tracing, untraced};
+pub use variable::Variable;
+
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

@@ -26,6 +26,7 @@ mod error;
 mod job;
 #[allow(unsafe_code)]
 mod parallel;
+mod profile;
 mod var;
 mod workers;
 
@@ -34,6 +35,7 @@ pub use engine::Engine;
 pub use error::{Error, Failure, Result};
 pub use job::{Job, JobResult};
 pub use parallel::{parallel_chunks, parallel_for, parallel_for_lanes, parallelism};
+pub use profile::{Profile, Span};
 pub use var::{Access, Var};
 
 /// Locks without minding poison: no code that can panic runs under the engine's locks.

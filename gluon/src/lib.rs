@@ -1,1 +1,84 @@
-//! Build and train neural networks with mxrs.
+//! Build and train neural networks. This crate re-exports all that it takes.
+//!
+//! ```
+//! use mxrs_gluon::prelude::*;
+//!
+//! struct Residual {
+//!     body: nn::Sequential,
+//! }
+//!
+//! children!(Residual { body });
+//!
+//! impl Block for Residual {
+//!     fn forward(&self, x: &NDArray) -> Result<NDArray> {
+//!         (self.body.forward(x)? + x)?.relu()
+//!     }
+//! }
+//!
+//! let body = nn::Sequential::new().add(nn::Conv2D::new(3, 3).padding(1)).add(nn::BatchNorm::new());
+//! let net = nn::Sequential::new().add(Residual { body }).add(nn::Dense::new(2)).hybridize();
+//! let cpu = Context::cpu(0);
+//! net.initialize(init::Xavier::default(), cpu)?; // input sizes come from the first batch
+//!
+//! let x = NDArray::normal(0.0, 1.0, [4, 3, 8, 8], cpu)?;
+//! let y = NDArray::from_slice(&[0, 1, 1, 0], [4], cpu)?;
+//! let loss = loss::SoftmaxCrossEntropyLoss::new();
+//! let mut trainer = Trainer::new(net.parameters(), optim::Adam::new(1e-2));
+//! for _ in 0..50 {
+//!     autograd::record(|| loss.forward(&net.forward(&x)?, &y))?.backward()?;
+//!     trainer.step(4)?;
+//! }
+//! assert!(loss.forward(&net.forward(&x)?, &y)?.mean()?.to_scalar::<f32>()? < 0.1);
+//! # Ok::<(), Error>(())
+//! ```
+
+#![forbid(unsafe_code)]
+
+mod block;
+mod children;
+pub mod data;
+mod export;
+mod hybrid;
+pub mod init;
+mod loading;
+pub mod loss;
+pub mod nn;
+pub mod optim;
+mod parameter;
+mod parameters;
+mod symbol_block;
+mod trainer;
+
+pub use block::Block;
+pub use children::{Children, Visitor};
+pub use hybrid::Hybrid;
+pub use loading::LoadOptions;
+pub use mxrs_autograd as autograd;
+pub use mxrs_autograd::{Error, Result};
+pub use mxrs_graph as graph;
+pub use mxrs_storage as storage;
+pub use parameter::Parameter;
+pub use parameters::Parameters;
+pub use symbol_block::SymbolBlock;
+pub use trainer::Trainer;
+
+/// What most programs use.
+pub mod prelude {
+    pub use mxrs_autograd::{Context, DType, Error, GradReq, NDArray, Result, Shape, Symbol, op, random, wait_all};
+
+    pub use crate::data::{DataLoader, Dataset};
+    pub use crate::{Block, Hybrid, Parameter, Parameters, SymbolBlock, Trainer};
+    pub use crate::{autograd, children, data, init, loss, nn, optim};
+}
+
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}
+
+/// The first few names, for an error.
+fn some_of<'a>(names: impl IntoIterator<Item = &'a String>) -> String {
+    const SHOWN: usize = 5;
+    let names: Vec<_> = names.into_iter().collect();
+    let shown = names.iter().take(SHOWN).map(|name| format!("{name:?}")).collect::<Vec<_>>().join(", ");
+    if names.len() > SHOWN { format!("{shown} and {} more", names.len() - SHOWN) } else { shown }
+}

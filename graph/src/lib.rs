@@ -1,1 +1,38 @@
-//! Symbolic graphs for mxrs: MXNet's JSON, inference, gradients, fusion and memory planning.
+//! Whole computations: symbols, MXNet's JSON, shape inference, and the compiled plans that run them.
+//!
+//! ```
+//! use mxrs_graph::{Array, Context, GradReq, Symbol, op};
+//!
+//! let hidden = Symbol::apply("fc", op::FullyConnected::new(3), &[&Symbol::variable("data")])?;
+//! assert_eq!(hidden.list_arguments(), ["data", "fc_weight", "fc_bias"]);
+//!
+//! let cpu = Context::cpu(0);
+//! let mut executor = hidden.simple_bind(cpu, [("data", [1, 2])], GradReq::Write)?;
+//! executor.argument("data")?.assign(&Array::from_slice(&[1.0f32, 2.0], [1, 2], cpu)?)?;
+//! executor.argument("fc_weight")?.fill(0.5)?;
+//! assert_eq!(executor.forward(true)?[0].to_vec::<f32>()?, [1.5; 3]);
+//!
+//! executor.backward(&[])?;
+//! assert_eq!(executor.gradient("data")?.to_vec::<f32>()?, [1.5; 2]);
+//! # Ok::<(), mxrs_graph::Error>(())
+//! ```
+
+#![forbid(unsafe_code)]
+
+mod checkpoint;
+mod executor;
+mod flat;
+mod infer;
+mod json;
+mod plan;
+mod symbol;
+
+pub use checkpoint::Checkpoint;
+pub use executor::{Bindings, Executor, GradReq};
+pub use infer::{Inferred, Layer};
+pub use mxrs_ops::{Array, Error, Op, Result, op};
+pub use mxrs_storage::{Context, DType, Shape, Spec};
+pub use plan::PlanStats;
+#[doc(hidden)]
+pub use plan::{Plan, PlanInput, PlanOptions, Saved};
+pub use symbol::Symbol;

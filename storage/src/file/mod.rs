@@ -24,6 +24,7 @@ mod safetensors;
 mod source;
 mod sparse;
 mod staged;
+mod text;
 
 use std::collections::HashSet;
 use std::fmt::Display;
@@ -32,6 +33,7 @@ use std::path::Path;
 
 pub use kind::Kind;
 pub use staged::{Staged, commit_all};
+pub use text::read_text;
 
 use crate::error::{Error, Result};
 use crate::host_array::{HostArray, View};

@@ -1,0 +1,143 @@
+//! The cache of compiled plans behind `hybridize`.
+
+use std::sync::Mutex;
+
+use mxrs_graph::{Plan, PlanInput, PlanOptions, PlanStats, Symbol};
+use mxrs_ops::{Result, bail, ensure};
+use mxrs_storage::{Context, Spec};
+
+use crate::invoke::{recorded_links, wrap};
+use crate::lock;
+use crate::mode::Mode;
+use crate::ndarray::NDArray;
+use crate::tape::Rule;
+use crate::trace::{Captured, Trace, is_tracing};
+
+/// Runs a function as a compiled plan. The function is traced once for each mode and each shape of its inputs.
+#[derive(Default)]
+pub struct CachedOp {
+    static_alloc: bool,
+    /// The one that was used last is last.
+    entries: Mutex<Vec<Entry>>,
+}
+
+struct Entry {
+    mode: Mode,
+    context: Context,
+    inputs: Vec<Spec>,
+    captured: Vec<Captured>,
+    signature: Vec<PlanInput>,
+    plan: Plan,
+}
+
+/// The arrays that a plan's variables stand for now, unless a variable has become empty.
+fn resolve(captured: &[Captured], inputs: &[NDArray]) -> Option<Vec<NDArray>> {
+    let array = |captured: &Captured| match captured {
+        Captured::Input(index) => Some(inputs[*index].clone()),
+        Captured::Variable(variable) => variable.stored(),
+        Captured::Constant(array) => Some(array.clone()),
+    };
+    captured.iter().map(array).collect()
+}
+
+fn wants_gradient(mode: Mode, array: &NDArray) -> bool {
+    mode.recording && array.link().is_some()
+}
+
+impl Entry {
+    /// The plan's arguments, if it was compiled for a call like this.
+    fn arguments(&self, mode: Mode, context: Context, inputs: &[NDArray]) -> Option<Vec<NDArray>> {
+        if (self.mode, self.context) != (mode, context) || !self.inputs.iter().eq(inputs.iter().map(NDArray::spec)) {
+            return None;
+        }
+        let fits = |(array, input): (&NDArray, &PlanInput)| {
+            *array.spec() == input.spec
+                && array.context() == context
+                && wants_gradient(mode, array) == input.wants_gradient
+        };
+        resolve(&self.captured, inputs).filter(|arrays| arrays.iter().zip(&self.signature).all(fits))
+    }
+}
+
+impl CachedOp {
+    /// The most plans that are kept. The one that has gone unused longest makes room.
+    pub const CAPACITY: usize = 16;
+
+    /// With `static_alloc` each plan keeps its arena between calls, and otherwise gives it back to the pool.
+    pub fn new(static_alloc: bool) -> Self {
+        Self { static_alloc, entries: Mutex::default() }
+    }
+
+    /// The sizes of the cached plans. The one that was used last is last.
+    pub fn plans(&self) -> Vec<PlanStats> {
+        lock(&self.entries).iter().map(|entry| entry.plan.stats()).collect()
+    }
+
+    /// Gives what `forward(inputs)` would. It must be the same function in every call.
+    ///
+    /// Inside another trace it just calls `forward`, so nested blocks become one plan.
+    pub fn call(
+        &self,
+        inputs: &[NDArray],
+        forward: impl FnOnce(&[NDArray]) -> Result<Vec<NDArray>>,
+    ) -> Result<Vec<NDArray>> {
+        if is_tracing() {
+            return forward(inputs);
+        }
+        let Some(context) = inputs.first().map(NDArray::context) else { bail!("a hybridized block needs an input") };
+        for other in inputs.iter().map(NDArray::context) {
+            ensure!(
+                other == context,
+                "a hybridized block's inputs must be on one device, not on {context} and {other}"
+            );
+        }
+        let (plan, arguments) = self.find_or_compile(Mode::current(), context, inputs, forward)?;
+        let arrays: Vec<_> = arguments.iter().map(NDArray::array).collect::<Result<_>>()?;
+        let (outputs, saved) = plan.forward(&arrays)?;
+        Ok(wrap(outputs, recorded_links(&arguments.iter().collect::<Vec<_>>()).zip(saved.map(Rule::Plan))))
+    }
+
+    /// Holds the lock throughout, so that threads which make the first call together trace only once.
+    fn find_or_compile(
+        &self,
+        mode: Mode,
+        context: Context,
+        inputs: &[NDArray],
+        forward: impl FnOnce(&[NDArray]) -> Result<Vec<NDArray>>,
+    ) -> Result<(Plan, Vec<NDArray>)> {
+        let mut entries = lock(&self.entries);
+        let found = entries
+            .iter()
+            .enumerate()
+            .rev()
+            .find_map(|(at, entry)| Some((at, entry.arguments(mode, context, inputs)?)));
+        if let Some((at, arguments)) = found {
+            let plan = entries[at].plan.clone();
+            entries[at..].rotate_left(1);
+            return Ok((plan, arguments));
+        }
+
+        let specs: Vec<_> = inputs.iter().map(|input| input.spec().clone()).collect();
+        let named =
+            specs.iter().enumerate().map(|(index, spec)| (Symbol::variable(format!("data{index}")), spec.clone()));
+        let trace = Trace::of(context, &named.collect::<Vec<_>>(), None, forward)?;
+        let captured: Vec<_> = trace.captured.into_iter().map(|(_, captured)| captured).collect();
+        let Some(arguments) = resolve(&captured, inputs) else {
+            bail!("a parameter was emptied while its block was running")
+        };
+        let describe =
+            |array: &NDArray| PlanInput { spec: array.spec().clone(), wants_gradient: wants_gradient(mode, array) };
+        let signature: Vec<_> = arguments.iter().map(describe).collect();
+        // The trace has already put each operator in the mode that it ran in.
+        let options = PlanOptions { context, training: true, static_alloc: self.static_alloc };
+        let plan = Plan::compile(&trace.symbol, &signature, options)?;
+
+        // Plans for another device would keep their arenas there after the block has moved.
+        entries.retain(|entry| entry.context == context);
+        if entries.len() == Self::CAPACITY {
+            entries.remove(0);
+        }
+        entries.push(Entry { mode, context, inputs: specs, captured, signature, plan: plan.clone() });
+        Ok((plan, arguments))
+    }
+}

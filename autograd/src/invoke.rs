@@ -1,0 +1,114 @@
+//! The one way in for every operator, which runs it, records it or traces it.
+
+use std::ops::Range;
+
+use mxrs_graph::Symbol;
+use mxrs_ops::{Array, Error, Op, Result, ensure, op};
+use mxrs_storage::Context;
+use smallvec::SmallVec;
+
+use crate::mode::Mode;
+use crate::ndarray::{NDArray, Value};
+use crate::tape::{Links, Node, Rule};
+use crate::trace::{self, is_tracing};
+
+/// Where the inputs' gradients go, if this thread is recording and any of them has one.
+pub(crate) fn recorded_links(inputs: &[&NDArray]) -> Option<Links> {
+    let links: Links = Mode::current().recording.then(|| inputs.iter().map(|input| input.link()).collect())?;
+    links.iter().any(Option::is_some).then_some(links)
+}
+
+/// Wraps a call's outputs, and puts the call on the tape if it has a `record`.
+pub(crate) fn wrap(outputs: Vec<Array>, record: Option<(Links, Rule)>) -> Vec<NDArray> {
+    let mut links = record.map(|(links, rule)| Node::record(links, rule, &outputs)).into_iter().flatten();
+    outputs.into_iter().map(|output| NDArray::new(Value::Real(output), links.next().flatten())).collect()
+}
+
+fn call(
+    name: Option<&str>,
+    op: &Op,
+    context: Context,
+    inputs: &[&NDArray],
+    run: impl FnOnce(&Op, &[&Array]) -> Result<Vec<Array>>,
+) -> Result<Vec<NDArray>> {
+    if is_tracing() {
+        return trace::apply(name, op, context, inputs);
+    }
+    let op = op.in_mode(Mode::current().training);
+    let arrays: SmallVec<[_; 5]> = inputs.iter().map(|input| input.array()).collect::<Result<_>>()?;
+    let mut outputs = run(&op, &arrays)?;
+    let record = recorded_links(inputs).map(|links| {
+        let rule = Rule::of_operator(&op, &links, &arrays, &outputs);
+        (links, rule)
+    });
+    outputs.truncate(op.output_names().len());
+    Ok(wrap(outputs, record))
+}
+
+fn invoke(name: Option<&str>, op: &Op, otherwise: Context, inputs: &[&NDArray]) -> Result<Vec<NDArray>> {
+    let context = inputs.first().map_or(otherwise, |input| input.context());
+    call(name, op, context, inputs, |op, arrays| op.invoke_all(context, arrays))
+}
+
+fn first(op: &Op, outputs: Vec<NDArray>) -> Result<NDArray> {
+    outputs.into_iter().next().ok_or_else(|| Error::Invalid(format!("{} has no output; use invoke", op.name())))
+}
+
+/// Runs a symbol operator by operator, so that it is recorded or traced as any other code is.
+///
+/// `variable` gives each variable's array. Operators without inputs run on `context`.
+pub fn evaluate(
+    symbol: &Symbol,
+    context: Context,
+    variable: impl FnMut(&str) -> Result<NDArray>,
+) -> Result<Vec<NDArray>> {
+    symbol.evaluate(variable, |name, op, inputs| {
+        invoke(Some(name), op, context, &inputs.iter().collect::<SmallVec<[_; 5]>>())
+    })
+}
+
+impl NDArray {
+    /// Applies any operator, and returns all its outputs.
+    pub fn invoke(op: impl Into<Op>, inputs: &[&Self]) -> Result<Vec<Self>> {
+        invoke(None, &op.into(), Context::default(), inputs)
+    }
+
+    /// Applies an operator to this array and then `others`, and returns its first output.
+    pub fn apply(&self, op: impl Into<Op>, others: &[&Self]) -> Result<Self> {
+        let (op, inputs): (_, SmallVec<[_; 5]>) =
+            (op.into(), [self].into_iter().chain(others.iter().copied()).collect());
+        first(&op, invoke(None, &op, self.context(), &inputs)?)
+    }
+
+    /// Applies an operator that has no inputs.
+    pub fn generate(op: impl Into<Op>, context: Context) -> Result<Self> {
+        let op = op.into();
+        first(&op, invoke(None, &op, context, &[])?)
+    }
+
+    /// A view of a range along the first axis. Writing to it writes to this array.
+    pub fn slice(&self, rows: Range<usize>) -> Result<Self> {
+        let position = |row: usize| isize::try_from(row).unwrap_or(isize::MAX);
+        let op = op::SliceAxis::new(0, position(rows.start), Some(position(rows.end))).into();
+        first(&op, call(None, &op, self.context(), &[self], |_, arrays| Ok(vec![arrays[0].slice(rows)?]))?)
+    }
+
+    /// The same memory without its history: no gradient passes back through it.
+    pub fn detach(&self) -> Result<Self> {
+        if is_tracing() { self.apply(op::BlockGrad::new(), &[]) } else { Ok(self.array()?.clone().into()) }
+    }
+
+    /// This array if it is on `context`, and otherwise a copy there, through which gradients pass back.
+    pub fn as_in_context(&self, context: Context) -> Result<Self> {
+        if context == self.context() {
+            return Ok(self.clone());
+        }
+        ensure!(
+            !is_tracing(),
+            "a hybridized block runs on one device, and cannot copy from {} to {context}",
+            self.context()
+        );
+        let copy = self.array()?.copy_to(context)?;
+        Ok(wrap(vec![copy], recorded_links(&[self]).map(|links| (links, Rule::Transfer(self.context())))).remove(0))
+    }
+}

@@ -1,0 +1,185 @@
+//! The array type: making one, reading it and writing to it.
+
+use std::fmt;
+use std::sync::{Arc, Mutex};
+
+use mxrs_graph::GradReq;
+use mxrs_ops::{Array, Error, Result, bail, ensure, op};
+use mxrs_storage::{Context, DType, Element, Shape, Spec};
+
+use crate::lock;
+use crate::mode::is_recording;
+use crate::tape::{Leaf, Link};
+use crate::trace::{Traced, is_tracing};
+
+/// An array on a device, which remembers how it was computed while [`record`](crate::record) is on.
+///
+/// Clones are the same array. Calls return at once and compute in the background, and reading waits.
+#[derive(Clone)]
+pub struct NDArray(pub(crate) Arc<Inner>);
+
+pub(crate) struct Inner {
+    pub(crate) value: Value,
+    link: Mutex<Option<Link>>,
+}
+
+pub(crate) enum Value {
+    Real(Array),
+    Traced(Traced),
+}
+
+impl From<Array> for NDArray {
+    fn from(array: Array) -> Self {
+        Self::new(Value::Real(array), None)
+    }
+}
+
+impl NDArray {
+    pub(crate) fn new(value: Value, link: Option<Link>) -> Self {
+        Self(Arc::new(Inner { value, link: Mutex::new(link) }))
+    }
+
+    /// A copy of `values`, which are in row-major order.
+    pub fn from_slice<T: Element>(values: &[T], shape: impl Into<Shape>, context: Context) -> Result<Self> {
+        Ok(Array::from_slice(values, shape, context)?.into())
+    }
+
+    /// An array with one value throughout.
+    pub fn full(shape: impl Into<Shape>, value: f64, dtype: DType, context: Context) -> Result<Self> {
+        Self::generate(op::Full::new(shape.into().to_vec(), value).dtype(dtype), context)
+    }
+
+    /// Zeros, in float32.
+    pub fn zeros(shape: impl Into<Shape>, context: Context) -> Result<Self> {
+        Self::full(shape, 0.0, DType::F32, context)
+    }
+
+    /// Ones, in float32.
+    pub fn ones(shape: impl Into<Shape>, context: Context) -> Result<Self> {
+        Self::full(shape, 1.0, DType::F32, context)
+    }
+
+    /// Random float32 values from `low` up to but not including `high`.
+    pub fn uniform(low: f64, high: f64, shape: impl Into<Shape>, context: Context) -> Result<Self> {
+        Self::generate(op::RandomUniform::new(shape.into().to_vec()).low(low).high(high), context)
+    }
+
+    /// Random float32 values from a normal distribution.
+    pub fn normal(mean: f64, deviation: f64, shape: impl Into<Shape>, context: Context) -> Result<Self> {
+        Self::generate(op::RandomNormal::new(shape.into().to_vec()).loc(mean).scale(deviation), context)
+    }
+
+    /// The shape and data type.
+    pub fn spec(&self) -> &Spec {
+        match &self.0.value {
+            Value::Real(array) => array.spec(),
+            Value::Traced(traced) => &traced.spec,
+        }
+    }
+
+    /// The length along each axis.
+    pub fn shape(&self) -> &Shape {
+        self.spec().shape()
+    }
+
+    /// The type of the elements.
+    pub fn dtype(&self) -> DType {
+        self.spec().dtype()
+    }
+
+    /// The device that holds it.
+    pub fn context(&self) -> Context {
+        match &self.0.value {
+            Value::Real(array) => array.context(),
+            Value::Traced(traced) => traced.context,
+        }
+    }
+
+    /// The same memory without its history, as executors and checkpoints take it.
+    ///
+    /// While a block is being hybridized this fails, and so does every other way to read or write values: the plan
+    /// would repeat what was done with them once, whatever the input.
+    pub fn array(&self) -> Result<&Array> {
+        match &self.0.value {
+            _ if is_tracing() => bail!("a hybridized block cannot read or overwrite an array's values in its forward"),
+            Value::Real(array) => Ok(array),
+            Value::Traced(_) => bail!("this array stood in for others while a block was hybridized, and has no values"),
+        }
+    }
+
+    /// Waits until the values are there, and returns the error of the work that computes them, if it failed.
+    pub fn wait(&self) -> Result<()> {
+        self.array()?.wait()
+    }
+
+    /// The values in row-major order. Fails unless `T` is the array's data type.
+    pub fn to_vec<T: Element>(&self) -> Result<Vec<T>> {
+        self.array()?.to_vec()
+    }
+
+    /// The value of an array with one element.
+    pub fn to_scalar<T: Element>(&self) -> Result<T> {
+        ensure!(self.spec().size() == 1, "an array of shape {} is not one value", self.shape());
+        Ok(self.to_vec()?[0])
+    }
+
+    /// Overwrites the values with those of `source`, which has the same shape and data type, on any device.
+    pub fn assign(&self, source: &Self) -> Result<()> {
+        self.writable(source)?.assign(source.array()?)
+    }
+
+    /// Adds an array of the same shape in place.
+    pub fn accumulate(&self, addend: &Self) -> Result<()> {
+        self.writable(addend)?.accumulate(addend.array()?)
+    }
+
+    /// Sets every element to `value`.
+    pub fn fill(&self, value: f64) -> Result<()> {
+        self.writable(self)?.fill(value)
+    }
+
+    fn writable(&self, source: &Self) -> Result<&Array> {
+        let recorded = is_recording() && (self.link().is_some() || source.link().is_some());
+        ensure!(!recorded, "a write in place cannot be recorded; compute a new array, or write inside pause()");
+        self.array()
+    }
+
+    /// Gives the array a gradient of zeros, which [`backward`](Self::backward) fills, and forgets its history.
+    ///
+    /// [`GradReq::Null`] takes the gradient away.
+    pub fn attach_grad(&self, grad_req: GradReq) -> Result<()> {
+        let array = self.array()?;
+        let leaf = if grad_req == GradReq::Null {
+            None
+        } else {
+            ensure!(self.dtype().is_float(), "an array of {} cannot have a gradient; cast it first", self.dtype());
+            Some(Link::Leaf(Arc::new(Leaf::new(array, grad_req))))
+        };
+        *lock(&self.0.link) = leaf;
+        Ok(())
+    }
+
+    /// The gradient. It stays the same array from one backward pass to the next.
+    pub fn grad(&self) -> Result<Self> {
+        match self.link() {
+            Some(Link::Leaf(leaf)) => Ok(leaf.gradient()?.into()),
+            _ => Err(Error::Invalid("the array has no gradient; call attach_grad before recording".into())),
+        }
+    }
+
+    /// Whether a backward pass has reached this array since the last time that this was asked.
+    #[doc(hidden)]
+    pub fn take_fresh_grad(&self) -> bool {
+        matches!(self.link(), Some(Link::Leaf(leaf)) if leaf.take_fresh())
+    }
+
+    pub(crate) fn link(&self) -> Option<Link> {
+        lock(&self.0.link).clone()
+    }
+}
+
+impl fmt::Debug for NDArray {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "NDArray({} on {})", self.spec(), self.context())
+    }
+}

@@ -1,0 +1,98 @@
+use std::path::Path;
+use std::sync::Arc;
+
+use mxrs_autograd::{Context, NDArray, Result};
+use mxrs_ops::bail;
+
+use crate::children::Children;
+use crate::hybrid::Hybrid;
+use crate::init::Initializer;
+use crate::loading::LoadOptions;
+use crate::parameters::Parameters;
+
+/// A layer or a network. Write [`forward`](Self::forward), and list the fields with [`children!`](crate::children).
+pub trait Block: Children + Send + Sync {
+    /// Computes the output. The same code runs, is recorded and is hybridized.
+    fn forward(&self, x: &NDArray) -> Result<NDArray>;
+
+    /// [`forward`](Self::forward) for blocks with several inputs or outputs.
+    fn forward_many(&self, inputs: &[NDArray]) -> Result<Vec<NDArray>> {
+        let [x] = inputs else { bail!("the block takes one input, not {}", inputs.len()) };
+        Ok(vec![self.forward(x)?])
+    }
+
+    /// What an export calls the inputs. Otherwise one is `data`, and several are `data0`, `data1` and so on.
+    fn input_names(&self) -> Option<&[String]> {
+        None
+    }
+
+    /// Its own parameters and its children's.
+    fn parameters(&self) -> Parameters {
+        Parameters::of(self)
+    }
+
+    /// See [`Parameters::initialize`].
+    fn initialize(&self, initializer: impl Initializer, context: Context) -> Result<()>
+    where
+        Self: Sized,
+    {
+        self.parameters().initialize(initializer, context)
+    }
+
+    /// See [`Parameters::reset_ctx`].
+    fn reset_ctx(&self, context: Context) -> Result<()> {
+        self.parameters().reset_ctx(context)
+    }
+
+    /// See [`Parameters::save`].
+    fn save_parameters(&self, path: impl AsRef<Path>) -> Result<()>
+    where
+        Self: Sized,
+    {
+        self.parameters().save(path)
+    }
+
+    /// See [`Parameters::load`].
+    fn load_parameters(&self, path: impl AsRef<Path>, context: Context) -> Result<()>
+    where
+        Self: Sized,
+    {
+        self.parameters().load(path, context, LoadOptions::new())
+    }
+
+    /// Makes it run as a compiled plan, which is faster, takes less memory, and can be exported.
+    fn hybridize(self) -> Hybrid<Self>
+    where
+        Self: Sized,
+    {
+        Hybrid::new(self)
+    }
+}
+
+/// The output of a block that is expected to have one.
+pub(crate) fn only(mut outputs: Vec<NDArray>) -> Result<NDArray> {
+    match outputs.len() {
+        1 => Ok(outputs.remove(0)),
+        count => bail!("the block has {count} outputs; call forward_many"),
+    }
+}
+
+macro_rules! through_pointer {
+    ($($pointer:ident),*) => {$(
+        impl<B: Block + ?Sized> Block for $pointer<B> {
+            fn forward(&self, x: &NDArray) -> Result<NDArray> {
+                (**self).forward(x)
+            }
+
+            fn forward_many(&self, inputs: &[NDArray]) -> Result<Vec<NDArray>> {
+                (**self).forward_many(inputs)
+            }
+
+            fn input_names(&self) -> Option<&[String]> {
+                (**self).input_names()
+            }
+        }
+    )*};
+}
+
+through_pointer!(Box, Arc);

@@ -1,0 +1,133 @@
+//! How a block lists what it holds, and the names that its parameters get from that.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use crate::parameter::Parameter;
+
+/// Something that holds parameters. [`children!`](crate::children) implements it from a list of fields.
+pub trait Children {
+    /// Shows each child to the visitor, in a fixed order.
+    fn visit(&self, visitor: &mut Visitor);
+}
+
+/// Lists a block's fields that are blocks or parameters, or `Option`s or `Vec`s of them.
+///
+/// The fields' names become the parameters' names, as attributes' names do in Gluon.
+///
+/// ```
+/// # use mxrs_gluon::prelude::*;
+/// struct Unit {
+///     body: nn::Sequential,
+///     shortcut: Option<nn::Conv2D>,
+/// }
+///
+/// children!(Unit { body, shortcut });
+/// ```
+#[macro_export]
+macro_rules! children {
+    ($block:ty { $($field:ident),* $(,)? }) => {
+        impl $crate::Children for $block {
+            fn visit(&self, _visitor: &mut $crate::Visitor) {
+                $(_visitor.child(stringify!($field), &self.$field);)*
+            }
+        }
+    };
+}
+
+/// A parameter under one of its names.
+#[derive(Clone, Debug)]
+pub(crate) struct Named {
+    /// The path of fields to it, such as `features.0.weight`.
+    pub(crate) name: String,
+    /// What Gluon 1.x calls it in an exported file, less the network's own prefix: `stage1_conv0_weight`.
+    pub(crate) flat_name: String,
+    pub(crate) parameter: Parameter,
+}
+
+/// One of Gluon's name scopes, in which each kind of layer is counted.
+#[derive(Default)]
+struct Scope {
+    prefix: String,
+    counts: HashMap<&'static str, usize>,
+}
+
+/// Collects parameters.
+#[derive(Default)]
+pub struct Visitor {
+    path: Vec<String>,
+    scope: Scope,
+    /// Whether the block being visited was given a prefix, which then stands in place of its counted one.
+    prefixed: bool,
+    found: Vec<Named>,
+}
+
+impl Visitor {
+    pub(crate) fn collect(root: &(impl Children + ?Sized)) -> Vec<Named> {
+        let mut visitor = Self::default();
+        root.visit(&mut visitor);
+        visitor.found
+    }
+
+    /// Visits a block or a parameter under `name`.
+    pub fn child(&mut self, name: impl ToString, child: &(impl Children + ?Sized)) {
+        self.prefixed = false;
+        self.path.push(name.to_string());
+        child.visit(self);
+        self.path.pop();
+    }
+
+    /// Visits a layer's parameters in a scope such as `conv3_`.
+    pub(crate) fn layer(&mut self, kind: &'static str, parameters: &[(&str, Option<&Parameter>)]) {
+        let mut prefix = String::new();
+        if !self.prefixed {
+            let count = self.scope.counts.entry(kind).or_default();
+            prefix = format!("{kind}{}_", std::mem::replace(count, *count + 1));
+        }
+        self.in_scope(&prefix, |visitor| {
+            parameters
+                .iter()
+                .filter_map(|&(name, parameter)| Some((name, parameter?)))
+                .for_each(|(name, it)| visitor.child(name, it));
+        });
+    }
+
+    pub(crate) fn in_scope(&mut self, prefix: &str, visit: impl FnOnce(&mut Self)) {
+        let inner = Scope { prefix: format!("{}{prefix}", self.scope.prefix), counts: HashMap::new() };
+        let outer = std::mem::replace(&mut self.scope, inner);
+        self.prefixed = true;
+        visit(self);
+        (self.scope, self.prefixed) = (outer, false);
+    }
+}
+
+impl Children for Parameter {
+    fn visit(&self, visitor: &mut Visitor) {
+        let flat_name = format!("{}{}", visitor.scope.prefix, visitor.path.last().map_or("", String::as_str));
+        visitor.found.push(Named { name: visitor.path.join("."), flat_name, parameter: self.clone() });
+    }
+}
+
+impl<T: Children> Children for Option<T> {
+    fn visit(&self, visitor: &mut Visitor) {
+        self.iter().for_each(|child| child.visit(visitor));
+    }
+}
+
+impl<T: Children> Children for Vec<T> {
+    fn visit(&self, visitor: &mut Visitor) {
+        self.iter().enumerate().for_each(|(index, child)| visitor.child(index, child));
+    }
+}
+
+impl<T: Children + ?Sized> Children for Box<T> {
+    fn visit(&self, visitor: &mut Visitor) {
+        (**self).visit(visitor);
+    }
+}
+
+impl<T: Children + ?Sized> Children for Arc<T> {
+    fn visit(&self, visitor: &mut Visitor) {
+        (**self).visit(visitor);
+    }
+}

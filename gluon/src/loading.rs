@@ -1,0 +1,105 @@
+//! Matches the arrays of a file to a block's parameters, under any of the names that MXNet has given them.
+
+use std::collections::{BTreeMap, HashSet};
+use std::path::Path;
+
+use mxrs_autograd::{Array, Context, Error, NDArray, Result};
+use mxrs_graph::Checkpoint;
+use mxrs_ops::ensure;
+
+use crate::children::Named;
+use crate::parameters::{Parameters, about, conform};
+use crate::some_of;
+
+/// How strictly a file must match a block. By default it has every parameter and nothing else.
+#[derive(Clone, Copy, Debug, Default)]
+#[must_use]
+pub struct LoadOptions {
+    allow_missing: bool,
+    ignore_extra: bool,
+}
+
+impl LoadOptions {
+    /// The strict default.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Leaves parameters that the file lacks as they are.
+    pub fn allow_missing(self, allow_missing: bool) -> Self {
+        Self { allow_missing, ..self }
+    }
+
+    /// Passes over arrays that are no parameter's.
+    pub fn ignore_extra(self, ignore_extra: bool) -> Self {
+        Self { ignore_extra, ..self }
+    }
+}
+
+impl Parameters {
+    /// Loads a file that `save_parameters` or `export` wrote, here or in MXNet. If it does not fit, nothing changes.
+    ///
+    /// Floating-point arrays are converted to the parameters' type.
+    pub fn load(&self, path: impl AsRef<Path>, context: Context, options: LoadOptions) -> Result<()> {
+        context.check()?;
+        self.load_arrays(Checkpoint::load_arrays(&path)?, context, options).map_err(|error| match error {
+            Error::Invalid(reason) => mxrs_storage::Error::file(path.as_ref(), reason).into(),
+            other => other,
+        })
+    }
+
+    /// Like [`load`](Self::load), from arrays in memory, which the parameters take over.
+    pub fn load_arrays(&self, arrays: BTreeMap<String, Array>, context: Context, options: LoadOptions) -> Result<()> {
+        let keys = self.keys_in(&arrays);
+        let found: Vec<_> =
+            self.named.iter().zip(&keys).filter_map(|(named, key)| Some((named, key, arrays.get(key)?))).collect();
+        let (used, mut served): (HashSet<_>, HashSet<_>) =
+            found.iter().map(|(named, key, _)| (*key, named.parameter.id())).unzip();
+        let missing: Vec<_> = self
+            .named
+            .iter()
+            .filter(|named| !served.contains(&named.parameter.id()))
+            .map(|named| &named.name)
+            .collect();
+        let extra: Vec<_> = arrays.keys().filter(|key| !used.contains(key)).collect();
+        let others = if extra.is_empty() {
+            String::new()
+        } else {
+            format!("; it has {} instead", some_of(extra.iter().copied()))
+        };
+        ensure!(missing.is_empty() || options.allow_missing, "it has no array for {}{others}", some_of(missing));
+        // `export` writes the arrays that a forward made for itself beside the parameters.
+        let unknown: Vec<_> = extra.into_iter().filter(|key| !key.starts_with("constant")).collect();
+        ensure!(unknown.is_empty() || options.ignore_extra, "the block has no parameter for {}", some_of(unknown));
+
+        let mut loaded = Vec::new();
+        for (Named { name, parameter, .. }, _, array) in
+            found.into_iter().filter(|(named, ..)| served.remove(&named.parameter.id()))
+        {
+            parameter.check_shape(array.shape()).map_err(|error| about(name, error))?;
+            let (own, given) = (parameter.dtype(), array.dtype());
+            ensure!(
+                own == given || (own.is_float() && given.is_float()),
+                "parameter {name:?} is {own}, but its array is {given}"
+            );
+            loaded.push((parameter, conform(&NDArray::from(array.clone()), own, context)?));
+        }
+        loaded.into_iter().try_for_each(|(parameter, array)| parameter.replace(array))
+    }
+
+    /// The key of each name, in whichever naming the arrays fit best: paths, or flat names after any one prefix.
+    fn keys_in(&self, arrays: &BTreeMap<String, Array>) -> Vec<String> {
+        let paths: Vec<_> = self.named.iter().map(|named| named.name.clone()).collect();
+        let ends = [self.named.first(), self.named.last()].into_iter().flatten();
+        let prefixes =
+            ends.flat_map(|named| arrays.keys().filter_map(|key| key.strip_suffix(&named.flat_name)).take(256));
+        let flat =
+            |prefix: &str| self.named.iter().map(|named| format!("{prefix}{}", named.flat_name)).collect::<Vec<_>>();
+        // Parameters that a user's own blocks hold can share a flat name, which then tells nothing.
+        let distinct =
+            self.named.iter().map(|named| &named.flat_name).collect::<HashSet<_>>().len() == self.named.len();
+        let candidates = prefixes.filter(|prefix| distinct && (prefix.is_empty() || prefix.ends_with('_'))).map(flat);
+        let matches = |keys: &Vec<String>| keys.iter().filter(|key| arrays.contains_key(*key)).count();
+        candidates.max_by_key(matches).filter(|keys| matches(keys) > matches(&paths)).unwrap_or(paths)
+    }
+}

@@ -1,0 +1,83 @@
+//! What the layers with parameters share.
+
+use mxrs_autograd::op::{ActType, Activation};
+use mxrs_autograd::{NDArray, Op, Result};
+
+use crate::children::Visitor;
+use crate::init::Constant;
+use crate::parameter::Parameter;
+
+/// Applies `op` to `x` and to parameters, which take the shapes that `op` needs if theirs are still open.
+pub(super) fn apply_with(x: &NDArray, op: impl Into<Op>, parameters: &[&Parameter]) -> Result<NDArray> {
+    let op = op.into();
+    let shapes = op.check().and_then(|()| op.weight_shapes(x.shape()));
+    let shapes = shapes.map_err(|error| error.in_operator(op.name(), &[x.spec()]))?;
+    let arrays = parameters.iter().zip(shapes).map(|(parameter, shape)| parameter.data_for(shape));
+    let arrays: Vec<_> = arrays.collect::<Result<_>>().map_err(|error| error.in_operator(op.name(), &[x.spec()]))?;
+    x.apply(op, &arrays.iter().collect::<Vec<_>>())
+}
+
+/// A weight, perhaps a bias, and perhaps an activation after them.
+#[derive(Clone, Debug)]
+pub(super) struct Affine {
+    pub(super) weight: Parameter,
+    pub(super) bias: Option<Parameter>,
+    pub(super) activation: Option<ActType>,
+    outputs: usize,
+}
+
+impl Affine {
+    /// The weight's second axis is left open.
+    pub(super) fn new(outputs: usize, kernel: &[usize]) -> Self {
+        let weight = Parameter::new([&[outputs, 0], kernel].concat());
+        Self { weight, bias: None, activation: None, outputs }.use_bias(true)
+    }
+
+    pub(super) fn use_bias(self, use_bias: bool) -> Self {
+        let zeros = || Parameter::new([self.outputs]).initializer(Constant::new(0.0));
+        Self { bias: use_bias.then(|| self.bias.clone().unwrap_or_else(zeros)), ..self }
+    }
+
+    pub(super) fn visit(&self, kind: &'static str, visitor: &mut Visitor) {
+        visitor.layer(kind, &[("weight", Some(&self.weight)), ("bias", self.bias.as_ref())]);
+    }
+
+    pub(super) fn forward(&self, x: &NDArray, op: impl Into<Op>) -> Result<NDArray> {
+        let y = apply_with(x, op, &[&self.weight].into_iter().chain(&self.bias).collect::<Vec<_>>())?;
+        self.activation.map_or(Ok(y.clone()), |activation| y.apply(Activation::new(activation), &[]))
+    }
+}
+
+/// The methods that a layer has for its field `affine`.
+macro_rules! affine_methods {
+    () => {
+        /// Whether it adds a bias. The default is that it does.
+        pub fn use_bias(self, use_bias: bool) -> Self {
+            Self { affine: self.affine.use_bias(use_bias), ..self }
+        }
+
+        /// Applies a function to the output.
+        pub fn activation(mut self, activation: op::ActType) -> Self {
+            self.affine.activation = Some(activation);
+            self
+        }
+
+        /// Initialises the weight in this way, whatever the network is given.
+        pub fn weight_initializer(mut self, initializer: impl crate::init::Initializer) -> Self {
+            self.affine.weight = self.affine.weight.initializer(initializer);
+            self
+        }
+
+        /// The weight.
+        pub fn weight(&self) -> &crate::parameter::Parameter {
+            &self.affine.weight
+        }
+
+        /// The bias, if it has one.
+        pub fn bias(&self) -> Option<&crate::parameter::Parameter> {
+            self.affine.bias.as_ref()
+        }
+    };
+}
+
+pub(super) use affine_methods;

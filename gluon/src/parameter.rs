@@ -1,0 +1,249 @@
+use std::fmt;
+use std::sync::{Arc, Mutex};
+
+use mxrs_autograd::{Context, DType, Error, GradReq, NDArray, Result, Shape, Variable, untraced};
+use mxrs_ops::ensure;
+
+use crate::init::Initializer;
+use crate::lock;
+
+/// A weight or a state of a block. Clones are the same parameter, which is how weights are tied.
+#[derive(Clone)]
+pub struct Parameter {
+    variable: Variable,
+    settings: Arc<Mutex<Settings>>,
+}
+
+struct Settings {
+    /// A length of 0 is not known yet. `None` if not even the number of axes is.
+    shape: Option<Shape>,
+    dtype: DType,
+    grad_req: GradReq,
+    /// A state, such as a moving mean, never has a gradient.
+    is_state: bool,
+    /// Stays in f32 when the network is cast to f16.
+    keeps_precision: bool,
+    lr_mult: f64,
+    wd_mult: f64,
+    own_initializer: Option<Arc<dyn Initializer>>,
+    /// What `initialize` asked for, until the shape is known.
+    deferred: Option<(Arc<dyn Initializer>, Context)>,
+}
+
+impl Settings {
+    fn known_shape(&self) -> Option<Shape> {
+        self.shape.clone().filter(|shape| !shape.contains(&0))
+    }
+
+    fn check_shape(&self, shape: &Shape) -> Result<()> {
+        let Some(own) = &self.shape else { return Ok(()) };
+        let fits = own.len() == shape.len() && own.iter().zip(shape.iter()).all(|(own, len)| *own == 0 || own == len);
+        ensure!(fits, "a parameter of shape {own} cannot take shape {shape}");
+        Ok(())
+    }
+
+    fn store(&mut self, variable: &Variable, array: NDArray) -> Result<()> {
+        array.attach_grad(if array.dtype().is_float() { self.grad_req } else { GradReq::Null })?;
+        (self.shape, self.dtype, self.deferred) = (Some(array.shape().clone()), array.dtype(), None);
+        variable.set(Some(array));
+        Ok(())
+    }
+
+    fn finish_deferred(&mut self, variable: &Variable, shape: &Shape) -> Result<()> {
+        let Some((initializer, context)) = self.deferred.clone() else { return Ok(()) };
+        self.check_shape(shape)?;
+        let array = initializer.initialize(shape, self.dtype, context)?;
+        let fits = array.shape() == shape && array.dtype() == self.dtype && array.context() == context;
+        ensure!(fits, "an initializer gave {array:?} for a parameter of {} {shape} on {context}", self.dtype);
+        self.store(variable, array.detach()?)
+    }
+}
+
+impl Parameter {
+    /// A float32 parameter. A length of 0 in its shape is settled by [`data_for`](Self::data_for) or by loading.
+    pub fn new(shape: impl Into<Shape>) -> Self {
+        Self::with_shape(Some(shape.into()))
+    }
+
+    pub(crate) fn with_shape(shape: Option<Shape>) -> Self {
+        let settings = Settings {
+            shape,
+            dtype: DType::F32,
+            grad_req: GradReq::Write,
+            is_state: false,
+            keeps_precision: false,
+            lr_mult: 1.0,
+            wd_mult: 1.0,
+            own_initializer: None,
+            deferred: None,
+        };
+        Self { variable: Variable::new(), settings: Arc::new(Mutex::new(settings)) }
+    }
+
+    /// Gives it an initializer of its own, which goes before the one for the whole network.
+    #[must_use]
+    pub fn initializer(self, initializer: impl Initializer) -> Self {
+        lock(&self.settings).own_initializer = Some(Arc::new(initializer));
+        self
+    }
+
+    /// Makes it a state, which is saved with the weights but never has a gradient.
+    #[must_use]
+    pub fn state(self) -> Self {
+        let mut settings = lock(&self.settings);
+        (settings.is_state, settings.grad_req) = (true, GradReq::Null);
+        drop(settings);
+        self
+    }
+
+    pub(crate) fn keeping_precision(self) -> Self {
+        lock(&self.settings).keeps_precision = true;
+        self
+    }
+
+    /// Settles one length of a parameter that has no array yet.
+    pub(crate) fn declare_length(&self, axis: usize, len: usize) {
+        if let Some(shape) = lock(&self.settings).shape.as_mut().filter(|_| self.stored().is_none()) {
+            shape[axis] = len;
+        }
+    }
+
+    /// The array. Writing to it changes the parameter.
+    pub fn data(&self) -> Result<NDArray> {
+        self.variable.get().ok_or_else(|| {
+            Error::Invalid(match lock(&self.settings).deferred {
+                Some(_) => "a parameter gets its shape from the first call of its block, which has not happened".into(),
+                None => "a parameter has no values yet; call initialize or load_parameters first".into(),
+            })
+        })
+    }
+
+    /// The array. If its initialisation was waiting for a shape, it happens now, with this one.
+    pub fn data_for(&self, shape: impl Into<Shape>) -> Result<NDArray> {
+        if let Some(array) = self.variable.get() {
+            return Ok(array);
+        }
+        untraced(|| lock(&self.settings).finish_deferred(&self.variable, &shape.into()))?;
+        self.data()
+    }
+
+    /// The gradient that the last backward pass left.
+    pub fn grad(&self) -> Result<NDArray> {
+        ensure!(self.grad_req() != GradReq::Null, "a parameter that is frozen, or is a state, has no gradient");
+        self.data()?.grad()
+    }
+
+    /// Takes a copy of `array` as its values, on the device where it is, or else on the array's.
+    pub fn set_data(&self, array: &NDArray) -> Result<()> {
+        self.check_shape(array.shape())?;
+        match self.stored() {
+            Some(own) => untraced(|| own.assign(array)),
+            None => self.replace(array.array()?.copy_to(self.context().unwrap_or(array.context()))?.into()),
+        }
+    }
+
+    /// The shape, once all of it is known.
+    pub fn shape(&self) -> Option<Shape> {
+        lock(&self.settings).known_shape()
+    }
+
+    /// The type of the elements.
+    pub fn dtype(&self) -> DType {
+        lock(&self.settings).dtype
+    }
+
+    /// The device that it is on, or will be on after its block's first call.
+    pub fn context(&self) -> Option<Context> {
+        self.stored().map(|array| array.context()).or_else(|| Some(lock(&self.settings).deferred.as_ref()?.1))
+    }
+
+    /// What a backward pass does with its gradient.
+    pub fn grad_req(&self) -> GradReq {
+        lock(&self.settings).grad_req
+    }
+
+    /// [`GradReq::Null`] freezes it. A state stays without a gradient.
+    pub fn set_grad_req(&self, grad_req: GradReq) -> Result<()> {
+        let mut settings = lock(&self.settings);
+        if settings.is_state || settings.grad_req == grad_req {
+            return Ok(());
+        }
+        settings.grad_req = grad_req;
+        untraced(|| self.stored().map_or(Ok(()), |array| settings.store(&self.variable, array)))
+    }
+
+    /// What the trainer's learning rate is multiplied by for this parameter.
+    pub fn lr_mult(&self) -> f64 {
+        lock(&self.settings).lr_mult
+    }
+
+    /// Sets [`lr_mult`](Self::lr_mult).
+    pub fn set_lr_mult(&self, factor: f64) {
+        lock(&self.settings).lr_mult = factor;
+    }
+
+    /// What the trainer's weight decay is multiplied by for this parameter.
+    pub fn wd_mult(&self) -> f64 {
+        lock(&self.settings).wd_mult
+    }
+
+    /// Sets [`wd_mult`](Self::wd_mult).
+    pub fn set_wd_mult(&self, factor: f64) {
+        lock(&self.settings).wd_mult = factor;
+    }
+
+    pub(crate) fn id(&self) -> usize {
+        self.variable.id()
+    }
+
+    /// The array itself, even during a trace.
+    pub(crate) fn stored(&self) -> Option<NDArray> {
+        self.variable.stored()
+    }
+
+    pub(crate) fn check_shape(&self, shape: &Shape) -> Result<()> {
+        lock(&self.settings).check_shape(shape)
+    }
+
+    /// Takes `array` itself, which must be no other parameter's.
+    pub(crate) fn replace(&self, array: NDArray) -> Result<()> {
+        untraced(|| lock(&self.settings).store(&self.variable, array))
+    }
+
+    pub(crate) fn initialize(&self, fallback: &Arc<dyn Initializer>, context: Context) -> Result<()> {
+        let mut settings = lock(&self.settings);
+        if self.stored().is_some() {
+            return Ok(());
+        }
+        settings.deferred = Some((settings.own_initializer.as_ref().unwrap_or(fallback).clone(), context));
+        settings.known_shape().map_or(Ok(()), |shape| untraced(|| settings.finish_deferred(&self.variable, &shape)))
+    }
+
+    /// The data type that it has in a network of `dtype`.
+    pub(crate) fn dtype_in(&self, dtype: DType) -> DType {
+        let settings = lock(&self.settings);
+        match dtype {
+            _ if !settings.dtype.is_float() => settings.dtype,
+            DType::F16 if settings.keeps_precision => DType::F32,
+            _ => dtype,
+        }
+    }
+
+    /// Says where and how a parameter without an array will be initialised.
+    pub(crate) fn redirect(&self, dtype: DType, context: Option<Context>) {
+        let mut settings = lock(&self.settings);
+        settings.dtype = dtype;
+        if let (Some((_, pending)), Some(context)) = (&mut settings.deferred, context) {
+            *pending = context;
+        }
+    }
+}
+
+impl fmt::Debug for Parameter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.stored() {
+            Some(array) => write!(f, "Parameter({} on {})", array.spec(), array.context()),
+            None => write!(f, "Parameter(uninitialised)"),
+        }
+    }
+}

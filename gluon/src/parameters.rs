@@ -1,0 +1,128 @@
+use std::collections::HashSet;
+use std::path::Path;
+use std::sync::Arc;
+
+use mxrs_autograd::{Context, DType, Error, GradReq, NDArray, Result, untraced};
+use mxrs_ops::ensure;
+
+use crate::children::{Children, Named, Visitor};
+use crate::init::Initializer;
+use crate::parameter::Parameter;
+
+/// A block's parameters by name, in the order in which it lists them.
+#[derive(Clone, Debug, Default)]
+pub struct Parameters {
+    /// A tied parameter is here under each of its names.
+    pub(crate) named: Vec<Named>,
+}
+
+pub(crate) fn about(name: &str, error: Error) -> Error {
+    match error {
+        Error::Invalid(reason) => Error::Invalid(format!("parameter {name:?}: {reason}")),
+        other => other,
+    }
+}
+
+impl Parameters {
+    pub(crate) fn of(block: &(impl Children + ?Sized)) -> Self {
+        Self { named: Visitor::collect(block) }
+    }
+
+    /// Each parameter once, under its first name.
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &Parameter)> {
+        let mut seen = HashSet::new();
+        let unique = self.named.iter().filter(move |named| seen.insert(named.parameter.id()));
+        unique.map(|named| (named.name.as_str(), &named.parameter))
+    }
+
+    /// The parameter with a name such as `features.0.weight`.
+    pub fn get(&self, name: &str) -> Result<&Parameter> {
+        self.named.iter().find(|named| named.name == name).map(|named| &named.parameter).ok_or_else(|| {
+            let known = crate::some_of(self.named.iter().map(|named| &named.name));
+            Error::Invalid(format!("there is no parameter {name:?} among {known}"))
+        })
+    }
+
+    /// Those whose name is `wanted`.
+    #[must_use]
+    pub fn select(&self, wanted: impl Fn(&str) -> bool) -> Self {
+        Self { named: self.named.iter().filter(|named| wanted(&named.name)).cloned().collect() }
+    }
+
+    fn try_each(&self, mut act: impl FnMut(&Parameter) -> Result<()>) -> Result<()> {
+        self.iter().try_for_each(|(name, parameter)| act(parameter).map_err(|error| about(name, error)))
+    }
+
+    /// Initialises those that have no values yet: now if their shape is known, and otherwise in their first call.
+    pub fn initialize(&self, initializer: impl Initializer, context: Context) -> Result<()> {
+        context.check()?;
+        let initializer: Arc<dyn Initializer> = Arc::new(initializer);
+        self.try_each(|parameter| parameter.initialize(&initializer, context))
+    }
+
+    /// Moves them to another device. If that fails, none has moved.
+    pub fn reset_ctx(&self, context: Context) -> Result<()> {
+        context.check()?;
+        self.convert(Parameter::dtype, Some(context))
+    }
+
+    /// Converts them to another floating-point type. In float16, BatchNorm's stay float32, as in MXNet.
+    pub fn cast(&self, dtype: DType) -> Result<()> {
+        ensure!(dtype.is_float(), "parameters can be cast to a floating-point type, not to {dtype}");
+        self.convert(|parameter| parameter.dtype_in(dtype), None)
+    }
+
+    fn convert(&self, dtype: impl Fn(&Parameter) -> DType, context: Option<Context>) -> Result<()> {
+        let converted = |(_, parameter): (_, &Parameter)| {
+            let changes =
+                |array: &NDArray| array.dtype() != dtype(parameter) || context.is_some_and(|to| to != array.context());
+            parameter
+                .stored()
+                .filter(changes)
+                .map(|array| conform(&array, dtype(parameter), context.unwrap_or(array.context())))
+                .transpose()
+        };
+        let arrays: Vec<_> = self.iter().map(converted).collect::<Result<_>>()?;
+        for ((_, parameter), array) in self.iter().zip(arrays) {
+            match array {
+                Some(array) => parameter.replace(array)?,
+                None => parameter.redirect(dtype(parameter), context),
+            }
+        }
+        Ok(())
+    }
+
+    /// Sets what a backward pass does with their gradients. [`GradReq::Null`] freezes them.
+    pub fn set_grad_req(&self, grad_req: GradReq) -> Result<()> {
+        self.try_each(|parameter| parameter.set_grad_req(grad_req))
+    }
+
+    /// Zeroes their gradients, as [`GradReq::Add`] needs between steps.
+    pub fn zero_grad(&self) -> Result<()> {
+        let has_gradient =
+            |parameter: &Parameter| parameter.grad_req() != GradReq::Null && parameter.dtype().is_float();
+        self.try_each(|parameter| {
+            parameter.stored().filter(|_| has_gradient(parameter)).map_or(Ok(()), |array| array.grad()?.fill(0.0))
+        })
+    }
+
+    /// Writes those that have values, as Gluon's `save_parameters` does. A failure leaves an older file whole.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        let arrays: Vec<_> =
+            self.named.iter().filter_map(|named| Some((&named.name, named.parameter.stored()?))).collect();
+        // Before the first call a layer has only its bias, and a file of those would look like a model.
+        let mut weights = self.named.iter().filter(|named| named.name.ends_with("weight")).peekable();
+        let never_called = weights.peek().is_some() && weights.all(|named| named.parameter.stored().is_none());
+        let uninitialised = never_called || (arrays.is_empty() && !self.named.is_empty());
+        ensure!(!uninitialised, "the weights have no values yet; initialize the block and call it once before saving");
+        mxrs_autograd::save(path, &arrays)
+    }
+}
+
+/// The array in this data type and on this device. It is the same array if it already is.
+pub(crate) fn conform(array: &NDArray, dtype: DType, context: Context) -> Result<NDArray> {
+    untraced(|| {
+        let cast = if array.dtype() == dtype { array.clone() } else { array.astype(dtype)? };
+        cast.as_in_context(context)
+    })
+}

@@ -1,0 +1,168 @@
+use std::collections::{HashMap, HashSet};
+use std::path::Path;
+
+use mxrs_autograd::{Context, DType, Error, GRAD_REQ_NOTE, GradReq, NDArray, Result, Symbol, evaluate};
+use mxrs_graph::Checkpoint;
+use mxrs_ops::ensure;
+
+use crate::block::{Block, only};
+use crate::children::{Children, Visitor};
+use crate::hybrid::Hybrid;
+use crate::init::Constant;
+use crate::parameter::Parameter;
+use crate::parameters::{about, conform};
+use crate::some_of;
+
+/// A symbol as a block. Its variables are its inputs and its parameters.
+#[derive(Clone)]
+pub struct SymbolBlock {
+    symbol: Symbol,
+    inputs: Vec<String>,
+    parameters: Vec<(String, Parameter)>,
+    positions: HashMap<String, usize>,
+}
+
+impl SymbolBlock {
+    /// Opens an exported model or any other checkpoint, hybridized. The two files may be given in either order.
+    pub fn imports(
+        symbol: impl AsRef<Path>,
+        inputs: &[&str],
+        params: impl AsRef<Path>,
+        context: Context,
+    ) -> Result<Hybrid<Self>> {
+        context.check()?;
+        Ok(Self::from_checkpoint(Checkpoint::load(symbol, params)?, inputs, context)?.hybridize())
+    }
+
+    /// Takes over a checkpoint's arrays, which must cover every parameter. Arrays that the symbol does not use are dropped.
+    pub fn from_checkpoint(checkpoint: Checkpoint, inputs: &[&str], context: Context) -> Result<Self> {
+        let block = Self::new(&checkpoint.symbol, inputs)?;
+        let missing: Vec<_> = block
+            .parameters
+            .iter()
+            .map(|(name, _)| name)
+            .filter(|name| !checkpoint.arrays.contains_key(*name))
+            .collect();
+        ensure!(
+            missing.is_empty(),
+            "the checkpoint has no array for {}; if it is an input, name it as one",
+            some_of(missing)
+        );
+        for (name, parameter) in &block.parameters {
+            let array = NDArray::from(checkpoint.arrays[name].clone());
+            parameter.replace(conform(&array, array.dtype(), context)?)?;
+        }
+        Ok(block)
+    }
+
+    /// A block whose parameters are still to be initialised or loaded. Labels that are not among `inputs` are left out.
+    pub fn new(symbol: &Symbol, inputs: &[&str]) -> Result<Self> {
+        let inputs: Vec<_> = inputs.iter().map(|&name| name.to_owned()).collect();
+        let labels = symbol.list_labels();
+        let symbol = symbol.without_labels(|name| {
+            labels.iter().any(|label| label == name) && !inputs.iter().any(|input| input == name)
+        })?;
+        let arguments = symbol.list_arguments();
+        for (index, name) in inputs.iter().enumerate() {
+            ensure!(
+                arguments.contains(name),
+                "the symbol has no input {name:?}; its arguments are {}",
+                some_of(&arguments)
+            );
+            ensure!(!inputs[..index].contains(name), "input {name:?} is named twice");
+        }
+        let states: HashSet<_> = symbol.list_auxiliary_states().into_iter().collect();
+        let mut parameters = Vec::new();
+        for variable in symbol.variables() {
+            let name = variable.list_outputs().concat();
+            if !inputs.contains(&name) {
+                let parameter = parameter_for(&variable, &name, states.contains(&name))?;
+                parameters.push((name, parameter));
+            }
+        }
+        let positions = parameters.iter().enumerate().map(|(at, (name, _))| (name.clone(), at)).collect();
+        Ok(Self { symbol, inputs, parameters, positions })
+    }
+
+    /// The graph.
+    pub fn symbol(&self) -> &Symbol {
+        &self.symbol
+    }
+
+    /// Checks the weights against the inputs, so that an error names them, and settles the shapes that are open.
+    fn settle_shapes(&self, inputs: &[NDArray]) -> Result<()> {
+        let stored =
+            self.parameters.iter().filter_map(|(name, parameter)| Some((name, parameter.stored()?.spec().clone())));
+        let inferred =
+            self.symbol.infer(self.inputs.iter().zip(inputs.iter().map(|input| input.spec().clone())).chain(stored))?;
+        for (name, spec) in inferred.arguments.iter().chain(&inferred.auxiliary_states) {
+            if let Some(&at) = self.positions.get(name) {
+                self.parameters[at].1.data_for(spec.shape()).map_err(|error| about(name, error))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Reads a variable's notes, and gives it the initial value that MXNet would from the end of its name.
+fn parameter_for(variable: &Symbol, name: &str, is_state: bool) -> Result<Parameter> {
+    let ends_with = |endings: &[&str]| endings.iter().any(|ending| name.ends_with(ending));
+    let is_prelu_slope = variable.attr("__init__").is_some_and(|init| init.contains("0.25"));
+    let mut parameter = Parameter::with_shape(None);
+    if ends_with(&["gamma", "_var"]) {
+        parameter = parameter.initializer(Constant::new(if is_prelu_slope { 0.25 } else { 1.0 }));
+    } else if ends_with(&["bias", "beta", "_mean"]) {
+        parameter = parameter.initializer(Constant::new(0.0));
+    }
+    if ends_with(&["gamma", "beta", "_mean", "_var"]) && !is_prelu_slope {
+        parameter = parameter.keeping_precision();
+    }
+    if is_state {
+        parameter = parameter.state();
+    }
+    if let Some(dtype) = variable.attr("__dtype__").and_then(|code| DType::from_code(code.parse().ok()?)) {
+        parameter.redirect(dtype, None);
+    }
+    let multiplier = |key| variable.attr(key).and_then(|text| text.parse().ok()).unwrap_or(1.0);
+    parameter.set_lr_mult(multiplier("__lr_mult__"));
+    parameter.set_wd_mult(multiplier("__wd_mult__"));
+    if variable.attr(GRAD_REQ_NOTE) == Some("null") {
+        parameter.set_grad_req(GradReq::Null)?;
+    }
+    Ok(parameter)
+}
+
+impl Children for SymbolBlock {
+    fn visit(&self, visitor: &mut Visitor) {
+        self.parameters.iter().for_each(|(name, parameter)| visitor.child(name, parameter));
+    }
+}
+
+impl Block for SymbolBlock {
+    fn forward(&self, x: &NDArray) -> Result<NDArray> {
+        only(self.forward_many(std::slice::from_ref(x))?)
+    }
+
+    fn forward_many(&self, inputs: &[NDArray]) -> Result<Vec<NDArray>> {
+        ensure!(
+            inputs.len() == self.inputs.len(),
+            "the block takes the inputs {:?}, but got {}",
+            self.inputs,
+            inputs.len()
+        );
+        if mxrs_autograd::is_tracing() || self.parameters.iter().any(|(_, parameter)| parameter.stored().is_none()) {
+            self.settle_shapes(inputs)?;
+        }
+        evaluate(&self.symbol, inputs.first().map(NDArray::context).unwrap_or_default(), |name| {
+            match (self.positions.get(name), self.inputs.iter().position(|input| input == name)) {
+                (Some(&at), _) => self.parameters[at].1.data(),
+                (_, Some(at)) => Ok(inputs[at].clone()),
+                _ => Err(Error::Invalid(format!("the symbol's variable {name:?} is neither an input nor a parameter"))),
+            }
+        })
+    }
+
+    fn input_names(&self) -> Option<&[String]> {
+        Some(&self.inputs)
+    }
+}

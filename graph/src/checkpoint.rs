@@ -1,0 +1,90 @@
+//! A model as MXNet stores it: `PREFIX-symbol.json` and `PREFIX-EPOCH.params`.
+
+use std::collections::{BTreeMap, HashSet};
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use mxrs_ops::{Array, Result};
+use mxrs_storage::Error as FileError;
+use mxrs_storage::file::{self, Kind};
+
+use crate::symbol::Symbol;
+
+/// A symbol and the arrays of its weights and states.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Checkpoint {
+    /// The graph.
+    pub symbol: Symbol,
+    /// By variable name, without MXNet's `arg:` and `aux:`.
+    pub arrays: BTreeMap<String, Array>,
+}
+
+fn with_suffix(prefix: &Path, suffix: &str) -> PathBuf {
+    let mut name = OsString::from(prefix);
+    name.push(suffix);
+    name.into()
+}
+
+impl Checkpoint {
+    /// A checkpoint to be saved.
+    pub fn new(symbol: Symbol, arrays: impl IntoIterator<Item = (String, Array)>) -> Self {
+        Self { symbol, arrays: arrays.into_iter().collect() }
+    }
+
+    /// Reads a symbol file and an array file, given in either order, onto `cpu(0)`.
+    pub fn load(symbol: impl AsRef<Path>, params: impl AsRef<Path>) -> Result<Self> {
+        let (mut symbol, mut params) = (symbol.as_ref(), params.as_ref());
+        if file::identify(symbol)? != Kind::Json && file::identify(params)? == Kind::Json {
+            std::mem::swap(&mut symbol, &mut params);
+        }
+        Ok(Self { symbol: Symbol::load(symbol)?, arrays: Self::load_arrays(params)? })
+    }
+
+    /// Reads an array file onto `cpu(0)`, and takes `arg:` and `aux:` off its names.
+    pub fn load_arrays(path: impl AsRef<Path>) -> Result<BTreeMap<String, Array>> {
+        let mut arrays = BTreeMap::new();
+        for (key, array) in file::load(&path)? {
+            let name = key.strip_prefix("arg:").or_else(|| key.strip_prefix("aux:")).unwrap_or(&key);
+            if arrays.insert(name.to_owned(), array.into()).is_some() {
+                return Err(FileError::file(path.as_ref(), format!("two arrays are named {name:?}")).into());
+            }
+        }
+        Ok(arrays)
+    }
+
+    /// The symbol file of a prefix, and its array file of the newest epoch.
+    pub fn files_of(prefix: impl AsRef<Path>) -> Result<(PathBuf, PathBuf)> {
+        let symbol = with_suffix(prefix.as_ref(), "-symbol.json");
+        let missing = |what: &str| FileError::file(prefix.as_ref(), format!("this is no checkpoint's prefix: {what}"));
+        if !symbol.exists() {
+            return Err(missing(&format!("there is no {}", symbol.display())).into());
+        }
+        let name = symbol.file_name().unwrap_or_default().to_string_lossy();
+        let epoch = |path: &PathBuf| {
+            let file = path.file_name()?.to_string_lossy();
+            file.strip_prefix(name.strip_suffix("symbol.json")?)?.strip_suffix(".params")?.parse::<u64>().ok()
+        };
+        let folder = symbol.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+        let beside = std::fs::read_dir(folder).map_err(|error| FileError::file(folder, error))?;
+        let newest = beside.flatten().map(|entry| entry.path()).filter(|path| epoch(path).is_some()).max_by_key(epoch);
+        let params = newest.ok_or_else(|| missing("it has a symbol, but no file such as PREFIX-0000.params"))?;
+        Ok((symbol, params))
+    }
+
+    /// Writes `PREFIX-symbol.json` and `PREFIX-EPOCH.params`, and returns their paths.
+    ///
+    /// Both are written in full before either replaces an older file.
+    pub fn save(&self, prefix: impl AsRef<Path>, epoch: u32) -> Result<(PathBuf, PathBuf)> {
+        let symbol = with_suffix(prefix.as_ref(), "-symbol.json");
+        let params = with_suffix(prefix.as_ref(), &format!("-{epoch:04}.params"));
+        let states: HashSet<_> = self.symbol.list_auxiliary_states().into_iter().collect();
+        let key = |name: &String| format!("{}:{name}", if states.contains(name) { "aux" } else { "arg" });
+        let keys: Vec<_> = self.arrays.keys().map(key).collect();
+        let staged = Array::read_all(&self.arrays.values().collect::<Vec<_>>(), |views| {
+            Ok(file::stage(&params, keys.iter().map(String::as_str).zip(views.iter().copied()))?)
+        })?;
+        file::commit_all(vec![staged, self.symbol.stage(&symbol)?])?;
+        Ok((symbol, params))
+    }
+}

@@ -1,0 +1,197 @@
+//! Finds every shape and data type of a graph from those of its inputs.
+
+use std::collections::HashMap;
+
+use mxrs_ops::internal::{Attribute, Specs};
+use mxrs_ops::{Error, Op, Result, bail};
+use mxrs_storage::{DType, Shape, Spec};
+use smallvec::{SmallVec, smallvec};
+
+use crate::flat::{Flat, Port};
+use crate::symbol::{Node, Symbol};
+
+/// The shape and data type of everything in a graph.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Inferred {
+    /// In the order of [`Symbol::list_arguments`].
+    pub arguments: Vec<(String, Spec)>,
+    /// In the order of [`Symbol::list_auxiliary_states`].
+    pub auxiliary_states: Vec<(String, Spec)>,
+    /// In the order of [`Symbol::list_outputs`].
+    pub outputs: Vec<Spec>,
+    /// Each operator's node, in the order in which they run.
+    pub layers: Vec<Layer>,
+}
+
+/// One operator's node.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Layer {
+    /// The node's name.
+    pub name: String,
+    /// Its operator.
+    pub op: Op,
+    /// The names of the nodes that it reads.
+    pub inputs: Vec<String>,
+    /// What it gives.
+    pub outputs: Vec<Spec>,
+    /// The floating-point operations of a convolution or a dense layer, and zero for the others.
+    pub flops: f64,
+}
+
+impl Symbol {
+    /// Infers everything, weights included, from the shapes of some variables.
+    ///
+    /// Their data types are those that the graph declares, or else float32.
+    pub fn infer_shape<S: Into<Shape>>(
+        &self,
+        shapes: impl IntoIterator<Item = (impl AsRef<str>, S)>,
+    ) -> Result<Inferred> {
+        self.infer_from(shapes.into_iter().map(|(name, shape)| (name, (shape.into(), None))))
+    }
+
+    /// Infers everything, weights included, from the shapes and data types of some variables.
+    pub fn infer(&self, specs: impl IntoIterator<Item = (impl AsRef<str>, Spec)>) -> Result<Inferred> {
+        self.infer_from(specs.into_iter().map(|(name, spec)| (name, (spec.shape().clone(), Some(spec.dtype())))))
+    }
+
+    fn infer_from(&self, given: impl Iterator<Item = (impl AsRef<str>, (Shape, Option<DType>))>) -> Result<Inferred> {
+        let flat = Flat::new(self);
+        let mut solver = Solver { flat: &flat, specs: vec![None; flat.nodes.len()] };
+        let positions: HashMap<_, _> =
+            flat.variables().map(|(at, variable)| (variable.node.name.as_str(), at)).collect();
+        for (name, (shape, dtype)) in given {
+            let Some(&at) = positions.get(name.as_ref()) else {
+                let mut first = self.list_arguments();
+                first.truncate(5);
+                bail!("the graph has no variable named {:?}; its first arguments are {first:?}", name.as_ref());
+            };
+            let dtype = dtype.or(declared_dtype(flat.nodes[at].node)).unwrap_or(DType::F32);
+            solver.specs[at] = Some(smallvec![Spec::new(shape, dtype)?]);
+        }
+        let specs = solver.solve()?;
+
+        let mut inferred = Inferred {
+            arguments: Vec::new(),
+            auxiliary_states: Vec::new(),
+            outputs: flat.heads.iter().map(|port| specs[port.node][port.output].clone()).collect(),
+            layers: Vec::new(),
+        };
+        for (flat_node, own) in flat.nodes.iter().zip(&specs) {
+            let name = flat_node.node.name.clone();
+            match &flat_node.node.op {
+                None if flat_node.is_state => inferred.auxiliary_states.push((name, own[0].clone())),
+                None => inferred.arguments.push((name, own[0].clone())),
+                Some(op) => inferred.layers.push(Layer {
+                    name,
+                    op: op.clone(),
+                    inputs: flat_node.node.inputs.iter().map(|entry| entry.node.name.clone()).collect(),
+                    outputs: own[..op.output_names().len()].to_vec(),
+                    flops: op
+                        .flops(&flat_node.inputs.iter().map(|port| &specs[port.node][port.output]).collect::<Vec<_>>()),
+                }),
+            }
+        }
+        Ok(inferred)
+    }
+}
+
+fn declared_dtype(node: &Node) -> Option<DType> {
+    DType::from_code(node.notes.get("__dtype__")?.parse().ok()?)
+}
+
+/// The declared shape, unless it leaves a length open, which MXNet writes as 0 and later as -1.
+fn declared_shape(node: &Node) -> Option<Shape> {
+    let lengths = Vec::<usize>::read(node.notes.get("__shape__")?.trim())?;
+    (!lengths.is_empty() && !lengths.contains(&0)).then(|| lengths.into())
+}
+
+struct Solver<'a> {
+    flat: &'a Flat<'a>,
+    specs: Vec<Option<Specs>>,
+}
+
+impl Solver<'_> {
+    fn spec(&self, port: Port) -> Option<&Spec> {
+        self.specs[port.node].as_ref().map(|specs| &specs[port.output])
+    }
+
+    /// Works through the nodes in order, and returns to one whenever an input of it becomes known.
+    fn solve(mut self) -> Result<Vec<Specs>> {
+        let nodes = &self.flat.nodes;
+        let mut readers = vec![SmallVec::<[usize; 2]>::new(); nodes.len()];
+        for (at, flat) in nodes.iter().enumerate() {
+            flat.inputs.iter().for_each(|port| readers[port.node].push(at));
+        }
+        // What the inputs imply comes first. Declared shapes fill in only what is still open then, one at a time.
+        let mut declared = self.flat.variables().filter_map(|(at, flat)| Some((at, declared_shape(flat.node)?)));
+        let (mut pending, mut learned): (Vec<_>, _) = ((0..nodes.len()).rev().collect(), Vec::new());
+        loop {
+            while let Some(at) = pending.pop() {
+                self.visit(at, &mut learned).map_err(|error| error.in_node(&nodes[at].node.name))?;
+                pending.extend(learned.drain(..).flat_map(|known| readers[known].iter().rev()));
+            }
+            let Some((at, shape)) = declared.find(|(at, _)| self.specs[*at].is_none()) else { break };
+            self.specs[at] = Some(smallvec![Spec::new(shape, declared_dtype(nodes[at].node).unwrap_or(DType::F32))?]);
+            pending.extend(&readers[at]);
+        }
+        let open = self.flat.variables().find(|(at, _)| self.specs[*at].is_none()).map(|(_, flat)| &flat.node.name);
+        match open {
+            Some(name) => bail!("the shape of {name:?} does not follow from the shapes that were given; give it too"),
+            None => {
+                self.specs.into_iter().collect::<Option<_>>().ok_or_else(|| Error::Invalid("inference stalled".into()))
+            }
+        }
+    }
+
+    fn visit(&mut self, at: usize, learned: &mut Vec<usize>) -> Result<()> {
+        let flat = &self.flat.nodes[at];
+        let Some(op) = flat.node.op.as_ref().filter(|_| self.specs[at].is_none()) else { return Ok(()) };
+        // Inputs of an element-wise operator are alike, so any of them tells the others.
+        let telling = flat.inputs.iter().take(if op.is_elementwise() { usize::MAX } else { 1 });
+        if flat.inputs.iter().any(|&port| self.spec(port).is_none())
+            && let Some(data) = telling.filter_map(|&port| self.spec(port)).next().cloned()
+        {
+            let (skipped, shapes) = if op.is_elementwise() {
+                (0, vec![data.shape().clone(); flat.inputs.len()])
+            } else {
+                (1, op.weight_shapes(data.shape()).map_err(|error| error.in_operator(op.name(), &[&data]))?)
+            };
+            for (&port, shape) in flat.inputs[skipped..].iter().zip(shapes) {
+                self.learn(port, shape, op.weight_dtype(data.dtype()), learned)?;
+            }
+        }
+        let inputs: Option<Vec<_>> = flat.inputs.iter().map(|&port| self.spec(port)).collect();
+        if let Some(inputs) = inputs {
+            self.specs[at] = Some(op.outputs(&inputs).map_err(|error| self.name_arrays(error, at))?);
+            learned.push(at);
+        }
+        Ok(())
+    }
+
+    /// Gives a shape to the variable behind `port`, looking through element-wise operators such as a cast.
+    fn learn(&mut self, mut port: Port, shape: Shape, dtype: DType, learned: &mut Vec<usize>) -> Result<()> {
+        while self.specs[port.node].is_none() {
+            let flat = &self.flat.nodes[port.node];
+            match &flat.node.op {
+                Some(op) if op.is_elementwise() => port = flat.inputs[0],
+                Some(_) => break,
+                None => {
+                    let spec = Spec::new(&shape, declared_dtype(flat.node).unwrap_or(dtype))?;
+                    self.specs[port.node] = Some(smallvec![spec]);
+                    learned.push(port.node);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn name_arrays(&self, mut error: Error, at: usize) -> Error {
+        if let Error::Operator { reason, .. } = &mut error {
+            let names: Vec<_> = self.flat.nodes[at].node.inputs.iter().take(8).map(|entry| entry.name()).collect();
+            *reason += &format!(", named {names:?}");
+        }
+        error
+    }
+}

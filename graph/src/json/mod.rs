@@ -1,0 +1,49 @@
+//! MXNet's symbol files: every era is read, and 1.9.1's is written.
+
+mod read;
+mod write;
+
+use std::io::Write;
+use std::path::Path;
+
+use mxrs_ops::{Error, Result};
+use mxrs_storage::file::{self, Kind, Staged};
+
+use crate::symbol::Symbol;
+
+impl Symbol {
+    /// Reads a symbol's JSON, as any MXNet wrote it, and checks every node.
+    pub fn from_json(text: &str) -> Result<Self> {
+        read::symbol(text.trim_start_matches('\u{FEFF}'))
+    }
+
+    /// The JSON that MXNet 1.9.1 reads.
+    pub fn to_json(&self) -> String {
+        write::symbol(self)
+    }
+
+    /// Reads a symbol file.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        let naming = |reason: String| Error::from(mxrs_storage::Error::file(path, reason));
+        match file::identify(path)? {
+            Kind::Json => Self::from_json(&file::read_text(path)?).map_err(|error| match error {
+                Error::UnknownOperators(_) => error,
+                _ => naming(error.to_string()),
+            }),
+            kind => Err(naming(format!("this is not a symbol's JSON, but holds arrays ({kind})"))),
+        }
+    }
+
+    /// Writes a symbol file. A failure leaves an older file whole.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        Ok(self.stage(path.as_ref())?.commit()?)
+    }
+
+    pub(crate) fn stage(&self, path: &Path) -> Result<Staged> {
+        let mut staged = Staged::create(path)?;
+        let written = staged.write_all(self.to_json().as_bytes());
+        written.map_err(|error| mxrs_storage::Error::file(path, format!("the file cannot be written: {error}")))?;
+        Ok(staged)
+    }
+}

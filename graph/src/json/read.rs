@@ -1,0 +1,163 @@
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use mxrs_ops::{Error, Op, Result, bail, ensure};
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::symbol::{Entry, Node, Symbol, is_note};
+
+const NODE_LIMIT: usize = 1_000_000;
+/// Before MXNet 0.9 these notes had no underscores around them, and could name an input, as in `weight_lr_mult`.
+const OLD_NOTES: [&str; 6] = ["ctx_group", "lr_mult", "wd_mult", "force_mirroring", "mirror_stage", "profiler_scope"];
+
+#[derive(Deserialize)]
+#[serde(expecting = "an object with nodes and heads")]
+struct File {
+    nodes: Vec<FileNode>,
+    heads: Vec<Vec<usize>>,
+}
+
+#[derive(Deserialize)]
+#[serde(expecting = "a node")]
+struct FileNode {
+    op: String,
+    name: String,
+    #[serde(default)]
+    inputs: Vec<Vec<usize>>,
+    /// Until 0.8 the operator's attributes, with the user's own under `attr`.
+    param: Option<BTreeMap<String, Value>>,
+    /// Both kinds until 1.0.
+    attr: Option<BTreeMap<String, Value>>,
+    attrs: Option<BTreeMap<String, Value>>,
+}
+
+type Texts = BTreeMap<String, String>;
+
+impl FileNode {
+    /// The operator's attributes, and the notes.
+    fn attributes(&self) -> (Texts, Texts) {
+        let (mut own, mut notes) = (Texts::new(), Texts::new());
+        for (map, for_operator) in [(&self.param, true), (&self.attr, self.param.is_none()), (&self.attrs, true)] {
+            for (key, value) in map.iter().flatten() {
+                let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+                if is_note(key) {
+                    notes.insert(key.clone(), text);
+                } else if OLD_NOTES.iter().any(|note| key.ends_with(note)) {
+                    notes.insert(format!("__{key}__"), text);
+                } else if for_operator {
+                    own.insert(key.clone(), text);
+                }
+            }
+        }
+        (own, notes)
+    }
+
+    fn parse_operator(&self, mut own: Texts) -> Result<Op> {
+        let parse = |own: &Texts| Op::parse(&self.op, own.iter().map(|(key, text)| (key.as_str(), text.as_str())));
+        parse(&own).or_else(|error| {
+            // Some front ends leave the count of a variadic operator's inputs out.
+            own.entry("num_args".into()).or_insert_with(|| self.inputs.len().to_string());
+            parse(&own).map_err(|_| error.in_node(&self.name))
+        })
+    }
+}
+
+pub(super) fn symbol(text: &str) -> Result<Symbol> {
+    let file: File = serde_json::from_str(text).map_err(|error| {
+        Error::Invalid(match error.classify() {
+            serde_json::error::Category::Eof => format!("the JSON is cut off: {error}"),
+            serde_json::error::Category::Data => format!("the JSON is not an MXNet symbol: {error:.200}"),
+            _ => format!("the JSON is not valid: {error}"),
+        })
+    })?;
+    ensure!(file.nodes.len() <= NODE_LIMIT, "the graph has {} nodes, and the limit is {NODE_LIMIT}", file.nodes.len());
+    ensure!(!file.heads.is_empty(), "the graph has no outputs");
+    let order = order(&file)?;
+
+    let mut parsed: Vec<_> = file.nodes.iter().map(|_| None).collect();
+    let (mut unknown, mut first_error) = (BTreeSet::new(), None);
+    for &at in &order {
+        let (node, (own, notes)) = (&file.nodes[at], file.nodes[at].attributes());
+        match (node.op != "null").then(|| node.parse_operator(own)).transpose() {
+            Ok(op) => parsed[at] = Some((op, notes)),
+            Err(Error::UnknownOperators(names)) => unknown.extend(names),
+            Err(error) => first_error = first_error.or(Some(error)),
+        }
+    }
+    if !unknown.is_empty() {
+        return Err(Error::UnknownOperators(unknown.into_iter().collect()));
+    }
+    first_error.map_or(Ok(()), Err)?;
+
+    let mut built: Vec<Option<Arc<Node>>> = vec![None; file.nodes.len()];
+    let entries = |built: &[Option<Arc<Node>>], references: &[Vec<usize>], reader: &str| -> Result<Vec<Entry>> {
+        let entry = |reference: &Vec<usize>| {
+            let (name, output) = (&file.nodes[reference[0]].name, reference[1]);
+            match &built[reference[0]] {
+                Some(node) if output < node.output_count() => Ok(Entry { node: node.clone(), output }),
+                _ => bail!("{reader} reads output {output} of node {name:?}, which has no such output"),
+            }
+        };
+        references.iter().map(entry).collect()
+    };
+    for (at, (op, notes)) in order.into_iter().filter_map(|at| Some((at, parsed[at].take()?))) {
+        let FileNode { name, inputs, .. } = &file.nodes[at];
+        let mut node = match op {
+            Some(op) => Node::operator(name, op, entries(&built, inputs, &format!("node {name:?}"))?)?,
+            None => Node::variable(name.clone()),
+        };
+        node.notes = notes;
+        apply_notes_by_input(&mut node);
+        built[at] = Some(node.into());
+    }
+    Ok(Symbol { entries: entries(&built, &file.heads, "a head")? })
+}
+
+/// `weight_lr_mult`, which old files copy onto all of an operator's variables, is the `lr_mult` of the weight alone.
+fn apply_notes_by_input(node: &mut Node) {
+    for (key, text) in node.notes.clone() {
+        for note in OLD_NOTES {
+            if let Some(input) = key.strip_suffix(&format!("_{note}__")).and_then(|key| key.strip_prefix("__")) {
+                node.notes.remove(&key);
+                if node.op.is_none() && node.name.ends_with(&format!("_{input}")) {
+                    node.notes.insert(format!("__{note}__"), text.clone());
+                }
+            }
+        }
+    }
+}
+
+/// The nodes that the heads need, each after its inputs. It checks every reference on the way.
+fn order(file: &File) -> Result<Vec<usize>> {
+    #[derive(Clone, Copy, PartialEq)]
+    enum Mark {
+        New,
+        Open,
+        Done,
+    }
+    let target = |reference: &[usize], reader: &dyn Fn() -> String| match *reference {
+        [at, _] | [at, _, _] if at < file.nodes.len() => Ok((at, false)),
+        [at, _] | [at, _, _] => bail!("{} reads node {at}, but there are only {} nodes", reader(), file.nodes.len()),
+        _ => bail!("{} has an input of {} numbers, not two or three", reader(), reference.len()),
+    };
+    let (mut order, mut marks) = (Vec::new(), vec![Mark::New; file.nodes.len()]);
+    let mut stack: Vec<_> =
+        file.heads.iter().rev().map(|head| target(head, &|| "a head".into())).collect::<Result<_>>()?;
+    while let Some((at, inputs_done)) = stack.pop() {
+        let node = &file.nodes[at];
+        if inputs_done {
+            marks[at] = Mark::Done;
+            order.push(at);
+        } else if marks[at] != Mark::Done {
+            ensure!(marks[at] == Mark::New, "node {:?} depends on itself: the graph has a cycle", node.name);
+            ensure!(node.op != "null" || node.inputs.is_empty(), "variable {:?} has inputs", node.name);
+            marks[at] = Mark::Open;
+            stack.push((at, true));
+            for input in node.inputs.iter().rev() {
+                stack.push(target(input, &|| format!("node {:?}", node.name))?);
+            }
+        }
+    }
+    Ok(order)
+}

@@ -1,0 +1,47 @@
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+use serde_json::json;
+
+use crate::flat::{Flat, Port};
+use crate::symbol::Symbol;
+
+#[derive(Serialize)]
+struct FileNode<'a> {
+    op: &'a str,
+    name: &'a str,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    attrs: BTreeMap<&'a str, String>,
+    inputs: Vec<[usize; 3]>,
+}
+
+/// One node on each line, so that two files can be compared.
+///
+/// `node_row_ptr` is left out. MXNet computes it, and it would have to count outputs that MXNet hides.
+pub(super) fn symbol(symbol: &Symbol) -> String {
+    let flat = Flat::new(symbol);
+    let references = |ports: &[Port]| -> Vec<_> {
+        ports.iter().map(|port| [port.node, port.output, usize::from(flat.nodes[port.node].is_state)]).collect()
+    };
+    let lines = flat.nodes.iter().map(|flat| {
+        let node = flat.node;
+        let own = node.op.iter().flat_map(|op| op.attributes());
+        let attrs = node
+            .notes
+            .iter()
+            .map(|(key, text)| (key.as_str(), text.clone()))
+            .chain(own.map(|(key, text)| (key as &str, text)))
+            .collect();
+        let op = node.op.as_ref().map_or("null", |op| op.name());
+        serde_json::to_string(&FileNode { op, name: &node.name, attrs, inputs: references(&flat.inputs) })
+    });
+    let lines: Vec<_> = lines.collect::<Result<_, _>>().expect("strings and numbers always serialise");
+    let variables: Vec<_> = flat.variables().map(|(at, _)| at).collect();
+    format!(
+        "{{\n  \"nodes\": [\n    {}\n  ],\n  \"arg_nodes\": {},\n  \"heads\": {},\n  \"attrs\": {}\n}}\n",
+        lines.join(",\n    "),
+        json!(variables),
+        json!(references(&flat.heads)),
+        json!({"mxnet_version": ["int", 10901]}),
+    )
+}

@@ -1,0 +1,97 @@
+//! The form that a plan's passes work on: a list of steps over numbered values whose shapes are all known.
+
+use std::sync::Arc;
+
+use mxrs_ops::{Op, Result, ensure};
+use mxrs_storage::Spec;
+use smallvec::SmallVec;
+
+use crate::symbol::Symbol;
+
+pub(super) type Value = usize;
+pub(super) type Values = SmallVec<[Value; 3]>;
+
+#[derive(Clone)]
+pub(super) struct Step {
+    /// The node that it came from.
+    pub(super) name: Arc<str>,
+    pub(super) op: Op,
+    pub(super) inputs: Values,
+    /// Hidden ones included.
+    pub(super) outputs: Values,
+}
+
+impl Step {
+    /// The inputs that it only reads, and those that it changes.
+    pub(super) fn split_inputs(&self) -> (&[Value], &[Value]) {
+        self.inputs.split_at(self.inputs.len() - self.op.updated_count())
+    }
+}
+
+pub(super) struct Program {
+    pub(super) specs: Vec<Spec>,
+    pub(super) steps: Vec<Step>,
+    /// The first values are the symbol's variables.
+    pub(super) input_count: usize,
+    pub(super) outputs: Vec<Value>,
+}
+
+impl Program {
+    pub(super) fn lower(symbol: &Symbol, inputs: Vec<Spec>, training: bool) -> Result<Self> {
+        let mut program = Self { input_count: inputs.len(), specs: inputs, steps: Vec::new(), outputs: Vec::new() };
+        let (input_count, mut variables) = (program.input_count, 0..);
+        let next_variable = |name: &str| {
+            let variable = variables.next().filter(|&variable| variable < input_count);
+            variable.ok_or_else(|| mxrs_ops::Error::Invalid(format!("no array is given for {name:?}")))
+        };
+        program.outputs = symbol.evaluate(next_variable, |name, op, inputs| {
+            let op = op.in_mode(training);
+            let states_are_variables = inputs.iter().rev().take(op.updated_count()).all(|&state| state < input_count);
+            ensure!(states_are_variables, "the states of node {name:?} must be variables, so that it can update them");
+            Ok(program.push(&name.into(), op, inputs)?.to_vec())
+        })?;
+        Ok(program)
+    }
+
+    pub(super) fn new_value(&mut self, spec: Spec) -> Value {
+        self.specs.push(spec);
+        self.specs.len() - 1
+    }
+
+    pub(super) fn specs_of(&self, values: &[Value]) -> SmallVec<[&Spec; 5]> {
+        values.iter().map(|&value| &self.specs[value]).collect()
+    }
+
+    /// A step with new values for its outputs.
+    pub(super) fn new_step(&mut self, name: &Arc<str>, op: impl Into<Op>, inputs: &[Value]) -> Result<Step> {
+        let op = op.into();
+        let specs = op.outputs(&self.specs_of(inputs)).map_err(|error| error.in_node(name))?;
+        let outputs = specs.into_iter().map(|spec| self.new_value(spec)).collect();
+        Ok(Step { name: name.clone(), op, inputs: inputs.into(), outputs })
+    }
+
+    /// Appends a step, and returns its outputs.
+    pub(super) fn push(&mut self, name: &Arc<str>, op: impl Into<Op>, inputs: &[Value]) -> Result<Values> {
+        let step = self.new_step(name, op, inputs)?;
+        let outputs = step.outputs.clone();
+        self.steps.push(step);
+        Ok(outputs)
+    }
+
+    /// How often each value is read: by a step, as an output, or as one of `kept`.
+    pub(super) fn readers(&self, kept: impl IntoIterator<Item = Value>) -> Vec<usize> {
+        let mut readers = vec![0; self.specs.len()];
+        let read = self.steps.iter().flat_map(|step| &step.inputs).chain(&self.outputs).copied();
+        read.chain(kept).for_each(|value| readers[value] += 1);
+        readers
+    }
+
+    /// The position of the step that gives each value.
+    pub(super) fn producers(&self) -> Vec<Option<usize>> {
+        let mut producers = vec![None; self.specs.len()];
+        for (at, step) in self.steps.iter().enumerate() {
+            step.outputs.iter().for_each(|&value| producers[value] = Some(at));
+        }
+        producers
+    }
+}

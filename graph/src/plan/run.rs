@@ -1,0 +1,215 @@
+//! Pushes a compiled plan's jobs, and keeps what the backward job needs until then.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use mxrs_engine::{Access, Var};
+use mxrs_ops::internal::Launch;
+use mxrs_ops::{Array, Result, ensure};
+use mxrs_storage::{Buffer, Context, Spec};
+
+use super::compile::{Compiled, compile};
+use super::schedule::Outside;
+use crate::symbol::Symbol;
+
+/// What a plan is told about one of the symbol's [variables](Symbol::variables).
+#[derive(Clone, Debug, PartialEq)]
+pub struct PlanInput {
+    /// Its shape and data type.
+    pub spec: Spec,
+    /// Whether the backward pass computes its gradient.
+    pub wants_gradient: bool,
+}
+
+/// How a plan runs.
+#[derive(Clone, Copy, Debug)]
+pub struct PlanOptions {
+    /// Where its arrays are.
+    pub context: Context,
+    /// The mode of its operators.
+    pub training: bool,
+    /// Whether it keeps an arena between calls, or gives it back to the pool.
+    pub static_alloc: bool,
+}
+
+/// The size of a compiled plan.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct PlanStats {
+    /// The memory that one call needs for its intermediate values.
+    pub arena_bytes: usize,
+    /// The most bytes of them that are live at once.
+    pub live_bytes: usize,
+    /// The kernels that the forward pass runs, after fusion.
+    pub forward_steps: usize,
+    /// The same for the backward pass.
+    pub backward_steps: usize,
+}
+
+/// A compiled graph. Any number of threads can call it at once, each with an arena of its own.
+#[derive(Clone)]
+pub struct Plan(Arc<Shared>);
+
+struct Shared {
+    compiled: Compiled,
+    options: PlanOptions,
+    idle_arenas: Mutex<Vec<Buffer>>,
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// One call's arena. It is taken only when the forward job starts, so calls that are merely queued hold none.
+struct Lease {
+    plan: Plan,
+    arena: Mutex<Option<Buffer>>,
+    var: Var,
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        if self.plan.0.options.static_alloc {
+            lock(&self.plan.0.idle_arenas).extend(lock(&self.arena).take());
+        }
+    }
+}
+
+impl Lease {
+    fn push(self: Arc<Self>, mut launch: Launch, backward: bool) -> Result<()> {
+        let schedule = &self.plan.0.compiled.schedule;
+        let streams = if backward { &schedule.backward } else { &schedule.forward }.job.draw_streams();
+        launch.also_use(schedule.arena_bytes, Some((&self.var, if backward { Access::Update } else { Access::Write })));
+        launch.push(move |reads, writes| {
+            let Shared { compiled: Compiled { schedule, .. }, options, idle_arenas } = &*self.plan.0;
+            let mut arena = lock(&self.arena);
+            let taken = arena.take().or_else(|| lock(idle_arenas).pop());
+            let arena = arena.insert(taken.map_or_else(|| Buffer::new(options.context, schedule.arena_bytes), Ok)?);
+            let segment = if backward { &schedule.backward } else { &schedule.forward };
+            segment.job.run(options.context, streams, arena, reads, writes)
+        })
+    }
+}
+
+/// What one forward pass leaves for its backward pass.
+pub struct Saved {
+    lease: Arc<Lease>,
+    /// For each array that the backward job reads, unless it is a head: the array, and its version back then.
+    kept: Vec<Option<(Array, u64)>>,
+}
+
+impl Plan {
+    /// Compiles `symbol`. The backward pass is compiled too if any input wants a gradient.
+    pub fn compile(symbol: &Symbol, inputs: &[PlanInput], options: PlanOptions) -> Result<Self> {
+        let (specs, wanted): (_, Vec<_>) =
+            inputs.iter().map(|input| (input.spec.clone(), input.wants_gradient)).unzip();
+        let compiled = compile(symbol, specs, &wanted, options.training)?;
+        Ok(Self(Arc::new(Shared { compiled, options, idle_arenas: Mutex::default() })))
+    }
+
+    /// Its size.
+    pub fn stats(&self) -> PlanStats {
+        let schedule = &self.0.compiled.schedule;
+        let [forward_steps, backward_steps] =
+            [&schedule.forward, &schedule.backward].map(|segment| segment.job.instructions.len());
+        PlanStats { arena_bytes: schedule.arena_bytes, live_bytes: schedule.live_bytes, forward_steps, backward_steps }
+    }
+
+    fn check<'a>(&self, role: &str, specs: &[Spec], arrays: impl ExactSizeIterator<Item = &'a Array>) -> Result<()> {
+        ensure!(arrays.len() == specs.len(), "the graph needs {} {role}s, not {}", specs.len(), arrays.len());
+        for (index, (array, spec)) in arrays.zip(specs).enumerate() {
+            let context = self.0.options.context;
+            ensure!(
+                array.spec() == spec && array.context() == context,
+                "{role} {index} must be {spec} on {context}, but is {array:?}"
+            );
+        }
+        Ok(())
+    }
+
+    /// Pushes the forward job. Returns the outputs and, if the plan has a backward pass, what that needs.
+    pub fn forward(&self, inputs: &[&Array]) -> Result<(Vec<Array>, Option<Saved>)> {
+        let (compiled, context) = (&self.0.compiled, self.0.options.context);
+        self.check("input", &compiled.inputs, inputs.iter().copied())?;
+        let mut packed = Vec::new();
+        for pack in &compiled.packs {
+            let sources: Vec<_> = pack.inputs.iter().map(|&input| inputs[input]).collect();
+            packed.extend(Array::derived(&sources, &pack.recipe, || pack.op.invoke(&sources))?);
+        }
+        let outputs: Vec<_> =
+            compiled.outputs.iter().map(|spec| Array::allocate(spec.clone(), context)).collect::<Result<_>>()?;
+        let array = |home: Outside| match home {
+            Outside::Input(index) => Some(inputs[index]),
+            Outside::Packed(index) => Some(&packed[index]),
+            Outside::Output(index) => Some(&outputs[index]),
+            Outside::Head(_) | Outside::Gradient(_) => None,
+        };
+
+        let (segment, mut launch) = (&compiled.schedule.forward, Launch::new("forward"));
+        for (home, array) in segment.reads.iter().filter_map(|(home, _)| Some((home, array(*home)?))) {
+            if matches!(home, Outside::Packed(_)) { launch.read_resident(array) } else { launch.read(array) }
+        }
+        for (home, array) in segment.writes.iter().filter_map(|home| Some((home, array(*home)?))) {
+            launch.write(array, if matches!(home, Outside::Input(_)) { Access::Amend } else { Access::Write });
+        }
+        let lease = Arc::new(Lease { plan: self.clone(), arena: Mutex::default(), var: Var::new() });
+        let kept_lease = compiled.reaches.is_some().then(|| lease.clone());
+        lease.push(launch, false)?;
+
+        let keep = |(home, _): &(Outside, String)| array(*home).map(|array| (array.clone(), array.version()));
+        let saved =
+            kept_lease.map(|lease| Saved { lease, kept: compiled.schedule.backward.reads.iter().map(keep).collect() });
+        Ok((outputs, saved))
+    }
+}
+
+impl Saved {
+    fn compiled(&self) -> &Compiled {
+        &self.lease.plan.0.compiled
+    }
+
+    /// The shapes and data types of the outputs, and so of the heads.
+    pub fn output_specs(&self) -> impl Iterator<Item = &Spec> {
+        self.compiled().outputs.iter()
+    }
+
+    /// Whether the backward pass gives this input a gradient. A wanted one that it does not give is zero.
+    pub fn reaches(&self, input: usize) -> bool {
+        self.compiled().reaches.as_ref().is_some_and(|reaches| reaches[input])
+    }
+
+    /// Fails if an array that the backward pass reads has been written since the forward pass.
+    pub fn check_unchanged(&self) -> Result<()> {
+        for (kept, (_, reader)) in self.kept.iter().zip(&self.compiled().schedule.backward.reads) {
+            let unchanged = kept.as_ref().is_none_or(|(array, version)| array.version() == *version);
+            ensure!(unchanged, "{reader} needs an array for its gradient that was overwritten after the forward pass");
+        }
+        Ok(())
+    }
+
+    pub(crate) fn check(&self, heads: &[Array]) -> Result<()> {
+        self.lease.plan.check("head", &self.compiled().outputs, heads.iter())?;
+        self.check_unchanged()
+    }
+
+    /// Pushes the backward job. It writes each gradient to its array in `targets`, or else to a new one.
+    pub fn backward(self, heads: &[Array], targets: &[Option<Array>]) -> Result<Vec<Option<Array>>> {
+        self.check(heads)?;
+        let (compiled, context) = (self.compiled(), self.lease.plan.0.options.context);
+        let (segment, mut launch) = (&compiled.schedule.backward, Launch::new("backward"));
+        for ((home, _), kept) in segment.reads.iter().zip(&self.kept) {
+            match (home, kept) {
+                (Outside::Head(index), _) => launch.read(&heads[*index]),
+                (_, kept) => kept.iter().for_each(|(array, _)| launch.read(array)),
+            }
+        }
+        let mut gradients = vec![None; compiled.inputs.len()];
+        for home in &segment.writes {
+            if let Outside::Gradient(input) = *home {
+                let fresh = || Array::allocate(compiled.inputs[input].clone(), context);
+                launch.write(gradients[input].insert(targets[input].clone().map_or_else(fresh, Ok)?), Access::Write);
+            }
+        }
+        self.lease.push(launch, true)?;
+        Ok(gradients)
+    }
+}

@@ -1,0 +1,140 @@
+//! Gives every value a home, in an array or in the arena, and turns the steps into the instructions of two jobs.
+
+use std::collections::HashMap;
+
+use mxrs_ops::{Error, Result, op};
+use mxrs_storage::Spec;
+
+use super::arena::{Life, place};
+use super::job::{Instruction, Job, Operand, Region};
+use super::program::{Program, Step, Value};
+
+/// An array outside the arena.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Outside {
+    Input(usize),
+    /// The results of the packing steps, numbered through.
+    Packed(usize),
+    Output(usize),
+    Head(usize),
+    Gradient(usize),
+}
+
+/// A job, and the arrays that it is given.
+#[derive(Default)]
+pub(super) struct Segment {
+    pub(super) job: Job,
+    /// Each with the first step that reads it, for errors.
+    pub(super) reads: Vec<(Outside, String)>,
+    pub(super) writes: Vec<Outside>,
+}
+
+pub(super) struct Schedule {
+    pub(super) forward: Segment,
+    pub(super) backward: Segment,
+    pub(super) arena_bytes: usize,
+    pub(super) live_bytes: usize,
+}
+
+/// Which values share bytes, and which live outside the arena.
+struct Homes {
+    /// The value whose bytes each one is: itself, unless it is a view.
+    roots: Vec<Value>,
+    outside: HashMap<Value, Outside>,
+}
+
+impl Homes {
+    /// Drops the steps that are views, and makes each of `results` be computed straight into its array.
+    ///
+    /// A result that is no step's own, or already has a home, gets a step that copies it.
+    fn settle(
+        &mut self,
+        program: &mut Program,
+        mut steps: Vec<Step>,
+        results: Vec<(Value, Outside)>,
+    ) -> Result<Vec<Step>> {
+        // A state changes during the job, so a view of it would not keep its value.
+        let states: std::collections::HashSet<_> =
+            steps.iter().flat_map(|step| step.split_inputs().1.to_vec()).collect();
+        steps.retain(|step| {
+            let is_view = step.op.is_view(&program.specs_of(&step.inputs)) && !states.contains(&step.inputs[0]);
+            if is_view {
+                self.roots[step.outputs[0]] = self.roots[step.inputs[0]];
+            }
+            !is_view
+        });
+        let mut is_own = vec![false; program.specs.len()];
+        steps.iter().flat_map(|step| &step.outputs).for_each(|&output| is_own[output] = true);
+        for (value, home) in results {
+            let mut root = self.roots[value];
+            if !std::mem::take(&mut is_own[root]) {
+                let copy = program.new_step(&"result".into(), op::Identity::new(), &[value])?;
+                root = copy.outputs[0];
+                self.roots.push(root);
+                steps.push(copy);
+            }
+            self.outside.insert(root, home);
+        }
+        Ok(steps)
+    }
+}
+
+/// The steps from `split` on are the backward pass. `given` are the values that come from outside.
+pub(super) fn schedule(
+    mut program: Program,
+    split: usize,
+    given: Vec<(Value, Outside)>,
+    gradients: &[Option<Value>],
+) -> Result<Schedule> {
+    let mut homes = Homes { roots: (0..program.specs.len()).collect(), outside: given.into_iter().collect() };
+    let (backward, forward) = (program.steps.split_off(split), std::mem::take(&mut program.steps));
+    let outputs = program.outputs.iter().enumerate().map(|(index, &value)| (value, Outside::Output(index))).collect();
+    let forward = homes.settle(&mut program, forward, outputs)?;
+    let gradients =
+        gradients.iter().enumerate().filter_map(|(index, value)| Some(((*value)?, Outside::Gradient(index))));
+    let backward = homes.settle(&mut program, backward, gradients.collect())?;
+
+    let (mut lives, mut life_of) = (Vec::<Life>::new(), vec![None; program.specs.len()]);
+    for (at, step) in forward.iter().chain(&backward).enumerate() {
+        let roots = step.inputs.iter().chain(&step.outputs).map(|&value| homes.roots[value]);
+        for root in roots.filter(|root| !homes.outside.contains_key(root)) {
+            let index = *life_of[root].get_or_insert_with(|| {
+                lives.push(Life { bytes: program.specs[root].bytes(), first: at, last: at });
+                lives.len() - 1
+            });
+            lives[index].last = at;
+        }
+    }
+    let placement =
+        place(&lives).ok_or_else(|| Error::Invalid("the graph needs more memory than can be counted".into()))?;
+    let offset_of = |value: Value| life_of[homes.roots[value]].map(|life| placement.offsets[life]);
+    let [forward, backward] = [forward, backward].map(|steps| segment(steps, &program.specs, &homes, &offset_of));
+    Ok(Schedule { forward, backward, arena_bytes: placement.bytes, live_bytes: placement.live_bytes })
+}
+
+fn segment(steps: Vec<Step>, specs: &[Spec], homes: &Homes, offset_of: &dyn Fn(Value) -> Option<usize>) -> Segment {
+    let (mut segment, mut regions) = (Segment::default(), HashMap::new());
+    let outside = |value: Value| homes.outside.get(&homes.roots[value]).copied();
+    let written = |step: &Step| step.outputs.iter().chain(step.split_inputs().1).copied().collect::<Vec<_>>();
+    for home in steps.iter().flat_map(written).filter_map(outside) {
+        regions.entry(home).or_insert_with(|| {
+            segment.writes.push(home);
+            Region::Written(segment.writes.len() - 1)
+        });
+    }
+    for step in steps {
+        let mut operand = |&value: &Value| {
+            let region = outside(value).map_or(Region::Arena, |home| {
+                *regions.entry(home).or_insert_with(|| {
+                    segment.reads.push((home, format!("{} (node {:?})", step.op.name(), step.name)));
+                    Region::Read(segment.reads.len() - 1)
+                })
+            });
+            Operand { region, offset: offset_of(value).unwrap_or(0), spec: specs[value].clone() }
+        };
+        let inputs = step.split_inputs().0.iter().map(&mut operand).collect();
+        let outputs = written(&step).iter().map(&mut operand).collect();
+        segment.job.instructions.push(Instruction { name: step.name, op: step.op, inputs, outputs });
+    }
+    segment
+}

@@ -1,0 +1,139 @@
+//! `mxrs bench`
+
+use std::io::Write;
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context as _, Result};
+use clap::Args;
+use mxrs_engine::Profile;
+use mxrs_gluon::graph::Array;
+use mxrs_gluon::prelude::*;
+use mxrs_gluon::storage::{HostArray, Pool};
+use serde_json::json;
+
+use crate::options::{Compute, ModelFiles, NamedShape};
+use crate::profile;
+
+const WARM_UP_CALLS: usize = 2;
+const FEWEST_CALLS: usize = 3;
+
+/// Times whole calls on random input, each awaited, from a host array to a host array
+#[derive(Args)]
+pub struct Bench {
+    #[command(flatten)]
+    model: ModelFiles,
+    /// An input's shape, such as data=1,3,224,224. Give it once for each input
+    #[arg(long, required = true, value_name = "NAME=SHAPE")]
+    shape: Vec<NamedShape>,
+    /// Times forward, softmax cross-entropy, backward and an SGD-momentum update
+    #[arg(long)]
+    train: bool,
+    /// Runs operator by operator, and not as a compiled plan
+    #[arg(long)]
+    imperative: bool,
+    /// How long to go on after the warm-up
+    #[arg(long, default_value = "2", value_parser = seconds)]
+    seconds: Duration,
+    /// Prints one line of JSON
+    #[arg(long)]
+    json: bool,
+    /// Then profiles a few more calls: writes a Chrome trace, and prints time and GFLOP/s by layer
+    #[arg(long, value_name = "FILE")]
+    profile: Option<PathBuf>,
+    #[command(flatten)]
+    compute: Compute,
+}
+
+fn seconds(text: &str) -> Result<Duration, &'static str> {
+    text.parse()
+        .ok()
+        .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
+        .ok_or("it must be a number of seconds")
+}
+
+struct Workload {
+    net: Box<dyn Block>,
+    inputs: Vec<HostArray>,
+    trainer: Option<Trainer>,
+    context: Context,
+}
+
+impl Workload {
+    fn call(&mut self) -> Result<()> {
+        let inputs = self.inputs.iter().map(|input| Ok(Array::from(input.view().to_owned(self.context)?).into()));
+        let inputs: Vec<NDArray> = inputs.collect::<Result<_>>()?;
+        let Some(trainer) = &mut self.trainer else {
+            let outputs = self.net.forward_many(&inputs)?;
+            return outputs.iter().try_for_each(|output| to_host(output).map(drop));
+        };
+        let loss = autograd::record(|| {
+            let scores = self.net.forward_many(&inputs)?.swap_remove(0).flatten()?;
+            loss::SoftmaxCrossEntropyLoss::new().forward(&scores, &NDArray::zeros([scores.shape()[0]], self.context)?)
+        })?;
+        loss.backward()?;
+        trainer.step(loss.shape().size())?;
+        to_host(&loss)?;
+        Ok(wait_all()?)
+    }
+}
+
+fn to_host(array: &NDArray) -> Result<HostArray> {
+    Ok(Array::read_all(&[array.array()?], |views| Ok(views[0].to_owned(Context::default())?))?)
+}
+
+impl Bench {
+    fn workload(&self) -> Result<Workload> {
+        let (context, checkpoint) = (self.compute.start()?, self.model.load()?);
+        let shapes = self.shape.iter().map(|input| (&input.name, &input.shape));
+        let arguments = checkpoint.symbol.infer_shape(shapes)?.arguments;
+        let mut inputs = Vec::new();
+        for NamedShape { name, shape } in &self.shape {
+            let (_, spec) = arguments
+                .iter()
+                .find(|(known, _)| known == name)
+                .with_context(|| format!("{name:?} is not an input"))?;
+            inputs.push(to_host(&NDArray::normal(0.0, 1.0, shape, context)?.astype(spec.dtype())?)?);
+        }
+        let names: Vec<_> = self.shape.iter().map(|input| input.name.as_str()).collect();
+        let block = SymbolBlock::from_checkpoint(checkpoint, &names, context)?;
+        let trainer = self.train.then(|| Trainer::new(block.parameters(), optim::Sgd::new(1e-4).momentum(0.9)));
+        let net: Box<dyn Block> =
+            if self.imperative { Box::new(block) } else { Box::new(block.hybridize().static_alloc(true)) };
+        Ok(Workload { net, inputs, trainer, context })
+    }
+
+    pub fn run(self, out: &mut impl Write) -> Result<()> {
+        let mut workload = self.workload()?;
+        (0..WARM_UP_CALLS).try_for_each(|_| workload.call())?;
+        let (start, mut times) = (Instant::now(), Vec::new());
+        while times.len() < FEWEST_CALLS || start.elapsed() < self.seconds {
+            let call = Instant::now();
+            workload.call()?;
+            times.push(call.elapsed().as_secs_f64() * 1e3);
+        }
+        times.sort_by(f64::total_cmp);
+        let (calls, fastest) = (times.len(), times[0]);
+        let median = (times[(calls - 1) / 2] + times[calls / 2]) / 2.0;
+        let peak = Pool::of(workload.context).stats().peak as f64 / f64::from(1 << 20);
+        let (isa, threads) = (autograd::instruction_set()?, mxrs_engine::Engine::global()?.threads());
+
+        if let Some(path) = &self.profile {
+            let (recording, calls) = (Profile::start(), calls.min(20));
+            (0..calls).try_for_each(|_| workload.call())?;
+            let spans = recording.finish();
+            profile::write_trace(path, &spans)?;
+            // With --json, standard output stays one line.
+            let table = profile::table(&spans, calls);
+            if self.json { write!(std::io::stderr(), "{table}")? } else { write!(out, "{table}")? }
+        }
+        if self.json {
+            let report = json!({"median_ms": median, "min_ms": fastest, "calls": calls, "pool_peak_mib": peak, "threads": threads, "isa": isa});
+            writeln!(out, "{report}")?;
+        } else {
+            writeln!(out, "median {median:.2} ms, fastest {fastest:.2} ms, over {calls} calls")?;
+            writeln!(out, "{threads} threads, {isa}, pool peak {peak:.0} MiB")?;
+        }
+        Ok(())
+    }
+}
