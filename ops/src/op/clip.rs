@@ -66,13 +66,13 @@ impl Operator for Gate {
     }
 
     fn run(&self, mut call: Call<'_, '_>) -> Result<()> {
-        with_float!(call.dtype(), T => {
-            let (head, x) = (call.input::<T>(0), call.input(1));
+        with_number!(call.dtype(), T => {
+            let (head, x, zero) = (call.input::<T>(0), call.input(1), T::default());
             match *self {
-                Self::Positive => zip(head, x, call.output(), |head, x| if x > 0.0 { head } else { 0.0 }),
+                Self::Positive => zip(head, x, call.output(), move |head, x| if x > zero { head } else { zero }),
                 Self::Within(low, high) => {
                     let (low, high) = (T::from_f64(low), T::from_f64(high));
-                    zip(head, x, call.output(), move |head, x| if (x >= low) & (x <= high) { head } else { 0.0 });
+                    zip(head, x, call.output(), move |head, x| if (x >= low) & (x <= high) { head } else { zero });
                 }
             }
         });
