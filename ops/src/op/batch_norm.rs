@@ -131,8 +131,10 @@ impl Operator for BatchNorm {
     fn infer(&self, inputs: &[&Spec]) -> Result<Specs> {
         not_empty(inputs[0].shape())?;
         check_weights(self, inputs)?;
-        let statistics = Spec::new(inputs[1].shape(), self.weight_dtype(same_float(&inputs[..1])?))?;
-        if same_float(&inputs[1..])? != statistics.dtype() {
+        let residual = if self.epilogue.residual { inputs[3] } else { inputs[0] };
+        let statistics = Spec::new(inputs[1].shape(), self.weight_dtype(same_float(&[inputs[0], residual])?))?;
+        let weights = [1, 2, inputs.len() - 2, inputs.len() - 1].map(|index| inputs[index]);
+        if same_float(&weights)? != statistics.dtype() {
             same_dtype(inputs)?;
         }
         Ok(smallvec![inputs[0].clone(), statistics.clone(), statistics])
