@@ -67,9 +67,12 @@ impl Operator for SoftmaxOutput {
     }
 
     fn weight_shapes(&self, data: &Shape) -> Result<Vec<Shape>> {
-        let classes = self.class_axes(data)?;
-        let label =
-            if self.multi_output { [data[0], data[2..].iter().product()].into() } else { data[..classes.start].into() };
+        axis_of(1, data)?;
+        let label = if self.multi_output {
+            [data[0], data[2..].iter().product()].into()
+        } else {
+            data[..data.len() - 1].into()
+        };
         Ok(vec![label])
     }
 
@@ -77,7 +80,10 @@ impl Operator for SoftmaxOutput {
         let (data, label) = (inputs[0].shape(), inputs[1].shape());
         same_float(&inputs[..1])?;
         let labels = Channels::across(data, self.class_axes(data)?).population();
-        ensure!(label == data || label.size() == labels, "it needs {labels} labels, or one chance for each class");
+        // MXNet's label lacks only the last axis even where all of an item is one softmax. It reads the first labels.
+        let as_inferred = *label == self.weight_shapes(data)?[0];
+        let fits = label == data || label.size() == labels || as_inferred;
+        ensure!(fits, "it needs {labels} labels, or one chance for each class");
         like_first(inputs)
     }
 
@@ -112,7 +118,7 @@ impl CrossEntropyGradient {
         let scale = T::from_f64(head.grad_scale / divisor as f64);
         let smooth = if head.multi_output { 0.0 } else { head.smooth_alpha };
         let (hit, miss) = (T::from_f64(1.0 - smooth), T::from_f64(smooth / (count as f64 - 1.0).max(1.0)));
-        for (position, &label) in labels.iter().enumerate() {
+        for (position, &label) in labels.iter().take(channels.population()).enumerate() {
             ensure!(
                 ignored(label) || (0.0..count as f64).contains(&label),
                 "label {label} is not one of the {count} classes"
