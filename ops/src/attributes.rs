@@ -22,6 +22,11 @@ pub trait Attributes {
     }
 }
 
+/// The start of a text from a file, quoted for an error.
+pub(crate) fn excerpt(text: &str) -> String {
+    format!("{:?}", format!("{text:.80}"))
+}
+
 /// Attributes that are being read. What is left at the end is unknown to the operator.
 pub(crate) struct Unread<'a>(pub(crate) Vec<(&'a str, &'a str)>);
 
@@ -32,7 +37,7 @@ impl Unread<'_> {
         match T::read(text.trim()) {
             Some(value) => Ok(Some(value)),
             None if text.trim() == "None" => Ok(None),
-            None => Err(Error::Invalid(format!("attribute {key} is {text:.80?}, but must be {}", T::expected()))),
+            None => Err(Error::Invalid(format!("attribute {key} is {}, but must be {}", excerpt(text), T::expected()))),
         }
     }
 

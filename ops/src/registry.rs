@@ -1,6 +1,6 @@
 //! Operators by the names that MXNet's files use.
 
-use crate::attributes::Unread;
+use crate::attributes::{Unread, excerpt};
 use crate::ensure;
 use crate::error::{Error, Result};
 use crate::op::*;
@@ -35,7 +35,7 @@ const OPERATORS: &[(&str, Parser)] = operators! {
     "log_softmax" => |unread| Softmax::parse(unread).map(Softmax::log),
     "mean" => |unread| Reduce::parse(unread).map(Reduce::averaged),
     "_ones" => |unread| Full::parse_constant(unread, 1.0),
-    "pick" | "choose_element_0index" => Pick::parse,
+    "pick" | "choose_element_0index" => Pick::parse_with_axis,
     "Pooling" | "Pooling_v1" => Pooling::parse,
     "_random_normal" | "random_normal" | "normal" => RandomNormal::parse,
     "_random_uniform" | "random_uniform" | "uniform" => RandomUniform::parse,
@@ -63,7 +63,7 @@ impl Op {
         let mut unread = Unread(attributes.into_iter().collect());
         let parsed = find(name, &mut unread).ok_or_else(|| Error::UnknownOperators(vec![name.into()]))?;
         let checked = parsed.and_then(|op| {
-            let unknown: Vec<_> = unread.0.iter().map(|(key, _)| format!("{key:.80?}")).collect();
+            let unknown: Vec<_> = unread.0.iter().map(|(key, _)| excerpt(key)).collect();
             ensure!(unknown.is_empty(), "it has no attribute {}", unknown.join(" or "));
             op.check()?;
             Ok(op)

@@ -1,4 +1,5 @@
 use super::prelude::*;
+use crate::attributes::Unread;
 use crate::cpu::channels::Channels;
 
 choice! {
@@ -21,6 +22,15 @@ attributes! {
 }
 
 impl Pick {
+    /// Elsewhere `None` is the default, but here it would mean the flattened array, which MXNet refuses too.
+    pub(crate) fn parse_with_axis(unread: &mut Unread<'_>) -> Result<Self> {
+        ensure!(
+            !unread.0.iter().any(|&(key, text)| key == "axis" && text.trim() == "None"),
+            "its axis must not be None"
+        );
+        Self::parse(unread)
+    }
+
     /// Where in an array of `shape` the index in the second input points, for each position.
     fn places(&self, shape: &Shape, call: &Call<'_, '_>) -> Result<Vec<usize>> {
         let Channels { count, inner, .. } = Channels::around(shape, axis_of(self.axis, shape)?);
@@ -52,8 +62,8 @@ impl Operator for Pick {
         let mut shape = inputs[0].shape().to_vec();
         let axis = axis_of(self.axis, &shape)?;
         ensure!(std::mem::replace(&mut shape[axis], 1) > 0, "axis {axis} is empty");
-        let significant = |shape: &[usize]| shape.iter().copied().filter(|&len| len != 1).collect::<Shape>();
-        let fits = significant(&shape) == significant(inputs[1].shape());
+        let index = &inputs[1].shape()[..];
+        let fits = index == shape || index == [&shape[..axis], &shape[axis + 1..]].concat();
         if !self.keepdims && shape.len() > 1 {
             shape.remove(axis);
         }
