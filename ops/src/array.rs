@@ -39,7 +39,8 @@ struct Chunk {
 
 struct Derived {
     recipe: Arc<str>,
-    sources: Vec<(u64, usize)>,
+    /// The version, offset and spec of each.
+    sources: Vec<(u64, usize, Spec)>,
     arrays: Vec<Array>,
 }
 
@@ -177,7 +178,8 @@ impl Array {
         make: impl FnOnce() -> Result<Vec<Self>>,
     ) -> Result<Vec<Self>> {
         let Some(owner) = sources.first() else { return make() };
-        let sources: Vec<_> = sources.iter().map(|source| (source.version(), source.offset)).collect();
+        let sources: Vec<_> =
+            sources.iter().map(|source| (source.version(), source.offset, source.spec.clone())).collect();
         let mut kept = owner.chunk.derived.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(found) = kept.iter().find(|kept| kept.sources == sources && kept.recipe == *recipe) {
             return Ok(found.arrays.clone());
@@ -188,7 +190,10 @@ impl Array {
             kept.remove(index);
         }
         let arrays = make()?;
-        kept.push(Derived { recipe: recipe.clone(), sources, arrays: arrays.clone() });
+        // A view of the owner would keep the owner alive for ever.
+        if !arrays.iter().any(|array| array.shares_memory_with(owner)) {
+            kept.push(Derived { recipe: recipe.clone(), sources, arrays: arrays.clone() });
+        }
         Ok(arrays)
     }
 
