@@ -16,7 +16,7 @@ pub(crate) fn copy<T: Copy + Send + Sync>(x: &[T], y: &mut [T]) {
 
 pub(crate) fn map<T: Copy + Sync, U: Send>(x: &[T], y: &mut [U], f: impl Fn(T) -> U + Sync + Copy) {
     for_chunks(y, |start, y| {
-        // A copy of the closure cannot alias the output, so what it captured stays in registers.
+        #[allow(clippy::redundant_locals, reason = "a copy cannot alias the output, so its captures stay in registers")]
         let f = f;
         y.iter_mut().zip(&x[start..]).for_each(|(y, &x)| *y = f(x));
     });

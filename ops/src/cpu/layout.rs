@@ -131,3 +131,6 @@ pub(crate) fn through_channels_last<S: Simd, const N: usize>(
     }
     Ok(())
 }
+
+#[cfg(test)]
+mod tests;

@@ -46,6 +46,7 @@ pub(crate) struct Affine<'a, T> {
 }
 
 /// What followed the normalisation in the forward pass.
+#[allow(clippy::enum_variant_names, reason = "they complete the enum's name")]
 pub(crate) enum Followed<'a, T> {
     ByNothing,
     /// Its mask is computed again from the input, which saves reading the output.
@@ -175,3 +176,6 @@ fn terms<S: Simd>(s: S, dy: S::V, x: S::V, mean: S::V) -> [S::V; 2] {
 fn input_gradient<S: Simd>(s: S, dy: S::V, x: S::V, [mean, scale, _, drift, slope]: [S::V; 5]) -> S::V {
     s.mul(s.sub(dy, s.mul_add(s.sub(x, mean), slope, drift)), scale)
 }
+
+#[cfg(test)]
+mod tests;

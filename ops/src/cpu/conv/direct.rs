@@ -194,8 +194,8 @@ impl Pass {
                         #[inline(always)]
                         |pixel, channel, _| s.load(&result[pixel * S::PANEL + channel..][..S::LANES]),
                         #[inline(always)]
-                        // SAFETY: the caller's promise.
                         |channel, pixel, count, vector| {
+                            // SAFETY: the caller's promise.
                             s.store(vector, unsafe { target.slice(channel * plane + pixel, count) })
                         },
                     )

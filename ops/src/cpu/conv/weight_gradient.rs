@@ -143,8 +143,8 @@ pub(super) fn compute<S: Simd>(
                         #[inline(always)]
                         |weight, column, _| s.load(&sums[weight * S::PANEL + column..][..S::LANES]),
                         #[inline(always)]
-                        // SAFETY: no other task has this block of this share.
                         |column, weight, count, vector| {
+                            // SAFETY: no other task has this block of this share.
                             s.store(vector, unsafe { target.slice(column * reads * taps + weight, count) })
                         },
                     )
