@@ -1,0 +1,77 @@
+use mxrs_ops::internal::Slot;
+use mxrs_ops::{Array, Op, op, random};
+use mxrs_storage::DType;
+
+use crate::common::*;
+
+const STEP: f64 = 1e-6;
+
+pub fn assert_gradients_are_derivatives(op: &Op, inputs: &[Array]) {
+    let run = |inputs: &[Array]| {
+        random::seed(1);
+        forward(op, inputs).unwrap()
+    };
+    let outputs = run(inputs);
+    let head = scattered(outputs[0].shape(), 9);
+    let (gradients, weights) = (backward(op, inputs, &outputs, &head).unwrap(), read(&head));
+    for (index, gradient) in gradients.iter().enumerate().take(inputs.len() - op.state_count()) {
+        let input = &inputs[index];
+        let loss = |at: usize, step: f64| {
+            let (mut values, mut inputs) = (read(input), inputs.to_vec());
+            values[at] += step;
+            inputs[index] = array(&values, input.shape());
+            read(&run(&inputs)[0]).iter().zip(&weights).map(|(y, weight)| y * weight).sum::<f64>()
+        };
+        let differences: Vec<_> =
+            (0..input.spec().size()).map(|at| (loss(at, STEP) - loss(at, -STEP)) / (2.0 * STEP)).collect();
+        let gradient = gradient.clone().unwrap_or_else(|| full(input.shape(), 0.0));
+        assert_eq!(gradient.spec(), input.spec(), "{op:?}");
+        assert_close((op, index), &read(&gradient), &differences, 1e-7);
+    }
+}
+
+#[test]
+fn gradients_equal_finite_differences_in_both_modes() {
+    let _turn = random_turn();
+    for (text, shapes) in DIFFERENTIABLE {
+        for training in [true, false] {
+            let op = parse(text).in_mode(training);
+            assert_gradients_are_derivatives(&op, &inputs_of(&op, shapes));
+        }
+    }
+}
+
+#[test]
+fn block_grad_passes_nothing_back() {
+    let (op, inputs) = (parse("BlockGrad"), [vector(&[1.0, 2.0])]);
+    let outputs = forward(&op, &inputs).unwrap();
+    assert_eq!(read(&outputs[0]), [1.0, 2.0]);
+    assert!(backward(&op, &inputs, &outputs, &inputs[0]).unwrap()[0].is_none());
+}
+
+#[test]
+fn a_missing_gradient_is_an_error() {
+    let x = full(&[2], 1.0);
+    let error = Op::from(op::SgdUpdate::new(0.1)).differentiate(&[x.spec(); 2], &[], &[true; 2]).unwrap_err();
+    assert!(error.to_string().contains("sgd_update: it has no gradient"), "{error}");
+}
+
+#[test]
+fn a_rule_reads_only_what_the_wanted_gradients_need() {
+    let x = full(&[2], 1.0);
+    let gradient = parse("elemwise_mul").differentiate(&[x.spec(); 2], &[x.spec()], &[true, false]).unwrap();
+    assert_eq!(
+        [Slot::Input(0), Slot::Input(1), Slot::Output(0)].map(|slot| gradient.reads(slot)),
+        [false, true, false]
+    );
+    assert_eq!([gradient.reaches(0), gradient.reaches(1)], [true, false]);
+}
+
+#[test]
+fn integer_gradients_are_gated_by_integer_values() {
+    for dtype in [DType::I8, DType::I32, DType::I64] {
+        let inputs = [cast(&vector(&[-3.0, 1.0, 5.0]), dtype)];
+        assert_eq!(slope(&parse("relu"), &inputs), [0.0, 1.0, 1.0]);
+        assert_eq!(slope(&parse("clip a_min=-4 a_max=2"), &inputs), [1.0, 1.0, 0.0]);
+    }
+}
