@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 
 use crate::attributes::Attributes;
 use crate::call::Call;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::gradient::{Gradient, Rule, Slots};
 use crate::rewrite::{ChannelsLast, Prepacked, Stage};
 use crate::{bail, ensure};
@@ -198,7 +198,13 @@ impl Op {
     #[doc(hidden)]
     pub fn differentiate(&self, inputs: &[&Spec], outputs: &[&Spec], wanted: &[bool]) -> Result<Gradient> {
         let mut rule = Rule::new(inputs, outputs);
-        let slots = self.gradient(&mut rule).map_err(|error| error.in_operator(self.name(), inputs))?;
+        // A step that fails is an operator that the user never called.
+        let slots = self.gradient(&mut rule).map_err(|error| match error {
+            Error::Operator { .. } => {
+                Error::Invalid(format!("its gradient fails in {error}")).in_operator(self.name(), &[])
+            }
+            _ => error.in_operator(self.name(), inputs),
+        })?;
         Ok(rule.finish(slots, wanted))
     }
 

@@ -81,6 +81,9 @@ fn wrong_dtypes_are_named() {
     assert_names(parse("elemwise_add").invoke(&[&double, &integer]), &["elemwise_add", "float64", "int32"]);
     assert_names(parse("exp").invoke(&[&integer]), &["exp", "int32"]);
     assert_names(parse("sum").invoke(&[&truth]), &["sum", "bool"]);
+    let (repeat, inputs) = (parse("broadcast_to shape=(2,2)"), [truth.reshape([1, 2]).unwrap()]);
+    let outputs = forward(&repeat, &inputs).unwrap();
+    assert_names(backward(&repeat, &inputs, &outputs, &outputs[0]), &["broadcast_to", "gradient", "bool"]);
     assert_names(double.to_vec::<f32>(), &["float64", "float32"]);
     assert_names(double.assign(&integer), &["float64", "int32"]);
 }

@@ -75,7 +75,7 @@ fn any_dtype() -> impl Strategy<Value = DType> {
 }
 
 proptest! {
-    #![proptest_config(seeded(6000))]
+    #![proptest_config(seeded(20_000))]
 
     #[test]
     fn an_accepted_call_runs_in_both_directions(
@@ -90,7 +90,13 @@ proptest! {
             Ok(outputs) if inputs.is_empty() => outputs[0].wait()?,
             Ok(outputs) => {
                 outputs.iter().try_for_each(Array::wait)?;
-                for (gradient, spec) in backward(&op, &inputs, &outputs, &zeros(outputs[0].spec()))?.iter().zip(&specs) {
+                let gradients = backward(&op, &inputs, &outputs, &zeros(outputs[0].spec()));
+                // Truth values cannot be summed, as the gradient of a broadcast would.
+                if let (Err(error), DType::Bool) = (&gradients, dtype) {
+                    prop_assert!(error.to_string().starts_with(op.name()), "{error}");
+                    return Ok(());
+                }
+                for (gradient, spec) in gradients?.iter().zip(&specs) {
                     let Some(gradient) = gradient else { continue };
                     prop_assert_eq!(gradient.spec(), spec);
                     gradient.wait()?;
