@@ -41,7 +41,7 @@ fn resolve(captured: &[Captured], inputs: &[NDArray]) -> Option<Vec<NDArray>> {
 }
 
 fn wants_gradient(mode: Mode, array: &NDArray) -> bool {
-    mode.recording && array.link().is_some()
+    mode.recording && array.is_recorded()
 }
 
 impl Entry {

@@ -139,7 +139,7 @@ impl NDArray {
     }
 
     fn writable(&self, source: &Self) -> Result<&Array> {
-        let recorded = is_recording() && (self.link().is_some() || source.link().is_some());
+        let recorded = is_recording() && (self.is_recorded() || source.is_recorded());
         ensure!(!recorded, "a write in place cannot be recorded; compute a new array, or write inside pause()");
         self.array()
     }
@@ -165,6 +165,11 @@ impl NDArray {
             Some(Link::Leaf(leaf)) => Ok(leaf.gradient()?.into()),
             _ => Err(Error::Invalid("the array has no gradient; call attach_grad before recording".into())),
         }
+    }
+
+    /// Whether gradients can pass back through it: it has one attached, or was recorded from an array that has.
+    pub fn is_recorded(&self) -> bool {
+        self.link().is_some()
     }
 
     /// Whether a backward pass has reached this array since the last time that this was asked.

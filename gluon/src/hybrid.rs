@@ -10,6 +10,8 @@ use crate::children::{Children, Visitor};
 use crate::export::export;
 use crate::lock;
 
+type Signature = (Context, Vec<Spec>);
+
 /// A block that runs as a compiled plan, from [`Block::hybridize`].
 ///
 /// Its `forward` is traced once for each mode and input shape, so it may branch on those but cannot read values.
@@ -18,7 +20,7 @@ pub struct Hybrid<B> {
     block: B,
     cached: Arc<CachedOp>,
     fixed_batch: bool,
-    last_inputs: Arc<Mutex<Option<(Context, Vec<Spec>)>>>,
+    last_inputs: Arc<Mutex<Option<Signature>>>,
 }
 
 impl<B: Block> Hybrid<B> {

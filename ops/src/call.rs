@@ -1,6 +1,7 @@
 //! One run of an operator on borrowed memory.
 
 use bytemuck::Pod;
+use mxrs_engine::Profile;
 use mxrs_storage::{Buffer, Context, DType, Shape, Spec, View, ViewMut, f16};
 use smallvec::SmallVec;
 
@@ -58,7 +59,17 @@ impl<'b> Call<'_, 'b> {
 impl Op {
     /// Runs the kernel, on inputs and outputs that agree with [`outputs`](Self::outputs).
     #[doc(hidden)]
-    pub fn execute(&self, call: Call<'_, '_>) -> Result<()> {
+    pub fn execute(&self, node: Option<&str>, call: Call<'_, '_>) -> Result<()> {
+        let inputs = call.inputs;
+        let describe = || {
+            let specs: Vec<_> = inputs.iter().map(View::spec).collect();
+            let shape = || specs.first().map(|spec| spec.shape().to_string()).unwrap_or_default();
+            (node.map_or_else(shape, str::to_owned), self.flops(&specs))
+        };
+        Profile::span(self.name(), describe, || self.run_any_dtype(call))
+    }
+
+    fn run_any_dtype(&self, call: Call<'_, '_>) -> Result<()> {
         if call.outputs.iter().all(|output| output.spec().size() == 0) {
             return Ok(());
         }

@@ -59,7 +59,7 @@ impl Op {
         outputs.iter().for_each(|array| launch.write(array, Access::Write));
         updated.iter().for_each(|array| launch.write(array, updates));
         let (op, random) = (self.clone(), if self.is_random() { Stream::next() } else { Stream::default() });
-        launch.push(move |inputs, outputs| op.execute(Call { context, inputs, outputs, random }))
+        launch.push(move |inputs, outputs| op.execute(None, Call { context, inputs, outputs, random }))
     }
 }
 

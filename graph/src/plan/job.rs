@@ -59,7 +59,9 @@ impl Job {
         for instruction in &self.instructions {
             let random = instruction.op.is_random().then(|| streams.next()).flatten().unwrap_or_default();
             let (inputs, mut outputs) = instruction.borrow(arena, reads, writes)?;
-            let outcome = instruction.op.execute(Call { context, inputs: &inputs, outputs: &mut outputs, random });
+            let outcome = instruction
+                .op
+                .execute(Some(&instruction.name), Call { context, inputs: &inputs, outputs: &mut outputs, random });
             outcome.map_err(|error| error.in_operator(instruction.op.name(), &[]).in_node(&instruction.name))?;
         }
         Ok(())
