@@ -132,15 +132,24 @@ impl Symbol {
     }
 
     /// The same graph, in which the loss heads whose label is `missing` give their output without it.
+    ///
+    /// They get their labels back in a file, since MXNet has no such operators.
     pub fn without_labels(&self, missing: impl Fn(&str) -> bool) -> Result<Self> {
+        self.replace_operators(|op, inputs| {
+            let plain = op.unlabelled()?;
+            inputs.pop_if(|label| label.node.op.is_none() && missing(&label.node.name)).map(|_| plain)
+        })
+    }
+
+    /// A copy in which `replace` may give a node another operator and change its inputs.
+    pub(crate) fn replace_operators(&self, replace: impl Fn(&Op, &mut Vec<Entry>) -> Option<Op>) -> Result<Self> {
         let rebuild = |node: &Arc<Node>, inputs: &[Entry]| {
-            let (mut op, mut inputs) = (node.op.clone(), inputs.to_vec());
-            if let Some(plain) = op.as_ref().and_then(|op| op.unlabelled())
-                && inputs.pop_if(|label| label.node.op.is_none() && missing(&label.node.name)).is_some()
-            {
-                op = Some(plain);
-            }
-            Ok(Self::from(Arc::new(Node { name: node.name.clone(), op, notes: node.notes.clone(), inputs })).entries)
+            let Some(op) = &node.op else { return Ok(Self::from(node.clone()).entries) };
+            let mut inputs = inputs.to_vec();
+            let op = replace(op, &mut inputs).unwrap_or_else(|| op.clone());
+            let mut rebuilt = Node::operator(&node.name, op, inputs)?;
+            rebuilt.notes.clone_from(&node.notes);
+            Ok(Self::from(Arc::new(rebuilt)).entries)
         };
         Ok(Self { entries: Flat::new(self).evaluate(rebuild)? })
     }

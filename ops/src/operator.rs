@@ -56,6 +56,11 @@ pub trait Operator: Attributes + Any + fmt::Debug + Send + Sync {
         None
     }
 
+    /// What a symbol file holds in its place, if MXNet cannot read it as it is. Further inputs become variables.
+    fn for_file(&self) -> Option<Op> {
+        None
+    }
+
     /// Whether each element of the output depends only on the same element of inputs of the same shape.
     fn is_elementwise(&self) -> bool {
         false

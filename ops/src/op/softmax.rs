@@ -33,7 +33,7 @@ pub(super) fn run_softmax(mut call: Call<'_, '_>, channels: Channels, temperatur
 }
 
 /// `y * (head - sum(head * y))`, for a softmax `y` over `axes`.
-fn softmax_gradient(g: &mut Rule<'_>, axes: std::ops::Range<usize>) -> Result<Slot> {
+pub(super) fn softmax_gradient(g: &mut Rule<'_>, axes: std::ops::Range<usize>) -> Result<Slot> {
     let weighted = g.mul(Head(0), Output(0))?;
     let total = g.sum(weighted, axes)?;
     let excess = g.sub(Head(0), total)?;
@@ -79,7 +79,7 @@ impl Operator for Softmax {
 choice! {
     /// What a [`SoftmaxActivation`] normalises over.
     SoftmaxMode {
-        /// All of each item of the batch.
+        /// The last axis.
         Instance = "instance",
         /// Axis 1.
         Channel = "channel",
@@ -90,7 +90,7 @@ attributes! {
     /// `SoftmaxActivation`: the softmax of older models.
     SoftmaxActivation {
         optional {
-            /// The default is each instance.
+            /// The default is instance.
             mode: SoftmaxMode = SoftmaxMode::Instance,
         }
     }
@@ -98,7 +98,7 @@ attributes! {
 
 impl SoftmaxActivation {
     fn axes(&self, shape: &Shape) -> std::ops::Range<usize> {
-        1..if self.mode == SoftmaxMode::Channel { 2 } else { shape.len() }
+        if self.mode == SoftmaxMode::Channel { 1..2 } else { shape.len() - 1..shape.len() }
     }
 }
 

@@ -1,5 +1,5 @@
 use super::prelude::*;
-use super::softmax::{Softmax, SoftmaxActivation, run_softmax};
+use super::softmax::{run_softmax, softmax_gradient};
 use crate::cpu::channels::Channels;
 
 choice! {
@@ -35,6 +35,7 @@ attributes! {
             /// Moves this share of the label's weight to the other classes.
             smooth_alpha: f64 = 0.0,
         }
+        inner { unlabelled: bool }
     }
 }
 
@@ -55,15 +56,15 @@ impl Operator for SoftmaxOutput {
     }
 
     fn input_names(&self) -> &[&'static str] {
-        &["data", "label"]
+        if self.unlabelled { &["data"] } else { &["data", "label"] }
     }
 
     fn unlabelled(&self) -> Option<Op> {
-        Some(match (self.multi_output, self.preserve_shape) {
-            (true, _) => Softmax::new().axis(1).into(),
-            (_, true) => Softmax::new().into(),
-            _ => SoftmaxActivation::new().into(),
-        })
+        (!self.unlabelled).then(|| Self { unlabelled: true, ..*self }.into())
+    }
+
+    fn for_file(&self) -> Option<Op> {
+        self.unlabelled.then(|| Self { unlabelled: false, ..*self }.into())
     }
 
     fn weight_shapes(&self, data: &Shape) -> Result<Vec<Shape>> {
@@ -77,9 +78,10 @@ impl Operator for SoftmaxOutput {
     }
 
     fn infer(&self, inputs: &[&Spec]) -> Result<Specs> {
-        let (data, label) = (inputs[0].shape(), inputs[1].shape());
         same_float(&inputs[..1])?;
+        let data = inputs[0].shape();
         let labels = Channels::across(data, self.class_axes(data)?).population();
+        let Some(label) = inputs.get(1).map(|label| label.shape()) else { return like_first(inputs) };
         // MXNet's label lacks only the last axis even where all of an item is one softmax. It reads the first labels.
         let as_inferred = *label == self.weight_shapes(data)?[0];
         let fits = label == data || label.size() == labels || as_inferred;
@@ -93,6 +95,9 @@ impl Operator for SoftmaxOutput {
     }
 
     fn gradient(&self, g: &mut Rule<'_>) -> Result<Slots> {
+        if self.unlabelled {
+            return Ok(vec![Some(softmax_gradient(g, self.class_axes(&g.shape(Input(0)))?)?)]);
+        }
         let label = g.apply(super::Cast::new(DType::F64), &[Input(1)])?;
         let gradient = g.apply(CrossEntropyGradient(self.clone()), &[Output(0), label])?;
         Ok(vec![Some(if self.out_grad { g.mul(gradient, Head(0))? } else { gradient })])

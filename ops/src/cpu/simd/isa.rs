@@ -10,6 +10,7 @@ pub(crate) enum Isa {
     #[cfg(target_arch = "x86_64")]
     Avx2(super::Avx2),
     Portable,
+    #[cfg(test)]
     Portable16,
 }
 
@@ -22,6 +23,7 @@ impl Isa {
             #[cfg(target_arch = "x86_64")]
             ("avx2", super::Avx2::detect().map(Self::Avx2)),
             ("portable", Some(Self::Portable)),
+            #[cfg(test)]
             ("portable16", Some(Self::Portable16)),
         ];
         all.into_iter().filter_map(|(name, isa)| Some((name, isa?))).collect()
@@ -34,7 +36,7 @@ impl Isa {
 
 /// The instruction set that the kernels use: the best that the processor has, or the one that `MXRS_ISA` names.
 ///
-/// It is `avx512`, `avx2`, `portable` (SSE2 or NEON) or `portable16` (AVX-512's tiling without its instructions).
+/// It is `avx512`, `avx2` or `portable`, which is SSE2 or NEON.
 pub fn instruction_set() -> Result<&'static str> {
     Ok(chosen()?.0)
 }
@@ -55,7 +57,7 @@ fn chosen() -> Result<(&'static str, Isa)> {
 /// Evaluates `$body` with `$s` as the `Simd` of an `Isa`.
 macro_rules! with_isa {
     ($isa:expr, $s:ident => $body:expr) => {{
-        use $crate::cpu::simd::{Isa as Set, Portable, Portable16};
+        use $crate::cpu::simd::{Isa as Set, Portable};
         match $isa {
             #[cfg(target_arch = "x86_64")]
             Set::Avx512($s) => $body,
@@ -65,8 +67,9 @@ macro_rules! with_isa {
                 let $s = Portable;
                 $body
             }
+            #[cfg(test)]
             Set::Portable16 => {
-                let $s = Portable16;
+                let $s = $crate::cpu::simd::Portable16;
                 $body
             }
         }

@@ -9,7 +9,9 @@ mod portable;
 
 pub use isa::instruction_set;
 pub(crate) use isa::{Isa, with_isa, with_simd};
-pub(crate) use portable::{Portable, Portable16, PortableF64};
+#[cfg(test)]
+pub(crate) use portable::Portable16;
+pub(crate) use portable::{Portable, PortableF64};
 #[cfg(target_arch = "x86_64")]
 pub(crate) use {avx2::Avx2, avx512::Avx512};
 

@@ -1,6 +1,6 @@
 //! The vectors that every processor of the target has, through `wide`: SSE2 or NEON.
 
-use wide::{f32x4, f32x16, f64x2};
+use wide::{f32x4, f64x2};
 
 use super::Simd;
 
@@ -99,7 +99,8 @@ macro_rules! portable {
 
 portable!(Portable, f32, f32x4, 4, NATIVE_TILE_VECTORS);
 portable!(PortableF64, f64, f64x2, 2, NATIVE_TILE_VECTORS);
+#[cfg(test)]
 portable!(
     /// AVX-512's lanes and tiles, so that they can be tested on any machine.
-    Portable16, f32, f32x16, 16, 4
+    Portable16, f32, wide::f32x16, 16, 4
 );
