@@ -1,1 +1,8 @@
-//! MXNet's model zoo and the mxrs command.
+//! MXNet's model zoo.
+
+#![forbid(unsafe_code)]
+
+mod model;
+mod networks;
+
+pub use model::{Model, NAMES, get_model};

@@ -1,0 +1,130 @@
+//! The networks by name.
+
+use std::fmt;
+use std::sync::Arc;
+
+use mxrs_gluon::prelude::*;
+use mxrs_gluon::{Children, Visitor};
+
+use crate::networks::{alexnet, densenet, inception, mobilenet, resnet, resnet_v1b, squeezenet, vgg};
+
+/// Lists each name once, beside what builds its network.
+macro_rules! zoo {
+    (|$classes:ident| $($name:literal => $network:expr,)*) => {
+        /// The networks' names: the 34 of MXNet 1.9.1, then GluonCV's `resnet50_v1b`.
+        pub const NAMES: &[&str] = &[$($name),*];
+
+        fn build(name: &str, $classes: usize) -> Option<(&'static str, Arc<dyn Block>)> {
+            match name {
+                $($name => Some(($name, Arc::new($network))),)*
+                _ => None,
+            }
+        }
+    };
+}
+
+zoo! {
+    |classes|
+    "resnet18_v1" => resnet::v1(resnet::DEPTH_18, classes),
+    "resnet34_v1" => resnet::v1(resnet::DEPTH_34, classes),
+    "resnet50_v1" => resnet::v1(resnet::DEPTH_50, classes),
+    "resnet101_v1" => resnet::v1(resnet::DEPTH_101, classes),
+    "resnet152_v1" => resnet::v1(resnet::DEPTH_152, classes),
+    "resnet18_v2" => resnet::v2(resnet::DEPTH_18, classes),
+    "resnet34_v2" => resnet::v2(resnet::DEPTH_34, classes),
+    "resnet50_v2" => resnet::v2(resnet::DEPTH_50, classes),
+    "resnet101_v2" => resnet::v2(resnet::DEPTH_101, classes),
+    "resnet152_v2" => resnet::v2(resnet::DEPTH_152, classes),
+    "vgg11" => vgg::plain(vgg::DEPTH_11, classes),
+    "vgg13" => vgg::plain(vgg::DEPTH_13, classes),
+    "vgg16" => vgg::plain(vgg::DEPTH_16, classes),
+    "vgg19" => vgg::plain(vgg::DEPTH_19, classes),
+    "vgg11_bn" => vgg::with_batch_norm(vgg::DEPTH_11, classes),
+    "vgg13_bn" => vgg::with_batch_norm(vgg::DEPTH_13, classes),
+    "vgg16_bn" => vgg::with_batch_norm(vgg::DEPTH_16, classes),
+    "vgg19_bn" => vgg::with_batch_norm(vgg::DEPTH_19, classes),
+    "densenet121" => densenet::new(32, [6, 12, 24, 16], classes),
+    "densenet161" => densenet::new(48, [6, 12, 36, 24], classes),
+    "densenet169" => densenet::new(32, [6, 12, 32, 32], classes),
+    "densenet201" => densenet::new(32, [6, 12, 48, 32], classes),
+    "mobilenet1.0" => mobilenet::v1(100, classes),
+    "mobilenet0.75" => mobilenet::v1(75, classes),
+    "mobilenet0.5" => mobilenet::v1(50, classes),
+    "mobilenet0.25" => mobilenet::v1(25, classes),
+    "mobilenetv2_1.0" => mobilenet::v2(100, classes),
+    "mobilenetv2_0.75" => mobilenet::v2(75, classes),
+    "mobilenetv2_0.5" => mobilenet::v2(50, classes),
+    "mobilenetv2_0.25" => mobilenet::v2(25, classes),
+    "alexnet" => alexnet::new(classes),
+    "squeezenet1.0" => squeezenet::v1_0(classes),
+    "squeezenet1.1" => squeezenet::v1_1(classes),
+    "inceptionv3" => inception::v3(classes),
+    "resnet50_v1b" => resnet_v1b::ResNet50::new(classes),
+}
+
+pub(crate) const IMAGENET_CLASSES: usize = 1000;
+
+/// One of the [`NAMES`] with ImageNet's 1,000 classes, uninitialised.
+pub fn get_model(name: &str) -> Result<Model> {
+    Model::new(name, IMAGENET_CLASSES)
+}
+
+/// An image classifier of the zoo. It takes a batch of NCHW images and gives a score for each class, before softmax.
+///
+/// Clones share their parameters.
+#[derive(Clone)]
+pub struct Model {
+    name: &'static str,
+    network: Arc<dyn Block>,
+}
+
+impl Model {
+    /// One of the [`NAMES`], in any letter case, uninitialised.
+    pub fn new(name: &str, classes: usize) -> Result<Self> {
+        if classes == 0 {
+            return Err(Error::Invalid("a network needs at least one class".into()));
+        }
+        let (name, network) = build(&name.to_ascii_lowercase(), classes).ok_or_else(|| unknown(name))?;
+        Ok(Self { name, network })
+    }
+
+    /// Its name among the [`NAMES`].
+    pub fn name(&self) -> &'static str {
+        self.name
+    }
+
+    /// The height and width of the images that it was designed for.
+    pub fn input_size(&self) -> usize {
+        if self.name == "inceptionv3" { 299 } else { 224 }
+    }
+}
+
+/// Offers the names that begin like this one, or else all of them.
+fn unknown(name: &str) -> Error {
+    let bare = |name: &str| name.to_ascii_lowercase().replace(['_', '-', '.', ' '], "");
+    let wanted = bare(name);
+    let alike: Vec<_> = NAMES.iter().copied().filter(|known| bare(known).starts_with(&wanted)).collect();
+    let offer = match alike.len() {
+        count if count == 0 || count == NAMES.len() => format!("it has {}", NAMES.join(", ")),
+        _ => format!("did you mean {}?", alike.join(" or ")),
+    };
+    Error::Invalid(format!("the zoo has no network {name:?}; {offer}"))
+}
+
+impl Children for Model {
+    fn visit(&self, visitor: &mut Visitor) {
+        self.network.visit(visitor);
+    }
+}
+
+impl Block for Model {
+    fn forward(&self, x: &NDArray) -> Result<NDArray> {
+        self.network.forward(x)
+    }
+}
+
+impl fmt::Debug for Model {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Model").field(&self.name).finish()
+    }
+}
