@@ -26,6 +26,12 @@ pub fn parallel_for(count: usize, body: impl Fn(usize) + Sync) {
 
 /// Calls `body(index, chunk)` for each chunk of `values`, as [`parallel_for`] does. The last may be shorter.
 pub fn parallel_chunks<T: Send>(values: &mut [T], chunk_len: usize, body: impl Fn(usize, &mut [T]) + Sync) {
+    run_chunks(values, chunk_len, &body);
+}
+
+/// Not generic in the body, like `run_lanes`: there are hundreds of those, and each would be compiled with a copy.
+#[inline(never)]
+fn run_chunks<T: Send>(values: &mut [T], chunk_len: usize, body: &(dyn Fn(usize, &mut [T]) + Sync)) {
     if (1..=chunk_len).contains(&values.len()) {
         return body(0, values);
     }
@@ -37,8 +43,13 @@ pub fn parallel_chunks<T: Send>(values: &mut [T], chunk_len: usize, body: impl F
 ///
 /// Lanes are below [`parallelism`], so each can have its own scratch memory.
 pub fn parallel_for_lanes(count: usize, body: impl Fn(usize, usize) + Sync) {
+    run_lanes(count, &body);
+}
+
+#[inline(never)]
+fn run_lanes(count: usize, body: &Body<'_>) {
     match (count > 1).then(Seat::current).flatten() {
-        Some(seat) if seat.workers.count > 1 => share(&seat, count, &body),
+        Some(seat) if seat.workers.count > 1 => share(&seat, count, body),
         _ => (0..count).for_each(|index| body(0, index)),
     }
 }

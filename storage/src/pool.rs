@@ -95,7 +95,7 @@ impl Pool {
     fn take(&self, bytes: usize) -> Result<Block> {
         self.context.check()?;
         let mut state = self.lock();
-        let block = size_class(bytes).and_then(|class| state.reuse(class).or_else(|| state.grow(class)));
+        let block = size_class(bytes).and_then(|class| state.find(class));
         let block = block.ok_or_else(|| Error::OutOfMemory {
             device: self.context.to_string(),
             requested: bytes,
@@ -122,18 +122,31 @@ impl Pool {
 }
 
 impl State {
-    /// The warmest block of this class, or of one up to twice as large: a short last batch then needs no new memory.
-    fn reuse(&mut self, class: usize) -> Option<Block> {
-        let (_, block) = self.free.range_mut(class..=class.saturating_mul(2)).find_map(|(_, free)| free.pop_back())?;
+    fn find(&mut self, class: usize) -> Option<Block> {
+        if let Some(block) = self.reuse(class, 2) {
+            return Some(block);
+        }
+        let peak = self.high_water.max(self.stats.live.saturating_add(class));
+        let room = peak.saturating_add(peak / 4 + FOOTPRINT_SLACK).saturating_sub(class);
+        if self.stats.reserved > room {
+            // A short last batch borrows the blocks of a full one. Evicting them would make every epoch fault them in.
+            if let Some(block) = self.reuse(class, 8) {
+                return Some(block);
+            }
+            self.shrink_cache_to(room.saturating_sub(self.stats.reserved - self.stats.cached));
+        }
+        self.grow(class)
+    }
+
+    /// The warmest block of this class, or else of the nearest that is at most `ratio` times as large.
+    fn reuse(&mut self, class: usize, ratio: usize) -> Option<Block> {
+        let (_, block) =
+            self.free.range_mut(class..=class.saturating_mul(ratio)).find_map(|(_, free)| free.pop_back())?;
         self.stats.cached -= block.capacity();
         Some(block)
     }
 
     fn grow(&mut self, class: usize) -> Option<Block> {
-        let peak = self.high_water.max(self.stats.live.saturating_add(class));
-        let allowed = peak.saturating_add(peak / 4 + FOOTPRINT_SLACK);
-        let in_use = self.stats.reserved - self.stats.cached;
-        self.shrink_cache_to(allowed.saturating_sub(in_use.saturating_add(class)));
         let block = Block::allocate(class).or_else(|| {
             self.shrink_cache_to(0);
             Block::allocate(class)

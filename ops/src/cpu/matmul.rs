@@ -168,7 +168,7 @@ unsafe fn tile<S: Simd, const ROWS: usize, const VECTORS: usize>(
     s: S,
     product: &Product<'_, S::T>,
     rows: &[Row],
-    (mut upcoming, stride): (*const u8, usize),
+    (upcoming, stride): (*const u8, usize),
 ) {
     s.vectorize(
         #[inline(always)]
@@ -200,7 +200,7 @@ unsafe fn tile<S: Simd, const ROWS: usize, const VECTORS: usize>(
             for row in 0..ROWS {
                 a[row] = a[row].wrapping_add(rows[row].a);
             }
-            let (mut b, step) = (product.b.as_ptr(), product.step);
+            let (mut b, mut upcoming, step) = (product.b.as_ptr(), upcoming, product.step);
             for run in product.runs {
                 let (mut at, end) = (run.a, b.add(run.len * VECTORS * S::LANES));
                 while b != end {

@@ -44,9 +44,9 @@ impl Reduction {
         parallel_chunks(y, per_task, |task, y| {
             let mut totals = vec![Total::default(); y.len()];
             let mut rest = &mut totals[..];
-            self.kept.for_runs(task * per_task, task * per_task + y.len(), |[kept], len| {
+            self.kept.for_runs(task * per_task, task * per_task + y.len(), &mut |[kept], len| {
                 let totals = rest.split_off_mut(..len).unwrap_or_default();
-                self.summed.for_runs(0, self.population, |[summed], len| {
+                self.summed.for_runs(0, self.population, &mut |[summed], len| {
                     let x = &x[kept + summed..];
                     // Whichever of the two innermost axes is contiguous gets the inner loop.
                     if kept_step == 1 {

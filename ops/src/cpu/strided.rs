@@ -45,7 +45,7 @@ impl<const N: usize> Walk<N> {
     }
 
     /// Cuts the elements from `start` to `end` into runs along the innermost axis, and calls `body(offsets, len)`.
-    pub(crate) fn for_runs(&self, mut start: usize, end: usize, mut body: impl FnMut([usize; N], usize)) {
+    pub(crate) fn for_runs(&self, mut start: usize, end: usize, body: &mut dyn FnMut([usize; N], usize)) {
         let inner = self.axes[self.axes.len() - 1].0;
         while start < end {
             let (mut offsets, mut rest) = ([0; N], start);
@@ -60,9 +60,9 @@ impl<const N: usize> Walk<N> {
     }
 
     /// Calls `body(offsets, run)` for each run of a dense output, in parallel.
-    fn fill<T: Send>(&self, output: &mut [T], body: impl Fn([usize; N], &mut [T]) + Sync) {
+    fn fill<T: Send>(&self, output: &mut [T], body: &(dyn Fn([usize; N], &mut [T]) + Sync)) {
         for_chunks(output, |start, mut chunk| {
-            self.for_runs(start, start + chunk.len(), |offsets, len| {
+            self.for_runs(start, start + chunk.len(), &mut |offsets, len| {
                 body(offsets, chunk.split_off_mut(..len).unwrap_or_default());
             });
         });
@@ -71,7 +71,7 @@ impl<const N: usize> Walk<N> {
 
 impl Walk<1> {
     pub(crate) fn copy<T: Copy + Send + Sync>(&self, x: &[T], y: &mut [T]) {
-        self.fill(y, |[at], y| match self.steps() {
+        self.fill(y, &|[at], y| match self.steps() {
             [0] => y.fill(x[at]),
             [1] => y.copy_from_slice(&x[at..][..y.len()]),
             [step] => y.iter_mut().zip(x[at..].iter().step_by(step)).for_each(|(y, &x)| *y = x),
@@ -88,7 +88,7 @@ impl Walk<2> {
         y: &mut [T],
         f: impl Fn(T, T) -> T + Sync + Copy,
     ) {
-        self.fill(y, |[left, right], y| {
+        self.fill(y, &|[left, right], y| {
             let (a, b) = (&a[left..], &b[right..]);
             let (first_a, first_b) = (a[0], b[0]);
             match self.steps() {
