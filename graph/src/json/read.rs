@@ -1,7 +1,8 @@
+use std::any::Any;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use mxrs_ops::{Error, Op, Result, bail, ensure};
+use mxrs_ops::{Error, Op, Result, bail, ensure, op};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -58,9 +59,20 @@ impl FileNode {
         parse(&own).or_else(|error| {
             // Some front ends leave the count of a variadic operator's inputs out.
             own.entry("num_args".into()).or_insert_with(|| self.inputs.len().to_string());
-            parse(&own).map_err(|_| error.in_node(&self.name))
+            let bare = || parse(&Texts::new()).ok().filter(has_no_attributes);
+            parse(&own).ok().or_else(bare).ok_or_else(|| error.in_node(&self.name))
         })
     }
+}
+
+/// MXNet never looks at the attributes of such an operator, so files have all sorts there.
+fn has_no_attributes(op: &Op) -> bool {
+    let op: &dyn Any = &**op;
+    op.is::<op::Unary>()
+        || op.is::<op::Binary>()
+        || op.is::<op::Flatten>()
+        || op.is::<op::Identity>()
+        || op.is::<op::BlockGrad>()
 }
 
 pub(super) fn symbol(text: &str) -> Result<Symbol> {
