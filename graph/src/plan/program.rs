@@ -1,8 +1,9 @@
 //! The form that a plan's passes work on: a list of steps over numbered values whose shapes are all known.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
-use mxrs_ops::{Op, Result, ensure};
+use mxrs_ops::{Op, Result, ensure, op};
 use mxrs_storage::Spec;
 use smallvec::SmallVec;
 
@@ -50,7 +51,24 @@ impl Program {
             ensure!(states_are_variables, "the states of node {name:?} must be variables, so that it can update them");
             Ok(program.push(&name.into(), op, inputs)?.to_vec())
         })?;
+        program.copy_states_that_are_read()?;
         Ok(program)
+    }
+
+    /// Whatever only reads a state gets a copy, so that it and its gradient see the value from before the next update.
+    fn copy_states_that_are_read(&mut self) -> Result<()> {
+        let states: HashSet<_> = self.steps.iter().flat_map(|step| step.split_inputs().1).copied().collect();
+        for mut step in std::mem::take(&mut self.steps) {
+            let (read, updated) = step.split_inputs();
+            let distinct = (1..updated.len()).all(|at| !updated[..at].contains(&updated[at]));
+            ensure!(distinct, "node {:?} has one variable for two of its states", step.name);
+            let read = read.len();
+            for input in step.inputs[..read].iter_mut().filter(|input| states.contains(input)) {
+                *input = self.push(&step.name, op::Identity::new(), &[*input])?[0];
+            }
+            self.steps.push(step);
+        }
+        Ok(())
     }
 
     pub(super) fn new_value(&mut self, spec: Spec) -> Value {
