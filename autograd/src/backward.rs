@@ -1,6 +1,6 @@
 //! Walks the tape from the outputs to the leaves, and frees it on the way.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use mxrs_graph::GradReq;
@@ -39,13 +39,17 @@ pub fn backward(outputs: &[(&NDArray, &NDArray)]) -> Result<()> {
     );
 
     let mut walk = Walk::survey(starts.iter().map(|(link, _)| link))?;
+    walk.reads.extend(starts.iter().map(|(_, head)| head.version()));
+    walk.set_aside_gradients_that_are_read()?;
     starts.into_iter().try_for_each(|(link, head)| walk.deliver(&link, head))?;
     while let Some((_, visit)) = walk.nodes.pop_last() {
         walk.step(visit)?;
     }
-    for Arrival { leaf, delivered, .. } in walk.leaves.values() {
+    for Arrival { leaf, delivered, aside, .. } in walk.leaves.values() {
         if !delivered && leaf.grad_req == GradReq::Write {
             leaf.gradient()?.fill(0.0)?;
+        } else if let Some(aside) = aside {
+            leaf.gradient()?.assign(aside)?;
         }
         leaf.mark_fresh();
     }
@@ -64,6 +68,14 @@ struct Arrival {
     /// How many gradients are on their way to it.
     expected: usize,
     delivered: bool,
+    /// Takes the gradient's place until the end, if the pass itself reads the old one.
+    aside: Option<Array>,
+}
+
+impl Arrival {
+    fn target(&self) -> Result<Array> {
+        self.aside.clone().map_or_else(|| self.leaf.gradient(), Ok)
+    }
 }
 
 #[derive(Default)]
@@ -71,6 +83,8 @@ struct Walk {
     /// By order, so that the last is ready: every node that reads it has been visited.
     nodes: BTreeMap<u64, Visit>,
     leaves: HashMap<*const Leaf, Arrival>,
+    /// The versions of the heads and of the arrays that the rules read.
+    reads: HashSet<u64>,
 }
 
 fn already_freed() -> Error {
@@ -93,6 +107,7 @@ impl Walk {
                 Some(body) => {
                     if reached {
                         body.rule.check()?;
+                        body.rule.note_reads(&mut walk.reads);
                     }
                     for (index, link) in body.inputs.iter().enumerate() {
                         link.iter().for_each(|link| walk.note(link, reached && body.rule.reaches(index)));
@@ -101,6 +116,16 @@ impl Walk {
             }
         }
         Ok(walk)
+    }
+
+    fn set_aside_gradients_that_are_read(&mut self) -> Result<()> {
+        for arrival in self.leaves.values_mut().filter(|arrival| arrival.expected > 0) {
+            let gradient = arrival.leaf.gradient()?;
+            if self.reads.contains(&gradient.version()) {
+                arrival.aside = Some(gradient.copy_to(gradient.context())?);
+            }
+        }
+        Ok(())
     }
 
     fn note(&mut self, link: &Link, reached: bool) {
@@ -115,6 +140,7 @@ impl Walk {
             leaf: leaf.clone(),
             expected: 0,
             delivered: false,
+            aside: None,
         })
     }
 
@@ -132,7 +158,7 @@ impl Walk {
         for link in body.inputs.iter().filter(|_| matches!(body.rule, Rule::Plan(_))) {
             targets.push(match link {
                 Some(Link::Leaf(leaf)) if leaf.grad_req == GradReq::Write && self.arrival(leaf).expected == 1 => {
-                    Some(leaf.gradient()?)
+                    Some(self.arrival(leaf).target()?)
                 }
                 _ => None,
             });
@@ -155,7 +181,7 @@ impl Walk {
         match link {
             Link::Leaf(leaf) => {
                 let first = !std::mem::replace(&mut self.arrival(leaf).delivered, true);
-                let target = leaf.gradient()?;
+                let target = self.arrival(leaf).target()?;
                 if first && leaf.grad_req == GradReq::Write {
                     target.assign(&gradient)
                 } else {

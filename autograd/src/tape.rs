@@ -158,6 +158,15 @@ impl Rule {
         }
     }
 
+    /// Adds the versions of the arrays that it reads, which tell their memory from any other.
+    pub(crate) fn note_reads(&self, versions: &mut impl Extend<u64>) {
+        match self {
+            Self::Operator { kept, .. } => versions.extend(kept.iter().map(|(_, _, version)| *version)),
+            Self::Plan(saved) => versions.extend(saved.kept_versions()),
+            Self::Missing(_) | Self::Transfer(_) => {}
+        }
+    }
+
     pub(crate) fn reaches(&self, input: usize) -> bool {
         match self {
             Self::Operator { steps, .. } => steps.reaches(input),

@@ -186,6 +186,11 @@ impl Saved {
         Ok(())
     }
 
+    /// The versions of the arrays that the backward pass reads.
+    pub fn kept_versions(&self) -> impl Iterator<Item = u64> {
+        self.kept.iter().flatten().map(|(_, version)| *version)
+    }
+
     pub(crate) fn check(&self, heads: &[Array]) -> Result<()> {
         self.lease.plan.check("head", &self.compiled().outputs, heads.iter())?;
         self.check_unchanged()
