@@ -25,19 +25,22 @@ struct Entry {
     mode: Mode,
     context: Context,
     inputs: Vec<Spec>,
-    captured: Vec<Captured>,
+    captured: Vec<(Captured, bool)>,
     signature: Vec<PlanInput>,
     plan: Plan,
 }
 
 /// The arrays that a plan's variables stand for now, unless a variable has become empty.
-fn resolve(captured: &[Captured], inputs: &[NDArray]) -> Option<Vec<NDArray>> {
+///
+/// Those that are not linked lose their history, so that a backward pass leaves them alone as it would on the tape.
+fn resolve(captured: &[(Captured, bool)], inputs: &[NDArray]) -> Option<Vec<NDArray>> {
     let array = |captured: &Captured| match captured {
         Captured::Input(index) => Some(inputs[*index].clone()),
         Captured::Variable(variable) => variable.stored(),
         Captured::Constant(array) => Some(array.clone()),
     };
-    captured.iter().map(array).collect()
+    let unlinked = |array: NDArray| array.detach().unwrap_or(array);
+    captured.iter().map(|(it, linked)| if *linked { array(it) } else { array(it).map(unlinked) }).collect()
 }
 
 fn wants_gradient(mode: Mode, array: &NDArray) -> bool {
@@ -121,7 +124,7 @@ impl CachedOp {
         let named =
             specs.iter().enumerate().map(|(index, spec)| (Symbol::variable(format!("data{index}")), spec.clone()));
         let trace = Trace::of(context, &named.collect::<Vec<_>>(), None, forward)?;
-        let captured: Vec<_> = trace.captured.into_iter().map(|(_, captured)| captured).collect();
+        let captured: Vec<_> = trace.captured.into_iter().map(|(_, captured)| captured).zip(trace.linked).collect();
         let Some(arguments) = resolve(&captured, inputs) else {
             bail!("a parameter was emptied while its block was running")
         };

@@ -7,7 +7,7 @@ use mxrs_ops::{Array, Error, Op, Result, ensure, op};
 use mxrs_storage::Context;
 use smallvec::SmallVec;
 
-use crate::mode::Mode;
+use crate::mode::{Mode, pause};
 use crate::ndarray::{NDArray, Value};
 use crate::tape::{Links, Node, Rule};
 use crate::trace::{self, is_tracing};
@@ -95,7 +95,7 @@ impl NDArray {
 
     /// The same memory without its history: no gradient passes back through it.
     pub fn detach(&self) -> Result<Self> {
-        if is_tracing() { self.apply(op::BlockGrad::new(), &[]) } else { Ok(self.array()?.clone().into()) }
+        if is_tracing() { pause(|| self.apply(op::BlockGrad::new(), &[])) } else { Ok(self.array()?.clone().into()) }
     }
 
     /// This array if it is on `context`, and otherwise a copy there, through which gradients pass back.

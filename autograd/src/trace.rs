@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use mxrs_graph::Symbol;
 use mxrs_ops::{Error, Op, Result, bail, ensure, op};
 use mxrs_storage::{Context, Spec};
+use smallvec::SmallVec;
 
 use crate::mode::Mode;
 use crate::ndarray::{NDArray, Value};
@@ -22,6 +23,8 @@ pub(crate) struct Traced {
     pub(crate) context: Context,
     symbol: Symbol,
     trace: u64,
+    /// Its place in the tracer's `links`.
+    index: usize,
 }
 
 /// What a variable of a traced symbol stands for.
@@ -42,6 +45,8 @@ pub struct Trace {
     pub symbol: Symbol,
     /// What each of the graph's [variables](Symbol::variables) is.
     pub captured: Vec<(String, Captured)>,
+    /// Whether a tape would lead back to each. It does not through `pause` or `detach`.
+    pub(crate) linked: Vec<bool>,
 }
 
 struct Tracer {
@@ -54,7 +59,10 @@ struct Tracer {
     /// The symbols that were chosen for variables, by their id.
     chosen: HashMap<usize, Symbol>,
     stand_ins: HashMap<usize, NDArray>,
-    captured: HashMap<String, Captured>,
+    /// Each with the index of its stand-in.
+    captured: HashMap<String, (Captured, usize)>,
+    /// For each stand-in, the earlier ones that a tape would link it to.
+    links: Vec<SmallVec<[usize; 3]>>,
     /// How many nodes have asked for each name.
     names: HashMap<String, usize>,
 }
@@ -104,6 +112,7 @@ impl Trace {
             chosen: for_export.unwrap_or_default(),
             stand_ins: HashMap::new(),
             captured: HashMap::new(),
+            links: Vec::new(),
             names: HashMap::new(),
         };
         let taken =
@@ -118,13 +127,18 @@ impl Trace {
 
         let (outputs, tracer) = with_tracer(Some(tracer), || forward(&stand_ins));
         let mut tracer = tracer.ok_or_else(interrupted)?;
-        let outputs: Vec<_> = outputs?.iter().map(|output| tracer.symbol_of(output)).collect::<Result<_>>()?;
+        let (outputs, ends): (Vec<_>, Vec<_>) =
+            outputs?.iter().map(|output| tracer.look_up(output)).collect::<Result<_>>()?;
         ensure!(!outputs.is_empty(), "a hybridized block must have an output");
         let symbol = Symbol::group(&outputs);
         let names = symbol.variables().into_iter().flat_map(|variable| variable.list_outputs());
-        let captured =
-            names.map(|name| tracer.captured.remove_entry(&name).ok_or_else(interrupted)).collect::<Result<_>>()?;
-        Ok(Self { symbol, captured })
+        let is_linked = tracer.linked_from(ends);
+        let take = |name: String| {
+            let (captured, index) = tracer.captured.remove(&name).ok_or_else(interrupted)?;
+            Ok(((name, captured), is_linked[index]))
+        };
+        let (captured, linked) = names.map(take).collect::<Result<_>>()?;
+        Ok(Self { symbol, captured, linked })
     }
 }
 
@@ -142,13 +156,25 @@ pub(crate) fn apply(name: Option<&str>, op: &Op, context: Context, inputs: &[&ND
 }
 
 impl Tracer {
-    fn stand_in(&self, symbol: Symbol, spec: &Spec, context: Context) -> NDArray {
-        NDArray::new(Value::Traced(Traced { spec: spec.clone(), context, symbol, trace: self.id }), None)
+    fn stand_in(&mut self, symbol: Symbol, spec: &Spec, context: Context, links: &[usize]) -> NDArray {
+        let index = self.links.len();
+        self.links.push(if spec.dtype().is_float() { links.into() } else { SmallVec::new() });
+        NDArray::new(Value::Traced(Traced { spec: spec.clone(), context, symbol, trace: self.id, index }), None)
+    }
+
+    fn linked_from(&self, mut pending: Vec<usize>) -> Vec<bool> {
+        let mut linked = vec![false; self.links.len()];
+        while let Some(index) = pending.pop() {
+            if !std::mem::replace(&mut linked[index], true) {
+                pending.extend(&self.links[index]);
+            }
+        }
+        linked
     }
 
     fn declare(&mut self, source: Captured, variable: Symbol, spec: &Spec, context: Context) -> NDArray {
-        self.captured.extend(variable.list_outputs().pop().map(|name| (name, source)));
-        self.stand_in(variable, spec, context)
+        self.captured.extend(variable.list_outputs().pop().map(|name| (name, (source, self.links.len()))));
+        self.stand_in(variable, spec, context, &[])
     }
 
     /// `wanted`, with a number after it if it is taken or if it must be `numbered`.
@@ -185,17 +211,18 @@ impl Tracer {
         stand_in
     }
 
-    fn symbol_of(&mut self, array: &NDArray) -> Result<Symbol> {
+    /// The symbol and the index of the array's stand-in.
+    fn look_up(&mut self, array: &NDArray) -> Result<(Symbol, usize)> {
         let (own, device) = (self.context, array.context());
         ensure!(device == own, "a hybridized block's input is on {own}, but an array that it uses is on {device}");
         match &array.0.value {
-            Value::Traced(traced) if traced.trace == self.id => Ok(traced.symbol.clone()),
+            Value::Traced(traced) if traced.trace == self.id => Ok((traced.symbol.clone(), traced.index)),
             Value::Traced(_) => {
                 bail!("a hybridized block uses an array that was kept from an earlier call of its forward")
             }
             Value::Real(_) => {
                 let stand_in = self.capture(Captured::Constant(array.clone()), array);
-                self.symbol_of(&stand_in)
+                self.look_up(&stand_in)
             }
         }
     }
@@ -206,7 +233,8 @@ impl Tracer {
         running.check_devices(context, inputs.iter().map(|input| input.context()))?;
         let specs = running.outputs(&inputs.iter().map(|input| input.spec()).collect::<Vec<_>>())?;
         ensure!(!specs.is_empty(), "{} only writes in place, which a hybridized block cannot do", op.name());
-        let symbols: Vec<_> = inputs.iter().map(|input| self.symbol_of(input)).collect::<Result<_>>()?;
+        let (symbols, mut links): (Vec<_>, Vec<_>) =
+            inputs.iter().map(|input| self.look_up(input)).collect::<Result<_>>()?;
 
         // A node whose weight is `features.0.weight` is called `features.0`.
         let weight = symbols
@@ -221,10 +249,11 @@ impl Tracer {
             Symbol::apply(&name, if self.for_export { op } else { &running }, &symbols.iter().collect::<Vec<_>>())?;
         let mut outputs = node.outputs();
         if self.mode.recording && !mode.recording {
+            links.clear();
             for output in &mut outputs {
                 *output = Symbol::apply(&self.unique_name("pause", true), op::BlockGrad::new(), &[output])?;
             }
         }
-        Ok(outputs.into_iter().zip(&specs).map(|(symbol, spec)| self.stand_in(symbol, spec, context)).collect())
+        Ok(outputs.into_iter().zip(&specs).map(|(symbol, spec)| self.stand_in(symbol, spec, context, &links)).collect())
     }
 }
