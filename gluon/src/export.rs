@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use mxrs_autograd::{Captured, Context, DType, GRAD_REQ_NOTE, GradReq, Result, Spec, Symbol, Trace, pause};
+use mxrs_autograd::{Array, Captured, Context, DType, GRAD_REQ_NOTE, GradReq, Result, Spec, Symbol, Trace, pause};
 use mxrs_graph::Checkpoint;
 use mxrs_ops::ensure;
 
@@ -43,7 +43,7 @@ pub(crate) fn export(
         };
         let again = trace(&inputs.iter().map(larger).collect::<Result<Vec<_>, _>>()?);
         ensure!(
-            again.is_ok_and(|again| again.symbol.to_json() == traced.symbol.to_json()),
+            again.map_or(Ok(false), |again| are_alike(&traced, &again))?,
             "the block's graph works only for a batch of {batch}; write 0 or -1 for the batch in shapes, or call fixed_batch(true)"
         );
     }
@@ -58,6 +58,17 @@ pub(crate) fn export(
         arrays.extend(array.map(|array| array.array().map(|array| (name, array.clone()))).transpose()?);
     }
     Ok(Checkpoint::new(traced.symbol, arrays))
+}
+
+/// Whether two traces have one graph, and made arrays of the same values for themselves.
+fn are_alike(first: &Trace, second: &Trace) -> Result<bool> {
+    let mut alike = first.symbol.to_json() == second.symbol.to_json();
+    for pair in first.captured.iter().zip(&second.captured) {
+        if let ((_, Captured::Constant(a)), (_, Captured::Constant(b))) = pair {
+            alike &= Array::read_all(&[a.array()?, b.array()?], |views| Ok(views[0].bytes() == views[1].bytes()))?;
+        }
+    }
+    Ok(alike)
 }
 
 fn input(block: &dyn Block, index: usize, inputs: &[Spec]) -> Result<Symbol> {
