@@ -1,9 +1,10 @@
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
-use mxrs_autograd::{Context, DType, Error, GRAD_REQ_NOTE, GradReq, NDArray, Result, Symbol, evaluate};
+use mxrs_autograd::{Context, DType, Error, GRAD_REQ_NOTE, GradReq, NDArray, Result, Shape, Symbol, evaluate};
 use mxrs_graph::Checkpoint;
 use mxrs_ops::ensure;
+use mxrs_ops::internal::Attribute;
 
 use crate::block::{Block, only};
 use crate::children::{Children, Visitor};
@@ -50,6 +51,7 @@ impl SymbolBlock {
         );
         for (name, parameter) in &block.parameters {
             let array = NDArray::from(checkpoint.arrays[name].clone());
+            parameter.check_shape(array.shape()).map_err(|error| about(name, error))?;
             parameter.replace(conform(&array, array.dtype(), context)?)?;
         }
         Ok(block)
@@ -104,11 +106,17 @@ impl SymbolBlock {
     }
 }
 
+/// MXNet writes a length that is not known as 0, and later as -1.
+fn declared_shape(variable: &Symbol) -> Option<Shape> {
+    let lengths = Vec::<isize>::read(variable.attr("__shape__")?.trim()).filter(|lengths| !lengths.is_empty())?;
+    Some(lengths.into_iter().map(|len| usize::try_from(len).unwrap_or(0)).collect::<Vec<_>>().into())
+}
+
 /// Reads a variable's notes, and gives it the initial value that MXNet would from the end of its name.
 fn parameter_for(variable: &Symbol, name: &str, is_state: bool) -> Result<Parameter> {
     let ends_with = |endings: &[&str]| endings.iter().any(|ending| name.ends_with(ending));
     let is_prelu_slope = variable.attr("__init__").is_some_and(|init| init.contains("0.25"));
-    let mut parameter = Parameter::with_shape(None);
+    let mut parameter = Parameter::with_shape(declared_shape(variable));
     if ends_with(&["gamma", "_var"]) {
         parameter = parameter.initializer(Constant::new(if is_prelu_slope { 0.25 } else { 1.0 }));
     } else if ends_with(&["bias", "beta", "_mean"]) {
