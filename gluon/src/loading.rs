@@ -76,6 +76,10 @@ impl Parameters {
         for (Named { name, parameter, .. }, _, array) in
             found.into_iter().filter(|(named, ..)| served.remove(&named.parameter.id()))
         {
+            // It had no values when the file was saved either.
+            if array.shape()[..] == [0] && parameter.stored().is_none() {
+                continue;
+            }
             parameter.check_shape(array.shape()).map_err(|error| about(name, error))?;
             let (own, given) = (parameter.dtype(), array.dtype());
             ensure!(

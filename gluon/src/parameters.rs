@@ -106,16 +106,21 @@ impl Parameters {
         })
     }
 
-    /// Writes those that have values, as Gluon's `save_parameters` does. A failure leaves an older file whole.
+    /// Writes them as Gluon's `save_parameters` does. A failure leaves an older file whole.
+    ///
+    /// One that has no values, because its layer is never called, is written as an empty array.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        let arrays: Vec<_> =
-            self.named.iter().filter_map(|named| Some((&named.name, named.parameter.stored()?))).collect();
         // Before the first call a layer has only its bias, and a file of those would look like a model.
         let mut weights = self.named.iter().filter(|named| named.name.ends_with("weight")).peekable();
         let never_called = weights.peek().is_some() && weights.all(|named| named.parameter.stored().is_none());
-        let uninitialised = never_called || (arrays.is_empty() && !self.named.is_empty());
-        ensure!(!uninitialised, "the weights have no values yet; initialize the block and call it once before saving");
-        mxrs_autograd::save(path, &arrays)
+        let has_values = self.named.is_empty() || self.named.iter().any(|named| named.parameter.stored().is_some());
+        ensure!(
+            has_values && !never_called,
+            "the weights have no values yet; initialize the block and call it once before saving"
+        );
+        let empty = NDArray::from_slice::<f32>(&[], [0], Context::default())?;
+        let arrays = self.named.iter().map(|named| (&named.name, named.parameter.stored().unwrap_or(empty.clone())));
+        mxrs_autograd::save(path, &arrays.collect::<Vec<_>>())
     }
 }
 
