@@ -50,10 +50,19 @@ impl DataLoader {
     }
 
     fn batch(&self, indices: &[usize]) -> Result<(NDArray, NDArray)> {
-        let (inputs, labels): (Vec<_>, Vec<_>) =
-            indices.iter().map(|&index| self.dataset.get(index)).collect::<Result<_>>()?;
+        let (inputs, labels): (Vec<_>, Vec<_>) = indices
+            .iter()
+            .map(|&index| self.dataset.get(index).map_err(|error| in_sample(index, error)))
+            .collect::<Result<_>>()?;
         Ok((stack(&inputs, indices)?, stack(&labels, indices)?))
     }
+}
+
+fn in_sample(index: usize, mut error: Error) -> Error {
+    if let Error::Invalid(reason) | Error::Operator { reason, .. } = &mut error {
+        *reason += &format!(" (in sample {index})");
+    }
+    error
 }
 
 /// Waits for the samples, so a transform that fails is the error of its batch, and the loader never runs ahead.
