@@ -203,8 +203,10 @@ impl Tracer {
         }
         // An array that is no parameter must not start to learn when the exported model is trained.
         let variable = self.chosen.remove(&id).unwrap_or_else(|| {
+            let (dtype, shape) = (array.dtype().code().to_string(), array.shape().to_string());
+            let notes = [("__dtype__", dtype), ("__shape__", shape), (GRAD_REQ_NOTE, "null".into())];
             let plain = Symbol::variable(self.unique_name(kind, true));
-            plain.with_attr(GRAD_REQ_NOTE, "null").unwrap_or(plain)
+            notes.into_iter().fold(plain, |symbol, (key, text)| symbol.with_attr(key, text).unwrap_or(symbol))
         });
         let stand_in = self.declare(source, variable, array.spec(), array.context());
         self.stand_ins.insert(id, stand_in.clone());
