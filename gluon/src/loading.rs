@@ -69,7 +69,8 @@ impl Parameters {
         };
         ensure!(missing.is_empty() || options.allow_missing, "it has no array for {}{others}", some_of(missing));
         // `export` writes the arrays that a forward made for itself beside the parameters.
-        let unknown: Vec<_> = extra.into_iter().filter(|key| !key.starts_with("constant")).collect();
+        let is_constant = |key: &str| key.strip_prefix("constant").is_some_and(|rest| rest.parse::<usize>().is_ok());
+        let unknown: Vec<_> = extra.into_iter().filter(|key| !is_constant(key)).collect();
         ensure!(unknown.is_empty() || options.ignore_extra, "the block has no parameter for {}", some_of(unknown));
 
         let mut loaded = Vec::new();
