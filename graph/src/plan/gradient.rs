@@ -1,11 +1,9 @@
 //! The gradient pass: appends the steps of every operator's rule, last operator first.
 
-use std::sync::Arc;
-
 use mxrs_ops::internal::Slot;
 use mxrs_ops::{Op, Result, op};
 
-use super::program::{Program, Value};
+use super::program::{Origin, Program, Value};
 
 pub(super) struct Backward {
     /// New inputs: the gradient of each output.
@@ -29,7 +27,7 @@ pub(super) fn differentiate(program: &mut Program, wanted: &[bool]) -> Result<Ba
         let head = program.new_value(program.specs[output].clone());
         heads.push(head);
         if needed[output] {
-            sums.add(program, &"head".into(), output, head)?;
+            sums.add(program, &Origin::new("head", "_copy"), output, head)?;
         }
     }
 
@@ -46,17 +44,17 @@ pub(super) fn differentiate(program: &mut Program, wanted: &[bool]) -> Result<Ba
                 || {
                     let spec = &program.specs[step.outputs[index]];
                     let zeros = op::Full::new(spec.shape().to_vec(), 0.0).dtype(spec.dtype());
-                    Ok(program.push(&step.name, zeros, &[])?[0])
+                    Ok(program.push(&step.origin, zeros, &[])?[0])
                 },
                 Ok,
             ),
             Slot::Result(_) => unreachable!("a rule keeps its own results"),
         };
         let apply =
-            |program: &mut Program, op: &Op, operands: &[Value]| Ok(program.push(&step.name, op, operands)?.to_vec());
-        let gradients = rule.map_err(|error| error.in_node(&step.name))?.replay(program, fetch, apply)?;
+            |program: &mut Program, op: &Op, operands: &[Value]| Ok(program.push(&step.origin, op, operands)?.to_vec());
+        let gradients = rule.map_err(|error| error.in_node(&step.origin.node))?.replay(program, fetch, apply)?;
         for (&input, gradient) in step.inputs.iter().zip(gradients) {
-            gradient.map_or(Ok(()), |gradient| sums.add(program, &step.name, input, gradient))?;
+            gradient.map_or(Ok(()), |gradient| sums.add(program, &step.origin, input, gradient))?;
         }
     }
     sums.0.truncate(program.input_count);
@@ -67,9 +65,9 @@ pub(super) fn differentiate(program: &mut Program, wanted: &[bool]) -> Result<Ba
 struct Sums(Vec<Option<Value>>);
 
 impl Sums {
-    fn add(&mut self, program: &mut Program, name: &Arc<str>, value: Value, gradient: Value) -> Result<()> {
+    fn add(&mut self, program: &mut Program, origin: &Origin, value: Value, gradient: Value) -> Result<()> {
         self.0[value] = Some(match self.0[value] {
-            Some(sum) => program.push(name, op::Binary::elemwise(op::Arithmetic::Add), &[sum, gradient])?[0],
+            Some(sum) => program.push(origin, op::Binary::elemwise(op::Arithmetic::Add), &[sum, gradient])?[0],
             None => gradient,
         });
         Ok(())

@@ -1,12 +1,10 @@
 //! Stores images channels-last from the first convolution or pooling on, for as long as the operators can take that.
 
-use std::sync::Arc;
-
 use mxrs_ops::internal::ChannelsLast;
 use mxrs_ops::{Result, op};
 use mxrs_storage::DType;
 
-use super::program::{Program, Step, Value, Values};
+use super::program::{Origin, Program, Step, Value, Values};
 
 /// Which values hold one of the original program's, in each layout.
 #[derive(Clone, Copy, Default)]
@@ -23,20 +21,20 @@ pub(super) fn store_channels_last(program: &mut Program) -> Result<()> {
         let images = converted.as_ref().map_or(0, |converted| converted.images);
         let mut inputs = Values::new();
         for (index, &input) in step.inputs.iter().enumerate() {
-            inputs.push(in_layout(program, &step.name, &mut forms[input], index < images)?);
+            inputs.push(in_layout(program, &step.origin, &mut forms[input], index < images)?);
         }
         let Some(ChannelsLast { op, .. }) = converted else {
             step.outputs.iter().for_each(|&output| forms[output].first = Some(output));
             program.steps.push(Step { inputs, ..step });
             continue;
         };
-        let outputs = program.push(&step.name, op, &inputs)?;
+        let outputs = program.push(&step.origin, op, &inputs)?;
         forms[step.outputs[0]].last = Some(outputs[0]);
         step.outputs.iter().zip(outputs).skip(1).for_each(|(&old, new)| forms[old].first = Some(new));
     }
     for index in 0..program.outputs.len() {
         let forms = &mut forms[program.outputs[index]];
-        program.outputs[index] = in_layout(program, &"output".into(), forms, false)?;
+        program.outputs[index] = in_layout(program, &Origin::new("output", "transpose"), forms, false)?;
     }
     Ok(())
 }
@@ -60,7 +58,7 @@ fn convert(program: &Program, step: &Step, forms: &[Forms]) -> Option<ChannelsLa
 }
 
 /// The value in the wanted layout. It is transposed the first time that it is wanted in the other one.
-fn in_layout(program: &mut Program, reader: &Arc<str>, forms: &mut Forms, last: bool) -> Result<Value> {
+fn in_layout(program: &mut Program, reader: &Origin, forms: &mut Forms, last: bool) -> Result<Value> {
     let (wanted, other, axes) =
         if last { (&mut forms.last, forms.first, [0, 2, 3, 1]) } else { (&mut forms.first, forms.last, [0, 3, 1, 2]) };
     if let Some(value) = *wanted {

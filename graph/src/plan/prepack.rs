@@ -43,10 +43,10 @@ pub(super) fn prepack(program: &mut Program) -> Result<Vec<Step>> {
         let norm = norm.inspect(|&norm| folded[norm] = true).map(|norm| &steps[norm]);
         let weights: Values =
             [step].into_iter().chain(norm).flat_map(|step| step.inputs[1..].iter().copied()).collect();
-        let pack = program.new_step(&step.name, pack, &weights)?;
+        let pack = program.new_step(&step.origin, pack, &weights)?;
         let inputs = step.inputs[..1].iter().chain(&pack.outputs).copied().collect();
         program.steps.push(Step {
-            name: step.name.clone(),
+            origin: step.origin.clone(),
             op: run,
             inputs,
             outputs: norm.unwrap_or(step).outputs[..1].into(),

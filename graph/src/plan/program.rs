@@ -12,10 +12,22 @@ use crate::symbol::Symbol;
 pub(super) type Value = usize;
 pub(super) type Values = SmallVec<[Value; 3]>;
 
+/// The node that a step came from, as its user knows it.
+#[derive(Clone)]
+pub(super) struct Origin {
+    pub(super) node: Arc<str>,
+    pub(super) operator: &'static str,
+}
+
+impl Origin {
+    pub(super) fn new(node: &str, operator: &'static str) -> Self {
+        Self { node: node.into(), operator }
+    }
+}
+
 #[derive(Clone)]
 pub(super) struct Step {
-    /// The node that it came from.
-    pub(super) name: Arc<str>,
+    pub(super) origin: Origin,
     pub(super) op: Op,
     pub(super) inputs: Values,
     /// Hidden ones included.
@@ -49,7 +61,7 @@ impl Program {
             let op = op.in_mode(training);
             let states_are_variables = inputs.iter().rev().take(op.updated_count()).all(|&state| state < input_count);
             ensure!(states_are_variables, "the states of node {name:?} must be variables, so that it can update them");
-            Ok(program.push(&name.into(), op, inputs)?.to_vec())
+            Ok(program.push(&Origin::new(name, op.name()), op, inputs)?.to_vec())
         })?;
         program.copy_states_that_are_read()?;
         Ok(program)
@@ -61,10 +73,10 @@ impl Program {
         for mut step in std::mem::take(&mut self.steps) {
             let (read, updated) = step.split_inputs();
             let distinct = (1..updated.len()).all(|at| !updated[..at].contains(&updated[at]));
-            ensure!(distinct, "node {:?} has one variable for two of its states", step.name);
+            ensure!(distinct, "node {:?} has one variable for two of its states", step.origin.node);
             let read = read.len();
             for input in step.inputs[..read].iter_mut().filter(|input| states.contains(input)) {
-                *input = self.push(&step.name, op::Identity::new(), &[*input])?[0];
+                *input = self.push(&step.origin, op::Identity::new(), &[*input])?[0];
             }
             self.steps.push(step);
         }
@@ -81,16 +93,16 @@ impl Program {
     }
 
     /// A step with new values for its outputs.
-    pub(super) fn new_step(&mut self, name: &Arc<str>, op: impl Into<Op>, inputs: &[Value]) -> Result<Step> {
+    pub(super) fn new_step(&mut self, origin: &Origin, op: impl Into<Op>, inputs: &[Value]) -> Result<Step> {
         let op = op.into();
-        let specs = op.outputs(&self.specs_of(inputs)).map_err(|error| error.in_node(name))?;
+        let specs = op.outputs(&self.specs_of(inputs)).map_err(|error| error.in_node(&origin.node))?;
         let outputs = specs.into_iter().map(|spec| self.new_value(spec)).collect();
-        Ok(Step { name: name.clone(), op, inputs: inputs.into(), outputs })
+        Ok(Step { origin: origin.clone(), op, inputs: inputs.into(), outputs })
     }
 
     /// Appends a step, and returns its outputs.
-    pub(super) fn push(&mut self, name: &Arc<str>, op: impl Into<Op>, inputs: &[Value]) -> Result<Values> {
-        let step = self.new_step(name, op, inputs)?;
+    pub(super) fn push(&mut self, origin: &Origin, op: impl Into<Op>, inputs: &[Value]) -> Result<Values> {
+        let step = self.new_step(origin, op, inputs)?;
         let outputs = step.outputs.clone();
         self.steps.push(step);
         Ok(outputs)

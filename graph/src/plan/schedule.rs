@@ -7,7 +7,7 @@ use mxrs_storage::Spec;
 
 use super::arena::{Life, place};
 use super::job::{Instruction, Job, Operand, Region};
-use super::program::{Program, Step, Value};
+use super::program::{Origin, Program, Step, Value};
 
 /// An array outside the arena.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -68,7 +68,7 @@ impl Homes {
         for (value, home) in results {
             let mut root = self.roots[value];
             if !std::mem::take(&mut is_own[root]) {
-                let copy = program.new_step(&"result".into(), op::Identity::new(), &[value])?;
+                let copy = program.new_step(&Origin::new("result", "_copy"), op::Identity::new(), &[value])?;
                 root = copy.outputs[0];
                 self.roots.push(root);
                 steps.push(copy);
@@ -126,7 +126,7 @@ fn segment(steps: Vec<Step>, specs: &[Spec], homes: &Homes, offset_of: &dyn Fn(V
         let mut operand = |&value: &Value| {
             let region = outside(value).map_or(Region::Arena, |home| {
                 *regions.entry(home).or_insert_with(|| {
-                    segment.reads.push((home, format!("{} (node {:?})", step.op.name(), step.name)));
+                    segment.reads.push((home, format!("{} (node {:?})", step.origin.operator, step.origin.node)));
                     Region::Read(segment.reads.len() - 1)
                 })
             });
@@ -134,7 +134,7 @@ fn segment(steps: Vec<Step>, specs: &[Spec], homes: &Homes, offset_of: &dyn Fn(V
         };
         let inputs = step.split_inputs().0.iter().map(&mut operand).collect();
         let outputs = written(&step).iter().map(&mut operand).collect();
-        segment.job.instructions.push(Instruction { name: step.name, op: step.op, inputs, outputs });
+        segment.job.instructions.push(Instruction { name: step.origin.node, op: step.op, inputs, outputs });
     }
     segment
 }
