@@ -1,0 +1,7 @@
+//! The tape and the cached plans, through the public interface.
+
+mod cached;
+mod common;
+mod expressions;
+mod parity;
+mod tape;

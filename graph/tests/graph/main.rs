@@ -1,0 +1,10 @@
+//! Symbols, their files and their plans, through the public interface.
+
+mod checkpoints;
+mod common;
+mod depth;
+mod executor;
+mod json;
+mod plans;
+mod random_graphs;
+mod symbols;

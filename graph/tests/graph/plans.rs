@@ -1,0 +1,66 @@
+//! What compiling saves, and that it never serves stale weights.
+
+use mxrs_graph::{DType, PlanStats, Symbol};
+
+use crate::common::*;
+
+const IMAGES: [usize; 4] = [2, 8, 6, 6];
+
+fn conv(name: &str, x: &Symbol) -> Symbol {
+    node(name, "Convolution kernel=(3,3) pad=(1,1) num_filter=8", &[x])
+}
+
+fn residual_unit() -> Symbol {
+    let stem = conv("stem", &var("data"));
+    let norm = node("bn", "BatchNorm fix_gamma=False", &[&conv("conv", &stem)]);
+    node("relu", "relu", &[&node("add", "elemwise_add", &[&norm, &stem])])
+}
+
+fn stats(symbol: &Symbol, training: bool) -> PlanStats {
+    let wanted = if training { symbol.list_arguments() } else { Vec::new() };
+    bind(symbol, &arrays_for(symbol, IMAGES, DType::F32), &wanted).plan_stats(training).unwrap()
+}
+
+#[test]
+fn inference_folds_norm_sum_and_clamps_into_the_convolution() {
+    let bare = stats(&conv("conv", &conv("stem", &var("data"))), false);
+    let clipped = stats(&node("six", "clip a_min=0 a_max=6", &[&residual_unit()]), false);
+    assert_eq!((clipped.forward_steps, clipped.backward_steps), (bare.forward_steps, 0));
+}
+
+#[test]
+fn training_runs_norm_sum_and_relu_as_one_step() {
+    let bare = stats(&conv("conv", &conv("stem", &var("data"))), true);
+    assert_eq!(stats(&residual_unit(), true).forward_steps, bare.forward_steps + 1);
+}
+
+#[test]
+fn an_inference_arena_does_not_grow_with_depth() {
+    let chain = |depth| (0..depth).fold(var("data"), |x, at| conv(&format!("conv{at}"), &x));
+    let (short, long) = (stats(&chain(3), false), stats(&chain(30), false));
+    assert_eq!((long.arena_bytes, long.live_bytes), (short.arena_bytes, short.arena_bytes));
+}
+
+#[test]
+fn a_write_to_any_weight_or_statistic_reaches_the_next_call() {
+    let symbol = node("fc", "FullyConnected num_hidden=4", &[&residual_unit()]);
+    let arrays = arrays_for(&symbol, IMAGES, DType::F32);
+    let mut executor = bind(&symbol, &arrays, &[]);
+    for (name, array) in &arrays {
+        let before = executor.forward(false).unwrap();
+        array.slice(0..1).unwrap().fill(0.75).unwrap();
+        let after = executor.forward(false).unwrap();
+        assert_ne!(read(&after[0]), read(&before[0]), "{name}");
+        assert_agree(&after, &one_by_one(&symbol, &arrays, false));
+    }
+}
+
+#[test]
+fn inference_sees_the_statistics_that_training_moved() {
+    let symbol = residual_unit();
+    let arrays = arrays_for(&symbol, IMAGES, DType::F32);
+    let mut executor = bind(&symbol, &arrays, &[]);
+    let [before, _, after] = [false, true, false].map(|training| executor.forward(training).unwrap());
+    assert_ne!(read(&after[0]), read(&before[0]));
+    assert_agree(&after, &one_by_one(&symbol, &arrays, false));
+}
