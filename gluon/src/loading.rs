@@ -69,13 +69,18 @@ impl Parameters {
         };
         ensure!(missing.is_empty() || options.allow_missing, "it has no array for {}{others}", some_of(missing));
         // `export` writes the arrays that a forward made for itself beside the parameters.
-        let unknown: Vec<_> = extra.into_iter().filter(|key| !key.starts_with("constant")).collect();
+        let is_constant = |key: &str| key.strip_prefix("constant").is_some_and(|rest| rest.parse::<usize>().is_ok());
+        let unknown: Vec<_> = extra.into_iter().filter(|key| !is_constant(key)).collect();
         ensure!(unknown.is_empty() || options.ignore_extra, "the block has no parameter for {}", some_of(unknown));
 
         let mut loaded = Vec::new();
         for (Named { name, parameter, .. }, _, array) in
             found.into_iter().filter(|(named, ..)| served.remove(&named.parameter.id()))
         {
+            // It had no values when the file was saved either.
+            if array.shape()[..] == [0] && parameter.stored().is_none() {
+                continue;
+            }
             parameter.check_shape(array.shape()).map_err(|error| about(name, error))?;
             let (own, given) = (parameter.dtype(), array.dtype());
             ensure!(
