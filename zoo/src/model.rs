@@ -1,10 +1,12 @@
 //! The networks by name.
 
 use std::fmt;
+use std::path::Path;
 use std::sync::Arc;
 
+use mxrs_gluon::graph::Checkpoint;
 use mxrs_gluon::prelude::*;
-use mxrs_gluon::{Children, Visitor};
+use mxrs_gluon::{Children, LoadOptions, Visitor, storage};
 
 use crate::networks::{alexnet, densenet, inception, mobilenet, resnet, resnet_v1b, squeezenet, vgg};
 
@@ -14,7 +16,7 @@ macro_rules! zoo {
         /// The networks' names: the 34 of MXNet 1.9.1, then GluonCV's `resnet50_v1b`.
         pub const NAMES: &[&str] = &[$($name),*];
 
-        fn build(name: &str, $classes: usize) -> Option<(&'static str, Arc<dyn Block>)> {
+        fn network(name: &str, $classes: usize) -> Option<(&'static str, Arc<dyn Block>)> {
             match name {
                 $($name => Some(($name, Arc::new($network))),)*
                 _ => None,
@@ -75,6 +77,7 @@ pub fn get_model(name: &str) -> Result<Model> {
 #[derive(Clone)]
 pub struct Model {
     name: &'static str,
+    classes: usize,
     network: Arc<dyn Block>,
 }
 
@@ -84,13 +87,47 @@ impl Model {
         if classes == 0 {
             return Err(Error::Invalid("a network needs at least one class".into()));
         }
-        let (name, network) = build(&name.to_ascii_lowercase(), classes).ok_or_else(|| unknown(name))?;
-        Ok(Self { name, network })
+        Self::build(name, classes)
+    }
+
+    /// A network with the weights that `save_parameters` or `export` wrote for it, here or in MXNet.
+    ///
+    /// The file tells the number of classes.
+    pub fn load(name: &str, path: impl AsRef<Path>, context: Context) -> Result<Self> {
+        context.check()?;
+        // With no classes the last layer's length is open, and takes that of the file.
+        let open = Self::build(name, 0)?;
+        let arrays = Checkpoint::load_arrays(&path)?;
+        let fit = || {
+            let parameters = open.parameters();
+            parameters.set_grad_req(GradReq::Null)?;
+            parameters.load_arrays(arrays.clone(), Context::default(), LoadOptions::new())?;
+            let last = parameters.iter().last().and_then(|(_, parameter)| parameter.shape());
+            let model = Self::new(name, last.map_or(0, |shape| shape[0]))?;
+            model.parameters().load_arrays(arrays, context, LoadOptions::new())?;
+            Ok(model)
+        };
+        fit().map_err(|error| match error {
+            Error::Invalid(reason) => {
+                storage::Error::file(path.as_ref(), format!("these are not the weights of {name}: {reason}")).into()
+            }
+            other => other,
+        })
+    }
+
+    fn build(name: &str, classes: usize) -> Result<Self> {
+        let (name, network) = network(&name.to_ascii_lowercase(), classes).ok_or_else(|| unknown(name))?;
+        Ok(Self { name, classes, network })
     }
 
     /// Its name among the [`NAMES`].
     pub fn name(&self) -> &'static str {
         self.name
+    }
+
+    /// The number of scores that it gives for an image.
+    pub fn classes(&self) -> usize {
+        self.classes
     }
 
     /// The height and width of the images that it was designed for.

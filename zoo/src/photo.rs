@@ -1,0 +1,90 @@
+//! Decodes photos and applies a [`Preprocessing`] to them.
+
+use std::path::Path;
+
+use fast_image_resize::images::{TypedImage, TypedImageRef};
+use fast_image_resize::pixels::U8x3;
+use fast_image_resize::{FilterType, ResizeAlg, ResizeOptions, Resizer};
+use image::metadata::Orientation;
+use image::{DynamicImage, ImageDecoder, ImageReader, Limits, RgbImage};
+use mxrs_gluon::prelude::*;
+use mxrs_gluon::storage;
+
+use crate::preprocessing::Preprocessing;
+
+const LARGEST_SIZE: usize = 8192;
+/// The shares of red, green and blue in brightness, by ITU-R BT.601, as OpenCV and Pillow have them.
+const BRIGHTNESS: [f32; 3] = [0.299, 0.587, 0.114];
+
+impl Preprocessing {
+    /// Reads a JPEG, PNG, WebP or BMP file as a batch of one. It is turned as its EXIF says, and alpha is dropped.
+    pub fn load(&self, path: impl AsRef<Path>, context: Context) -> Result<NDArray> {
+        let photo = decode(path.as_ref()).map_err(|reason| storage::Error::file(path.as_ref(), reason))?;
+        self.apply(photo.as_raw(), photo.width(), photo.height(), context)
+    }
+
+    /// Makes a batch of one from rows of red, green and blue bytes.
+    pub fn apply(&self, rgb: &[u8], width: u32, height: u32, context: Context) -> Result<NDArray> {
+        let (size, shorter_side) = (self.size(), self.shorter_side());
+        if !(1..=LARGEST_SIZE).contains(&size) || shorter_side < size {
+            return Err(Error::Invalid(format!(
+                "the size must be from 1 to {LARGEST_SIZE} and at most the shorter side of {shorter_side}, not {size}"
+            )));
+        }
+        if rgb.is_empty() || rgb.len() as u128 != 3 * u128::from(width) * u128::from(height) {
+            return Err(Error::Invalid(format!("{} bytes are no RGB image of {width}x{height}", rgb.len())));
+        }
+        let square = self.square(rgb, width, height).map_err(|error| Error::Invalid(error.to_string()))?;
+        let channels = if self.is_grey() { 1 } else { 3 };
+        let mut values = Vec::with_capacity(channels * size * size);
+        for channel in 0..channels {
+            values.extend(square.pixels().iter().map(|pixel| {
+                let level = match pixel.0.map(f32::from) {
+                    rgb if self.is_grey() => rgb.iter().zip(BRIGHTNESS).map(|(level, share)| level * share).sum(),
+                    rgb => rgb[channel],
+                };
+                (level / 255.0 - self.mean()[channel]) / self.std()[channel]
+            }));
+        }
+        NDArray::from_slice(&values, [1, channels, size, size], context)
+    }
+
+    /// Scales only the part that is kept, so that a long, thin photo takes no more memory than any other.
+    fn square(&self, rgb: &[u8], width: u32, height: u32) -> Result<TypedImage<'static, U8x3>, Failure> {
+        let (size, shorter) = (self.size() as f64, f64::from(width.min(height)));
+        let [(left, kept_width), (top, kept_height)] = [width, height].map(f64::from).map(|length| {
+            let scaled = (self.shorter_side() as f64 * length / shorter).floor();
+            let start = ((scaled - size) / 2.0).round_ties_even() * length / scaled;
+            // Rounding must not push the end past the edge.
+            (start, (size * length / scaled).min((length - start) * (1.0 - f64::EPSILON)))
+        });
+        let filter = if self.is_bicubic() { FilterType::CatmullRom } else { FilterType::Bilinear };
+        let options =
+            ResizeOptions::new().resize_alg(ResizeAlg::Convolution(filter)).crop(left, top, kept_width, kept_height);
+        let mut square = TypedImage::new(self.size() as u32, self.size() as u32);
+        Resizer::new().resize_typed(&TypedImageRef::<U8x3>::from_buffer(width, height, rgb)?, &mut square, &options)?;
+        Ok(square)
+    }
+}
+
+type Failure = Box<dyn std::error::Error>;
+
+fn decode(path: &Path) -> Result<RgbImage, Failure> {
+    // Opening a pipe would wait for ever.
+    if !path.metadata()?.is_file() {
+        return Err("this is not a regular file".into());
+    }
+    let reader = ImageReader::new(std::io::BufReader::new(std::fs::File::open(path)?)).with_guessed_format()?;
+    if !reader.format().is_some_and(|format| format.reading_enabled()) {
+        return Err("this is not a JPEG, PNG, WebP or BMP image".into());
+    }
+    let read = || {
+        let mut decoder = reader.into_decoder()?;
+        Limits::default().reserve(decoder.total_bytes())?;
+        let orientation = decoder.orientation().unwrap_or(Orientation::NoTransforms);
+        let mut photo = DynamicImage::from_decoder(decoder)?;
+        photo.apply_orientation(orientation);
+        image::ImageResult::Ok(photo.into_rgb8())
+    };
+    read().map_err(|error| format!("the image cannot be decoded: {}", error.to_string().trim()).into())
+}
