@@ -3,9 +3,16 @@
 #![forbid(unsafe_code)]
 
 mod bench;
+mod export;
+mod inspect;
+mod labels;
 mod options;
+mod predict;
 mod profile;
+mod roles;
 mod run;
+mod svg;
+mod terminal;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -22,14 +29,20 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Predict(predict::Predict),
     Run(run::Run),
+    Export(export::Export),
+    Inspect(inspect::Inspect),
     Bench(bench::Bench),
 }
 
 fn main() -> ExitCode {
     let out = &mut io::stdout().lock();
     let outcome = match Cli::parse().command {
+        Command::Predict(command) => command.run(out),
         Command::Run(command) => command.run(),
+        Command::Export(command) => command.run(out),
+        Command::Inspect(command) => command.run(out),
         Command::Bench(command) => command.run(out),
     };
     match outcome.and_then(|()| Ok(out.flush()?)) {
@@ -41,7 +54,7 @@ fn main() -> ExitCode {
             ExitCode::SUCCESS
         }
         Err(error) => {
-            let _ = writeln!(io::stderr(), "mxrs: {error:#}");
+            terminal::report(format_args!("{error:#}"));
             ExitCode::FAILURE
         }
     }
