@@ -1,0 +1,7 @@
+//! The zoo and the command, through their public interfaces.
+
+#[cfg(feature = "cli")]
+mod commands;
+mod networks;
+#[cfg(feature = "image")]
+mod photos;
