@@ -159,6 +159,7 @@ fn inspect_describes_arrays_and_models() {
     for files in ["soft", "soft-symbol.json", "soft-0000.params soft-symbol.json"] {
         let model = folder.mxrs(&format!("inspect {files} --shape data=2,3,4,4"), 0).stdout;
         assert_has(&model, &["inputs data labels softmax_label", "parameters 9 FLOPs 36 memory", "fc FullyConnected"]);
+        assert_has(&model, &["softmax SoftmaxOutput (2, 3)"]);
         assert!(!model.contains("no plan"), "{model}");
     }
     assert_has(&folder.mxrs("inspect soft --shape data=2,5,4,4", 1).stderr, &["fc_weight"]);

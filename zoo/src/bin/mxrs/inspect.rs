@@ -99,25 +99,25 @@ impl Inspect {
         let roles = Roles::of(&checkpoint);
         outline(out, &checkpoint, &roles, params.is_some())?;
 
-        let symbol = checkpoint.symbol.without_labels(|label| self.shape.iter().all(|given| given.name != label))?;
-        let inferred = (!self.shape.is_empty()).then(|| self.infer(&symbol, &checkpoint)).transpose()?;
+        let symbol = &checkpoint.symbol;
+        let inferred = (!self.shape.is_empty()).then(|| self.infer(&checkpoint)).transpose()?;
         match &inferred {
-            Some(inferred) => costs(out, &symbol, inferred, &roles)?,
+            Some(inferred) => costs(out, symbol, inferred, &roles)?,
             None if params.is_some() => {
                 let stored = roles.weights.iter().filter_map(|name| checkpoint.arrays.get(name));
                 field(out, "parameters", count(stored.map(|array| array.spec().size())))?;
             }
             None => {}
         }
-        self.svg.as_ref().map_or(Ok(()), |path| svg::write(path, &symbol, &roles.inputs, inferred.as_ref()))
+        self.svg.as_ref().map_or(Ok(()), |path| svg::write(path, symbol, &roles.inputs, inferred.as_ref()))
     }
 
     /// Stored weights take part, so that one of the wrong shape is found.
-    fn infer(&self, symbol: &Symbol, checkpoint: &Checkpoint) -> Result<Inferred> {
+    fn infer(&self, Checkpoint { symbol, arrays, .. }: &Checkpoint) -> Result<Inferred> {
         let mut specs = BTreeMap::new();
         for variable in symbol.variables() {
             let name = variable.list_outputs().concat();
-            specs.extend(checkpoint.arrays.get(&name).map(|array| (name.clone(), array.spec().clone())));
+            specs.extend(arrays.get(&name).map(|array| (name.clone(), array.spec().clone())));
         }
         for NamedShape { name, shape } in &self.shape {
             specs.insert(name.clone(), Spec::new(shape, dtype_of(symbol, name))?);
