@@ -66,6 +66,7 @@ fn transpose_block<S: Simd>(
 }
 
 /// Transposes each of the `rows` by `columns` matrices that `source` holds.
+#[inline(never)]
 pub(crate) fn transpose<S: Simd>(s: S, source: &[S::T], (rows, columns): (usize, usize), target: &mut [S::T]) {
     const SIDE: usize = 128;
     let (down, across) = (rows.div_ceil(SIDE), columns.div_ceil(SIDE));
@@ -104,32 +105,56 @@ impl Layout {
     }
 }
 
+/// The pixels of one image, unless the images are stored as they would be with their channels last.
+fn pixels_to_move(layout: Layout, (batch, channels): (usize, usize), len: usize) -> Option<usize> {
+    Some(len / (batch * channels)).filter(|&pixels| layout == Layout::ChannelsFirst && channels > 1 && pixels > 1)
+}
+
+/// A channels-last copy of `batch` images of `channels`, if they need one.
+pub(crate) fn channels_last_copy<S: Simd>(
+    s: S,
+    context: Context,
+    (batch, channels): (usize, usize),
+    Stored { values, layout }: Stored<&[S::T]>,
+) -> Result<Option<Workspace<S::T>>> {
+    let Some(pixels) = pixels_to_move(layout, (batch, channels), values.len()) else { return Ok(None) };
+    let mut copy = Workspace::new(context, values.len())?;
+    transpose(s, values, (channels, pixels), &mut copy);
+    Ok(Some(copy))
+}
+
+/// Fills images in any layout from a kernel that writes them channels last.
+pub(crate) fn write_channels_last<S: Simd>(
+    s: S,
+    context: Context,
+    (batch, channels): (usize, usize),
+    Stored { values, layout }: Stored<&mut [S::T]>,
+    kernel: impl FnOnce(&mut [S::T]) -> Result<()>,
+) -> Result<()> {
+    let Some(pixels) = pixels_to_move(layout, (batch, channels), values.len()) else { return kernel(values) };
+    let mut result = Workspace::new(context, values.len())?;
+    kernel(&mut result)?;
+    transpose(s, &result, (pixels, channels), values);
+    Ok(())
+}
+
 /// Lets a kernel that knows only channels-last work on `batch` images of `channels` in any layout.
 pub(crate) fn through_channels_last<S: Simd, const N: usize>(
     s: S,
     context: Context,
-    (batch, channels): (usize, usize),
+    sizes: (usize, usize),
     sources: [Stored<&[S::T]>; N],
     target: Stored<&mut [S::T]>,
     kernel: impl FnOnce([&[S::T]; N], &mut [S::T]),
 ) -> Result<()> {
-    let pixels = |values: &[S::T]| values.len() / (batch * channels);
-    let differs = |layout, values: &[S::T]| layout == Layout::ChannelsFirst && channels > 1 && pixels(values) > 1;
     let mut copies = [const { None }; N];
-    for (copy, Stored { values, layout }) in copies.iter_mut().zip(sources) {
-        if differs(layout, values) {
-            transpose(s, values, (channels, pixels(values)), copy.insert(Workspace::new(context, values.len())?));
-        }
+    for (copy, source) in copies.iter_mut().zip(sources) {
+        *copy = channels_last_copy(s, context, sizes, source)?;
     }
-    let sources = std::array::from_fn(|index| copies[index].as_deref().unwrap_or(sources[index].values));
-    if differs(target.layout, target.values) {
-        let mut result = Workspace::new(context, target.values.len())?;
-        kernel(sources, &mut result);
-        transpose(s, &result, (pixels(&result), channels), target.values);
-    } else {
-        kernel(sources, target.values);
-    }
-    Ok(())
+    write_channels_last(s, context, sizes, target, |target| {
+        kernel(std::array::from_fn(|index| copies[index].as_deref().unwrap_or(sources[index].values)), target);
+        Ok(())
+    })
 }
 
 #[cfg(test)]

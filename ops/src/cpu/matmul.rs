@@ -56,6 +56,26 @@ pub(crate) struct Finish<'a, T> {
     pub(crate) clamp: Option<(T, T)>,
 }
 
+/// A stretch of memory to prefetch. It is never read, so it need not be valid.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Upcoming {
+    address: usize,
+    bytes: usize,
+}
+
+impl Upcoming {
+    /// As much of `range` as lies in an array of `len` elements.
+    pub(crate) fn of<T>(array: *const T, len: usize, range: std::ops::Range<usize>) -> Self {
+        let range = range.start.min(len)..range.end.min(len);
+        Self { address: array.wrapping_add(range.start).addr(), bytes: range.len() * size_of::<T>() }
+    }
+
+    pub(crate) fn part(self, parts: usize, index: usize) -> Self {
+        let part = even_part(self.bytes, parts, index);
+        Self { address: self.address + part.start, bytes: part.len() }
+    }
+}
+
 #[derive(Clone, Copy)]
 pub(crate) struct Product<'a, T> {
     pub(crate) a: &'a [T],
@@ -69,6 +89,8 @@ pub(crate) struct Product<'a, T> {
     pub(crate) c: Disjoint<'a, T>,
     pub(crate) start: Start<'a, T>,
     pub(crate) finish: Finish<'a, T>,
+    /// Memory that the caller needs next. It is fetched while the multipliers work, and not after.
+    pub(crate) upcoming: [Upcoming; 2],
 }
 
 /// # Safety
@@ -98,6 +120,7 @@ pub(crate) unsafe fn multiply<S: Simd>(s: S, product: &Product<'_, S::T>) {
             b: &product.b[part.start * width..],
             start: if block == 0 { product.start } else { Start::Resume },
             finish: if block + 1 == blocks { product.finish } else { Finish::default() },
+            upcoming: product.upcoming.map(|all| if blocks > 1 { all.part(blocks, block) } else { all }),
             ..*product
         };
         let depth = runs.iter().map(|run| run.len).sum();
@@ -114,7 +137,7 @@ pub(crate) unsafe fn multiply<S: Simd>(s: S, product: &Product<'_, S::T>) {
 }
 
 fn check_bounds<S: Simd>(product: &Product<'_, S::T>, b_len: usize) {
-    let Product { a, rows, runs, step, b, columns, c, start, finish } = *product;
+    let Product { a, rows, runs, step, b, columns, c, start, finish, .. } = *product;
     let last = rows.iter().fold(Row { a: 0, c: 0 }, |last, row| Row { a: last.a.max(row.a), c: last.c.max(row.c) });
     assert!(runs.iter().all(|run| run.len > 0 && last.a + run.a + (run.len - 1) * step < a.len()));
     assert!((1..=S::PANEL).contains(&columns) && b_len <= b.len() && last.c + columns <= c.len());
@@ -131,17 +154,23 @@ const fn tile_rows<S: Simd>(vectors: usize) -> usize {
 /// As for [`tile`].
 unsafe fn multiply_rows<S: Simd, const VECTORS: usize>(s: S, product: &Product<'_, S::T>, depth: usize) {
     let tiles = product.rows.len().div_ceil(tile_rows::<S>(VECTORS));
-    // While this block of B is used, each tile fetches its share of the next, a few bytes at every step.
-    let row_bytes = VECTORS * S::LANES * size_of::<S::T>();
-    let stride = row_bytes.div_ceil(tiles.max(1)).min(64);
-    let mut upcoming = product.b.as_ptr().cast::<u8>().wrapping_add(depth * row_bytes);
+    // Each tile fetches its share of the next block of B and of what the caller needs, a few bytes at every step.
+    let block_len = depth * VECTORS * S::LANES;
+    let [first, second] = product.upcoming;
+    let wanted = [Upcoming::of(product.b.as_ptr(), product.b.len(), block_len..2 * block_len), first, second];
+    let stride = wanted.iter().map(|part| part.bytes).sum::<usize>().div_ceil((tiles * depth).max(1)).min(64);
+    let mut wanted = wanted.into_iter().filter(|part| part.bytes > 0);
+    let mut upcoming = Upcoming { address: product.b.as_ptr().addr(), bytes: 0 };
     // Tiles are as even as can be: a last one of a row or two could not keep the multipliers busy.
     let (short, tall) = (product.rows.len() / tiles.max(1), product.rows.len() % tiles.max(1));
     let mut rest = product.rows;
     for index in 0..tiles {
         let rows;
         (rows, rest) = rest.split_at(short + usize::from(index < tall));
-        let ahead = (upcoming, stride);
+        if upcoming.bytes == 0 {
+            upcoming = wanted.next().unwrap_or(upcoming);
+        }
+        let ahead = (std::ptr::without_provenance(upcoming.address), if upcoming.bytes > 0 { stride } else { 0 });
         // SAFETY: the caller's promises.
         unsafe {
             match rows.len() {
@@ -155,7 +184,8 @@ unsafe fn multiply_rows<S: Simd, const VECTORS: usize>(s: S, product: &Product<'
                 _ => tile::<S, 6, VECTORS>(s, product, rows, ahead),
             }
         }
-        upcoming = upcoming.wrapping_add(depth * stride);
+        let fetched = upcoming.bytes.min(depth * stride);
+        upcoming = Upcoming { address: upcoming.address + fetched, bytes: upcoming.bytes - fetched };
     }
 }
 

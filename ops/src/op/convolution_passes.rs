@@ -3,7 +3,7 @@
 use super::batch_norm::Folding;
 use super::clip::Gate;
 use super::prelude::*;
-use crate::cpu::conv::{Direction, Filter, Geometry, Operands, Weights, convolve, weight_gradient};
+use crate::cpu::conv::{Direction, Filter, Geometry, Method, Operands, Weights, convolve, pack, weight_gradient};
 use crate::cpu::layout::Layout;
 use crate::cpu::simd::{Isa, with_isa};
 
@@ -12,7 +12,8 @@ use crate::cpu::simd::{Isa, with_isa};
 pub(super) struct Pass {
     pub(super) geometry: Geometry,
     direction: Direction,
-    packed: bool,
+    /// How the weights were packed, if they were.
+    packed: Option<Method>,
     bias: bool,
     epilogue: Epilogue,
     pub(super) shape: Shape,
@@ -21,17 +22,18 @@ pub(super) struct Pass {
 impl Pass {
     /// The forward pass on weights as users hold them.
     pub(super) fn forward(geometry: Geometry, bias: bool, shape: Shape) -> Self {
-        Self { geometry, direction: Direction::Forward, packed: false, bias, epilogue: Epilogue::default(), shape }
+        Self { geometry, direction: Direction::Forward, packed: None, bias, epilogue: Epilogue::default(), shape }
     }
 
     fn compute<S: Simd>(&self, s: S, mut call: Call<'_, '_>) -> Result<()> {
         let operands = Operands {
             source: call.input(0),
-            weights: if self.packed { Weights::Packed(call.input(1)) } else { Weights::Plain(call.input(1)) },
+            weights: if self.packed.is_some() { Weights::Packed(call.input(1)) } else { Weights::Plain(call.input(1)) },
             bias: self.bias.then(|| call.input(2)),
             finish: self.epilogue.finish(|| call.input(call.inputs.len() - 1)),
         };
-        convolve(s, call.context, &self.geometry, self.direction, operands, call.output())
+        let method = self.packed.unwrap_or_else(|| Method::choose(s, &self.geometry, false));
+        convolve(s, call.context, &self.geometry, (self.direction, method), operands, call.output())
     }
 }
 
@@ -63,7 +65,7 @@ impl Operator for Pass {
     }
 
     fn gradient(&self, g: &mut Rule<'_>) -> Result<Slots> {
-        ensure!(self.direction == Direction::Forward && !self.packed, "it has no gradient");
+        ensure!(self.direction == Direction::Forward && self.packed.is_none(), "it has no gradient");
         let head = if self.epilogue.has_relu()? { g.apply(Gate::Positive, &[Head(0), Output(0)])? } else { Head(0) };
         let back = Self {
             direction: Direction::Backward,
@@ -99,15 +101,17 @@ impl Operator for Pass {
     }
 
     fn prepacked(&self, inputs: &[&Spec], norm: Option<&Op>) -> Option<Prepacked> {
-        let plain = self.direction == Direction::Forward && !self.packed && self.epilogue == Epilogue::default();
+        let plain =
+            self.direction == Direction::Forward && self.packed.is_none() && self.epilogue == Epilogue::default();
         let channels_last = self.geometry.output_layout == Layout::ChannelsLast;
         let folding = match norm {
             Some(norm) => Some(Folding::of(norm, self.shape.len()).filter(|_| channels_last)?),
             None => None,
         };
+        let method = with_isa!(Isa::current().ok()?, s => Method::choose(s, &self.geometry, true));
         (plain && inputs[0].dtype() == DType::F32).then(|| Prepacked {
-            pack: Pack { filter: self.geometry.filter(), bias: self.bias, folding }.into(),
-            run: Self { packed: true, bias: true, ..self.clone() }.into(),
+            pack: Pack { filter: self.geometry.filter(), method, bias: self.bias, folding }.into(),
+            run: Self { packed: Some(method), bias: true, ..self.clone() }.into(),
         })
     }
 }
@@ -134,7 +138,11 @@ impl Operator for WeightGradient {
     }
 
     fn run(&self, mut call: Call<'_, '_>) -> Result<()> {
-        with_simd!(call.dtype(), s => weight_gradient(s, call.context, &self.geometry, [call.input(0), call.input(1)], call.output()))
+        let (context, geometry) = (call.context, &self.geometry);
+        with_simd!(call.dtype(), s => {
+            let method = Method::choose(s, geometry, false);
+            weight_gradient(s, context, (geometry, method), [call.input(0), call.input(1)], call.output())
+        })
     }
 
     fn flops(&self, _: &[&Spec]) -> f64 {
@@ -142,10 +150,11 @@ impl Operator for WeightGradient {
     }
 }
 
-/// Gives packed f32 weights and a bias. It knows no image size, so plans for every size share its result.
+/// Gives packed f32 weights and a bias. It knows no image size, so plans that chose the same method share its result.
 #[derive(Debug)]
 struct Pack {
     filter: Filter,
+    method: Method,
     bias: bool,
     folding: Option<Folding>,
 }
@@ -174,13 +183,13 @@ impl Operator for Pack {
         fn packed_len<S: Simd>(_: S, filter: &Filter) -> usize {
             filter.packed_len::<S>(Direction::Forward)
         }
-        let len = with_isa!(Isa::current()?, s => packed_len(s, &self.filter));
+        let len = with_isa!(Isa::current()?, s => packed_len(s, &self.method.packed_filter(&self.filter)));
         Ok(smallvec![Spec::new([len], DType::F32)?, Spec::new([self.filter.filters], DType::F32)?])
     }
 
     fn run(&self, mut call: Call<'_, '_>) -> Result<()> {
         let inputs: Vec<&[f32]> = (0..call.inputs.len()).map(|index| call.input(index)).collect();
-        let [packed, bias] = call.outputs();
+        let (context, [packed, bias]) = (call.context, call.outputs());
         if self.bias {
             bias.copy_from_slice(inputs[1])
         } else {
@@ -188,7 +197,6 @@ impl Operator for Pack {
         }
         let scale = self.folding.zip(inputs.last_chunk()).map(|(folding, norm)| folding.fold(*norm, bias));
         bias.iter_mut().filter(|bias| bias.is_subnormal()).for_each(|bias| *bias = 0.0);
-        with_isa!(Isa::current()?, s => self.filter.pack(s, inputs[0], scale.as_deref(), packed));
-        Ok(())
+        with_isa!(Isa::current()?, s => pack(s, context, (&self.filter, self.method), (inputs[0], scale.as_deref()), packed))
     }
 }

@@ -4,6 +4,13 @@ use std::ops::Range;
 
 use crate::cpu::memory::even_part;
 
+/// Enough pixels that the weights, which may come from memory, are used many times once they are in the cache.
+///
+/// A first layer has few channels and a tall filter, so it gets more, and copies fewer rows twice.
+pub(super) fn band_pixels(channels: usize) -> usize {
+    if channels < 8 { 1024 } else { 256 }
+}
+
 /// Some rows of one image, or all the rows of several.
 #[derive(Clone)]
 pub(super) struct Band {

@@ -4,18 +4,16 @@ use mxrs_engine::parallelism;
 use mxrs_storage::Context;
 
 use super::Operands;
-use super::bands::{Band, Bands};
+use super::bands::{Band, Bands, band_pixels};
 use super::filter::Panel;
 use super::geometry::{Direction, End, Geometry, Slide};
 use super::stage::{Pitches, Region};
 use crate::cpu::layout::{Layout, transpose_with};
-use crate::cpu::matmul::{Finish, Product, Row, Run, Start, multiply};
+use crate::cpu::matmul::{Finish, Product, Row, Run, Start, Upcoming, multiply};
 use crate::cpu::memory::{Disjoint, parallel_with_scratch};
 use crate::cpu::simd::Simd;
 use crate::error::Result;
 
-/// Enough pixels that the weights, which may come from memory, are used many times once they are in the cache.
-const BAND_PIXELS: usize = 256;
 /// Bands are not cut below this to feed more threads.
 const FEWEST_PIXELS: usize = 24;
 
@@ -50,7 +48,10 @@ pub(super) fn convolve<S: Simd>(
         }
         let column = panel.group * writes + panel.first;
         let mut b = &packed[panel.offset..];
-        for (rows, runs) in &prepared.phases {
+        let next = (task / panels + 1 < bands.count()).then(|| pass.region(&bands.get(task / panels + 1)));
+        let next =
+            next.map(|next| next.upcoming(&pass.from, operands.source).part(panels, task % panels)).unwrap_or_default();
+        for (phase, (rows, runs)) in prepared.phases.iter().enumerate() {
             let product = Product {
                 a: &(if pass.staged { &*copy } else { operands.source })[panel.group * reads..],
                 rows,
@@ -61,6 +62,7 @@ pub(super) fn convolve<S: Simd>(
                 c: if planar { Disjoint::new(result) } else { target.skip(column) },
                 start: operands.bias.map_or(Start::Zero, |bias| Start::Bias(&bias[column..])),
                 finish: Finish { residual: operands.finish.residual.map(|all| &all[column..]), ..operands.finish },
+                upcoming: [next.part(prepared.phases.len(), phase), Upcoming::default()],
             };
             // SAFETY: no other task has this band and this panel.
             unsafe { multiply(s, &product) };
@@ -101,7 +103,8 @@ impl Pass {
 
     fn bands(&self, batch: usize, panels: usize) -> Bands {
         let (threads, width) = (parallelism(), self.across.count);
-        let mut bands = Bands::new(batch, self.down.count, (BAND_PIXELS / width).max(self.down.halo()));
+        let mut bands =
+            Bands::new(batch, self.down.count, (band_pixels(self.from.channels) / width).max(self.down.halo()));
         // With few tasks, every thread must get the same number of them.
         let balanced = |tasks: usize| tasks >= 8 * threads || tasks.is_multiple_of(threads);
         while !balanced(bands.count() * panels)

@@ -1,26 +1,30 @@
 //! Convolution in its three passes. A dense layer is the case of a one-pixel image.
 
 mod bands;
+mod blocks;
 mod depthwise;
 mod direct;
 mod filter;
 mod geometry;
+mod method;
 mod stage;
 #[cfg(test)]
 mod tests;
 mod weight_gradient;
+mod winograd;
 
 use mxrs_storage::Context;
 
 pub(crate) use self::filter::Filter;
 pub(crate) use self::geometry::{Direction, Geometry};
-use super::layout::through_channels_last;
+pub(crate) use self::method::Method;
+use super::layout::{channels_last_copy, write_channels_last};
 pub(crate) use super::matmul::Finish;
 use super::memory::Workspace;
 use super::simd::Simd;
 use crate::error::Result;
 
-/// A filter's weights, as the user holds them or as [`Filter::pack`] left them.
+/// A filter's weights, as the user holds them or as [`pack`] left them.
 #[derive(Clone, Copy)]
 pub(crate) enum Weights<'a, T> {
     Plain(&'a [T]),
@@ -37,12 +41,42 @@ pub(crate) struct Operands<'a, T> {
     pub(crate) finish: Finish<'a, T>,
 }
 
+/// Packs weights for a forward pass by `method`, multiplying each filter by its `scale`.
+pub(crate) fn pack<S: Simd>(
+    s: S,
+    context: Context,
+    (filter, method): (&Filter, Method),
+    (weights, scale): (&[S::T], Option<&[S::T]>),
+    packed: &mut [S::T],
+) -> Result<()> {
+    pack_taps(s, context, (filter, method, Direction::Forward), packed, &|taps| filter.pack(s, weights, scale, taps))
+}
+
+/// Has `fill` pack the filter's own taps, and turns those into what `method` multiplies by.
+fn pack_taps<S: Simd>(
+    s: S,
+    context: Context,
+    (filter, method, direction): (&Filter, Method, Direction),
+    packed: &mut [S::T],
+    fill: &dyn Fn(&mut [S::T]),
+) -> Result<()> {
+    match method {
+        Method::Direct => fill(packed),
+        Method::Winograd(tile) => {
+            let mut taps = Workspace::new(context, filter.packed_len::<S>(direction))?;
+            fill(&mut taps);
+            winograd::transform_filter(s, tile, (filter, direction), &taps, packed);
+        }
+    }
+    Ok(())
+}
+
 /// Computes the output from the input, or the input's gradient from the output's.
 pub(crate) fn convolve<S: Simd>(
     s: S,
     context: Context,
     geometry: &Geometry,
-    direction: Direction,
+    (direction, method): (Direction, Method),
     operands: Operands<'_, S::T>,
     target: &mut [S::T],
 ) -> Result<()> {
@@ -51,23 +85,30 @@ pub(crate) fn convolve<S: Simd>(
     let packed = match operands.weights {
         Weights::Packed(packed) => packed,
         Weights::Plain(weights) => {
-            workspace = Workspace::new(context, filter.packed_len::<S>(direction))?;
-            match direction {
+            workspace = Workspace::new(context, method.packed_filter(&filter).packed_len::<S>(direction))?;
+            pack_taps(s, context, (&filter, method, direction), &mut workspace, &|taps| match direction {
                 Direction::Backward if !filter.is_depthwise() => {
-                    filter.pack_transposed(s, &geometry.tap_order(direction), weights, &mut workspace);
+                    filter.pack_transposed(s, &geometry.tap_order(direction), weights, taps);
                 }
-                _ => filter.pack(s, weights, None, &mut workspace),
-            }
+                _ => filter.pack(s, weights, None, taps),
+            })?;
             &workspace[..]
         }
     };
-    if !filter.is_depthwise() {
+    if method == Method::Direct && !filter.is_depthwise() {
         return direct::convolve(s, context, &geometry.flattened(), direction, packed, operands, target);
     }
-    let (from, to) = geometry.ends(direction);
-    let (source, target) = (from.layout.of(operands.source), to.layout.of(target));
-    through_channels_last(s, context, (geometry.batch, geometry.channels), [source], target, |[source], target| {
-        depthwise::convolve(s, geometry, direction, packed, Operands { source, ..operands }, target);
+    let ((from, to), batch) = (geometry.ends(direction), geometry.batch);
+    let copy = channels_last_copy(s, context, (batch, from.channels), from.layout.of(operands.source))?;
+    let operands = Operands { source: copy.as_deref().unwrap_or(operands.source), ..operands };
+    write_channels_last(s, context, (batch, to.channels), to.layout.of(target), |target| {
+        match method {
+            Method::Winograd(tile) => {
+                winograd::convolve(s, context, geometry, (direction, tile), packed, operands, target)?
+            }
+            Method::Direct => depthwise::convolve(s, geometry, direction, packed, operands, target),
+        }
+        Ok(())
     })
 }
 
@@ -75,16 +116,19 @@ pub(crate) fn convolve<S: Simd>(
 pub(crate) fn weight_gradient<S: Simd>(
     s: S,
     context: Context,
-    geometry: &Geometry,
+    (geometry, method): (&Geometry, Method),
     [x, dy]: [&[S::T]; 2],
     dw: &mut [S::T],
 ) -> Result<()> {
-    if !geometry.filter().is_depthwise() {
+    if method == Method::Direct && !geometry.filter().is_depthwise() {
         return weight_gradient::compute(s, context, &geometry.flattened(), x, dy, dw);
     }
-    let sources = [geometry.input_layout.of(x), geometry.output_layout.of(dy)];
-    let as_it_is = super::layout::Layout::ChannelsLast.of(dw);
-    through_channels_last(s, context, (geometry.batch, geometry.channels), sources, as_it_is, |[x, dy], dw| {
-        depthwise::weight_gradient(s, geometry, x, dy, dw);
-    })
+    let x_copy = channels_last_copy(s, context, (geometry.batch, geometry.channels), geometry.input_layout.of(x))?;
+    let dy_copy = channels_last_copy(s, context, (geometry.batch, geometry.filters), geometry.output_layout.of(dy))?;
+    let (x, dy) = (x_copy.as_deref().unwrap_or(x), dy_copy.as_deref().unwrap_or(dy));
+    match method {
+        Method::Winograd(tile) => winograd::weight_gradient(s, context, (geometry, tile), [x, dy], dw)?,
+        Method::Direct => depthwise::weight_gradient(s, geometry, x, dy, dw),
+    }
+    Ok(())
 }

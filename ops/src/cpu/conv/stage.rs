@@ -6,6 +6,7 @@ use std::ops::Range;
 
 use super::geometry::End;
 use crate::cpu::layout::{Layout, transpose_with};
+use crate::cpu::matmul::Upcoming;
 use crate::cpu::simd::{Simd, for_vectors};
 
 /// What to copy. Rows and columns outside the image are padding.
@@ -55,6 +56,19 @@ impl Region {
     pub(super) fn has_padding(&self, end: &End) -> bool {
         inside(&self.rows, end.height).0.len() < self.rows.len()
             || inside(&self.columns, end.width).0.len() < self.columns.len()
+    }
+
+    /// The memory that it is read from, if that is one stretch of which most is wanted.
+    pub(super) fn upcoming<T>(&self, end: &End, source: &[T]) -> Upcoming {
+        if end.layout == Layout::ChannelsFirst || 2 * self.channels.len() <= end.channels {
+            return Upcoming::default();
+        }
+        let (rows, at) = (inside(&self.rows, end.height).0, Pitches::new(end.height, end.width, end.channels));
+        Upcoming::of(
+            source.as_ptr(),
+            source.len(),
+            at.at(self.images.start, rows.start, 0)..at.at(self.images.end - 1, rows.end, 0),
+        )
     }
 
     pub(super) fn copy<S: Simd>(&self, s: S, end: &End, source: &[S::T], scratch: &mut [S::T]) {
@@ -126,6 +140,16 @@ impl Region {
     ) {
         let ((rows, columns), plane) = (area, end.height * end.width);
         let (line, pitch) = (self.pitches().row, self.pitch);
+        if 4 * self.channels.len() <= S::LANES.max(12) {
+            // A first layer's few channels would leave the vectors nearly empty.
+            for (row, copy) in rows.clone().zip(copy.chunks_mut(line)) {
+                for (place, channel) in self.channels.clone().enumerate() {
+                    let values = &source[channel * plane + row * end.width..][columns.clone()];
+                    copy.chunks_exact_mut(pitch).zip(values).for_each(|(pixel, &value)| pixel[place] = value);
+                }
+            }
+            return;
+        }
         // Whole rows follow each other in a plane, so they are transposed as one stretch, which fills the vectors.
         let (stretches, rows_each) = if columns.len() == end.width { (1, rows.len()) } else { (rows.len(), 1) };
         let places: Vec<_> =

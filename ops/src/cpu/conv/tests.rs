@@ -3,7 +3,8 @@ use num_traits::Float;
 use proptest::prelude::*;
 use proptest::sample::select;
 
-use super::{Direction, Finish, Geometry, Operands, Weights, convolve, weight_gradient};
+use super::winograd::Tile;
+use super::{Direction, Finish, Geometry, Method, Operands, Weights, convolve, pack, weight_gradient};
 use crate::cpu::layout::Layout;
 use crate::cpu::number::Number;
 use crate::cpu::simd::Simd;
@@ -88,6 +89,7 @@ struct Pass {
 }
 
 struct Problem {
+    method: Method,
     geometry: Geometry,
     clamp: Option<(f64, f64)>,
     weights: Vec<f64>,
@@ -131,21 +133,35 @@ impl Problem {
                     target: stored(to.layout, (batch, to.channels), &target),
                 }
             });
-        Self { geometry, clamp, weights, passes, d_weights }
+        Self { method: Method::Direct, geometry, clamp, weights, passes, d_weights }
+    }
+}
+
+impl Problem {
+    /// Direct sums of sixteenths are exact. Winograd's transforms round, in proportion to the largest sums.
+    fn compare<T: crate::cpu::number::Float>(&self, what: impl std::fmt::Debug, actual: &[T], expected: &[f64]) {
+        if self.method == Method::Direct {
+            return assert_exact(what, actual, expected);
+        }
+        let terms = 9 * self.geometry.channels.max(self.geometry.filters);
+        let size = expected.iter().fold((terms as f64).sqrt(), |size, value| size.max(value.abs()));
+        let worst = actual.iter().zip(expected).map(|(a, e)| (a.as_f64() - e).abs()).max_by(f64::total_cmp);
+        assert!(worst.is_some_and(|worst| worst <= 64.0 * T::epsilon().as_f64() * size), "{what:?}: off by {worst:?}");
     }
 }
 
 impl Check for Problem {
     fn check<S: Simd>(&self, s: S, context: Context) {
         let (geometry, filter, weights) = (&self.geometry, self.geometry.filter(), narrowed::<S::T>(&self.weights));
+        let method = self.method;
         let clamp = self.clamp.map(|(low, high)| (S::T::from_f64(low), S::T::from_f64(high)));
         let sources = self.passes.each_ref().map(|pass| narrowed::<S::T>(&pass.source));
         for (pass, source) in self.passes.iter().zip(&sources) {
             let [scale, bias, residual] =
                 [&pass.scale, &pass.bias, &pass.residual].map(|values| values.as_deref().map(narrowed::<S::T>));
             let packed = scale.map(|scale| {
-                let mut packed = vec![S::T::nan(); filter.packed_len::<S>(pass.direction)];
-                filter.pack(s, &weights, Some(&scale), &mut packed);
+                let mut packed = vec![S::T::nan(); method.packed_filter(&filter).packed_len::<S>(pass.direction)];
+                pack(s, context, (&filter, method), (&weights, Some(&scale)), &mut packed).unwrap();
                 packed
             });
             let operands = Operands {
@@ -155,14 +171,14 @@ impl Check for Problem {
                 finish: Finish { residual: residual.as_deref(), clamp },
             };
             let target = written_by(context, pass.target.len(), |target| {
-                convolve(s, context, geometry, pass.direction, operands, target).unwrap();
+                convolve(s, context, geometry, (pass.direction, method), operands, target).unwrap();
             });
-            assert_exact((pass.direction, geometry), &target, &pass.target);
+            self.compare((pass.direction, geometry), &target, &pass.target);
         }
         let d_weights = written_by(context, weights.len(), |d_weights| {
-            weight_gradient(s, context, geometry, [&sources[0], &sources[1]], d_weights).unwrap();
+            weight_gradient(s, context, (geometry, method), [&sources[0], &sources[1]], d_weights).unwrap();
         });
-        assert_exact(("weight gradient", geometry), &d_weights, &self.d_weights);
+        self.compare(("weight gradient", geometry), &d_weights, &self.d_weights);
     }
 }
 
@@ -216,6 +232,16 @@ proptest! {
     }
 
     #[test]
+    fn winograd_matches_the_reference(
+        batch in 1..4usize, [reads, writes] in [select(AWKWARD), select(AWKWARD)], sides in [1..12usize, 1..12],
+        pads in [0..4usize, 0..2], tile in select(&[Tile::Two, Tile::Four][..]), ends in any_ends(), extras in any_extras(),
+    ) {
+        let axes = [0, 1].map(|index| axis(sides[index], 3, 1, pads[index], 1));
+        let problem = Problem::new(geometry(batch, [1, reads, writes], axes, ends), extras);
+        check_everywhere(Problem { method: Method::Winograd(tile), ..problem });
+    }
+
+    #[test]
     fn dense_layers_match_the_reference(
         rows in 1..30usize, [reads, writes] in [select(AWKWARD), select(AWKWARD)], extras in any_extras(),
     ) {
@@ -236,6 +262,16 @@ fn tall_images_in_several_bands_and_shares() {
     check_each_layout(2, [1, 3, 5], [axis(41, 3, 1, 1, 1), axis(19, 3, 1, 1, 1)]);
     check_each_layout(1, [2, 2, 3], [axis(61, 3, 2, 0, 2), axis(45, 2, 2, 0, 1)]);
     check_each_layout(3, [9, 1, 1], [axis(41, 3, 2, 1, 1), axis(33, 3, 1, 1, 1)]);
+}
+
+#[test]
+fn winograd_in_several_blocks_of_tiles_and_of_weights() {
+    for (batch, sizes, side) in [(3, [1, 5, 18], 37), (1, [1, 130, 67], 3)] {
+        for tile in [Tile::Two, Tile::Four] {
+            let geometry = geometry(batch, sizes, [axis(side, 3, 1, 1, 1); 2], [Layout::ChannelsLast; 2]);
+            check_everywhere(Problem { method: Method::Winograd(tile), ..Problem::new(geometry, ALL_EXTRAS) });
+        }
+    }
 }
 
 #[test]
@@ -275,7 +311,7 @@ impl Check for Denormals {
             let operands =
                 Operands { source, weights: Weights::Plain(&denormals), bias: None, finish: Finish::default() };
             let target = written_by(context, to.height * to.width * to.channels, |target| {
-                convolve(s, context, geometry, direction, operands, target).unwrap();
+                convolve(s, context, geometry, (direction, Method::Direct), operands, target).unwrap();
             });
             assert_exact(direction, &target, &vec![0.0; target.len()]);
         }
