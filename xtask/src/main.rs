@@ -1,8 +1,11 @@
-//! Work on the repository: `cargo xtask repro` and `cargo xtask ci`.
+//! Work on the repository: `cargo xtask repro`, `ci` and `bench`.
 
 #![forbid(unsafe_code)]
 
+mod bench;
 mod ci;
+mod probe;
+mod process;
 mod repro;
 
 use std::process::ExitCode;
@@ -15,12 +18,17 @@ enum Task {
     Repro(repro::Repro),
     /// Runs every check: formatting, lints, tests, the scenarios and the parity cases
     Ci,
+    Bench(bench::Bench),
+    #[command(subcommand, hide = true)]
+    Probe(probe::Probe),
 }
 
 fn main() -> ExitCode {
     let outcome = match Task::parse() {
         Task::Repro(repro) => repro.run(),
         Task::Ci => ci::run(),
+        Task::Bench(bench) => bench.run(),
+        Task::Probe(probe) => probe.run(),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,

@@ -1,0 +1,98 @@
+"""Where the peers and their models are, and how one contestant is run."""
+
+import json
+import os
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+HERE = Path(__file__).parent
+PEERS = Path(os.environ.get("MXRS_PEERS", Path.home() / ".cache/mxrs-peers"))
+ENVIRONMENT = {"mxnet": "mxnet", "torch": "torch", "onnxruntime": "runtimes", "openvino": "runtimes", "ncnn": "runtimes"}
+
+
+@dataclass(frozen=True)
+class Work:
+    """One row of the race, written MODE:MODEL:BATCH:SIDE."""
+
+    mode: str
+    model: str
+    batch: int
+    side: int
+
+    @staticmethod
+    def parse(text: str) -> "Work":
+        parts = text.split(":")
+        if len(parts) != 4 or parts[0] not in ("infer", "train") or not all(part.isdigit() for part in parts[2:]):
+            sys.exit(f"{text!r} is not MODE:MODEL:BATCH:SIDE, such as infer:resnet50_v1:1:224")
+        return Work(parts[0], parts[1], int(parts[2]), int(parts[3]))
+
+    def __str__(self) -> str:
+        return f"{self.mode}:{self.model}:{self.batch}:{self.side}"
+
+    @property
+    def shape(self) -> str:
+        return f"{self.batch},3,{self.side},{self.side}"
+
+    def prepared(self) -> Path:
+        """The prefix of the model's checkpoint and ONNX file, which MXNet writes on first use."""
+        prefix = PEERS / "models" / f"{self.model}-{self.batch}-{self.side}"
+        if not Path(f"{prefix}.onnx").exists():
+            prefix.parent.mkdir(exist_ok=True)
+            run(peer_command("mxnet", "peer.py", "prepare", self.model, prefix, self.shape))
+        return prefix
+
+    def converted_for_ncnn(self) -> Path:
+        """ncnn has no batch dimension, so it gets the batch-1 graph and takes the images in turn."""
+        prefix = Work(self.mode, self.model, 1, self.side).prepared()
+        converter = next((PEERS / "runtimes/lib").glob("*/site-packages/pnnx/pnnx"))
+        target = Path(f"{prefix}.ncnn")
+        if not Path(f"{target}.param").exists():
+            options = [f"ncnnparam={target}.param", f"ncnnbin={target}.bin", "pnnxbin=/dev/null", "fp16=0"]
+            subprocess.run([converter, f"{prefix}.onnx", *options], check=True, capture_output=True, cwd=prefix.parent)
+        return target
+
+    def files_for(self, peer: str) -> Path:
+        return self.converted_for_ncnn() if peer == "ncnn" else self.prepared()
+
+    def peer_bench(self, peer: str, threads: int, seconds: float) -> list[str]:
+        return peer_command(peer, "peer.py", peer, self.mode, self.files_for(peer), self.shape, threads, seconds)
+
+    def mxrs_bench(self, mxrs: str, threads: int, seconds: float, params: Path | None = None) -> list[str]:
+        prefix = self.prepared()
+        return [
+            mxrs, "bench", f"{prefix}-symbol.json", str(params or f"{prefix}-0000.params"),
+            "--shape", f"data={self.shape}", "--threads", str(threads), "--seconds", str(seconds), "--json",
+            *(["--train"] if self.mode == "train" else []),
+        ]  # fmt: skip
+
+
+def peer_command(peer: str, script: str, *words: object) -> list[str]:
+    return [str(PEERS / ENVIRONMENT[peer] / "bin/python"), "-B", str(HERE / script), *map(str, words)]
+
+
+def run(command: list[str], threads: int | None = None) -> tuple[dict[str, Any], float]:
+    """Runs one process, and returns the last line of JSON that it printed and its peak MiB."""
+    limits = {name: str(threads) for name in ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "MXRS_THREADS") if threads}
+    child = subprocess.Popen(
+        command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, env={**os.environ, **limits}, text=True
+    )
+    printed = child.stdout.read() if child.stdout else ""
+    _, status, usage = os.wait4(child.pid, 0)
+    if status != 0:
+        sys.exit(f"{' '.join(command)} failed:\n{printed[-2000:]}")
+    report = json.loads(next((line for line in reversed(printed.splitlines()) if line.startswith("{")), "{}"))
+    return report, usage.ru_maxrss / 1024
+
+
+def best_of(rounds: int, commands: dict[str, list[str]], threads: int) -> dict[str, tuple[float, float]]:
+    """Runs the contestants in turn. Each keeps its best median milliseconds, and its least peak MiB over imports."""
+
+    def measure(command: list[str]) -> tuple[float, float]:
+        report, peak = run(command, threads)
+        return report["median_ms"], peak - report.get("imports_mib", 0)
+
+    results = [{name: measure(command) for name, command in commands.items()} for _ in range(rounds)]
+    return {name: (min(r[name][0] for r in results), min(r[name][1] for r in results)) for name in commands}

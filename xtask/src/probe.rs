@@ -1,0 +1,80 @@
+//! mxrs's side of the measures in `bench/targets.py` that the `mxrs` command cannot take. Each prints a line of JSON.
+
+use std::time::Instant;
+
+use anyhow::{Result, ensure};
+use clap::Subcommand;
+use mxrs_gluon::graph::{Plan, PlanInput, PlanOptions, op};
+use mxrs_gluon::prelude::*;
+use serde_json::json;
+
+const ADDITIONS: usize = 100_000;
+const REPEATS: usize = 5;
+const CHANNELS: usize = 16;
+
+#[derive(Subcommand)]
+pub enum Probe {
+    /// A chain of 100,000 additions of 16-element arrays
+    Additions,
+    /// Reads a residual network's JSON, infers its shapes and plans it for inference and for training
+    Planning { operators: usize },
+}
+
+impl Probe {
+    pub fn run(self) -> Result<()> {
+        match self {
+            Self::Additions => report(additions),
+            Self::Planning { operators } => {
+                let json = residual_network(operators)?.to_json();
+                report(|| plan(&json))
+            }
+        }
+    }
+}
+
+fn report(work: impl Fn() -> Result<()>) -> Result<()> {
+    let time = |_| {
+        let start = Instant::now();
+        work().map(|()| start.elapsed().as_secs_f64() * 1e3)
+    };
+    let mut times = (0..REPEATS).map(time).collect::<Result<Vec<_>>>()?;
+    times.sort_by(f64::total_cmp);
+    println!("{}", json!({"median_ms": times[REPEATS / 2]}));
+    Ok(())
+}
+
+fn additions() -> Result<()> {
+    let (mut total, one) = (NDArray::zeros([16], Context::cpu(0))?, NDArray::ones([16], Context::cpu(0))?);
+    for _ in 0..ADDITIONS {
+        total = (&total + &one)?;
+    }
+    ensure!(total.to_vec::<f32>()? == [ADDITIONS as f32; 16], "the sum is wrong");
+    Ok(())
+}
+
+fn residual_network(operators: usize) -> Result<Symbol> {
+    let unit = |x: Symbol, index: usize| {
+        let convolution = op::Convolution::new(vec![3, 3], CHANNELS).pad(vec![1, 1]);
+        let y = Symbol::apply(&format!("conv{index}"), convolution, &[&x])?;
+        let y = Symbol::apply(&format!("norm{index}"), op::BatchNorm::new(), &[&y])?;
+        let y = Symbol::apply(&format!("add{index}"), op::Binary::elemwise(op::Arithmetic::Add), &[&y, &x])?;
+        Symbol::apply(&format!("relu{index}"), op::Activation::new(op::ActType::Relu), &[&y])
+    };
+    Ok((0..operators / 4).try_fold(Symbol::variable("data"), unit)?)
+}
+
+fn plan(json: &str) -> Result<()> {
+    let symbol = Symbol::from_json(json)?;
+    let inferred = symbol.infer_shape([("data", [1, CHANNELS, 8, 8])])?;
+    let specs: std::collections::HashMap<_, _> =
+        inferred.arguments.into_iter().chain(inferred.auxiliary_states).collect();
+    for training in [false, true] {
+        let input = |variable: &Symbol| PlanInput {
+            spec: specs[&variable.list_outputs().concat()].clone(),
+            wants_gradient: training,
+        };
+        let inputs: Vec<_> = symbol.variables().iter().map(input).collect();
+        Plan::compile(&symbol, &inputs, PlanOptions { context: Context::cpu(0), training, static_alloc: false })?;
+    }
+    Ok(())
+}

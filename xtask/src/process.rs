@@ -1,0 +1,28 @@
+//! Runs other programs.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+
+/// The workspace's folder.
+pub fn root() -> Result<&'static Path> {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().context("xtask has no parent folder")
+}
+
+pub fn execute(command: &mut Command) -> Result<()> {
+    println!("\n$ {command:?}");
+    let status = command.status().with_context(|| format!("{command:?} does not start"))?;
+    ensure!(status.success(), "{command:?} failed: {status}");
+    Ok(())
+}
+
+pub fn cargo(words: &str) -> Result<()> {
+    execute(Command::new(env!("CARGO")).args(words.split(' ')).current_dir(root()?).env("RUSTDOCFLAGS", "-D warnings"))
+}
+
+/// Builds the optimised `mxrs` command, and returns its path.
+pub fn build_mxrs() -> Result<PathBuf> {
+    cargo("build --locked --release --bin mxrs")?;
+    Ok(std::env::current_exe()?.with_file_name("mxrs"))
+}
