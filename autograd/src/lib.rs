@@ -40,3 +40,5 @@ pub use variable::Variable;
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
 }
+#[doc(hidden)]
+pub use mxrs_ops::internal::peak_flops;

@@ -34,7 +34,7 @@ pub use builder::Builder;
 pub use engine::Engine;
 pub use error::{Error, Failure, Result};
 pub use job::{Job, JobResult};
-pub use parallel::{parallel_chunks, parallel_for, parallel_for_lanes, parallelism};
+pub use parallel::{parallel_chunks, parallel_for, parallel_for_lanes, parallelism, sequentially};
 pub use profile::{Profile, Span};
 pub use var::{Access, Var};
 

@@ -1,8 +1,9 @@
 //! Loops that a job splits over the engine's own workers.
 
 use std::any::Any;
+use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
 use crossbeam::utils::{Backoff, CachePadded};
@@ -12,9 +13,25 @@ use crate::workers::{Seat, Shared};
 
 type Body<'a> = dyn Fn(usize, usize) + Sync + 'a;
 
+thread_local! {
+    static ALONE: Cell<bool> = const { Cell::new(false) };
+}
+
 /// How many threads a parallel loop would use here: the engine's workers inside a job, and one outside.
 pub fn parallelism() -> usize {
-    Seat::current().map_or(1, |seat| seat.workers.count)
+    if ALONE.get() { 1 } else { Seat::current().map_or(1, |seat| seat.workers.count) }
+}
+
+/// Runs `body` with every loop in it on this thread, for work that already is one task among many.
+pub fn sequentially<R>(body: impl FnOnce() -> R) -> R {
+    struct Restore(bool);
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            ALONE.set(self.0);
+        }
+    }
+    let _restore = Restore(ALONE.replace(true));
+    body()
 }
 
 /// Calls `body` for each index below `count`, on this thread and on idle workers, and returns when all are done.
@@ -48,7 +65,7 @@ pub fn parallel_for_lanes(count: usize, body: impl Fn(usize, usize) + Sync) {
 
 #[inline(never)]
 fn run_lanes(count: usize, body: &Body<'_>) {
-    match (count > 1).then(Seat::current).flatten() {
+    match (count > 1 && !ALONE.get()).then(Seat::current).flatten() {
         Some(seat) if seat.workers.count > 1 => share(&seat, count, body),
         _ => (0..count).for_each(|index| body(0, index)),
     }
@@ -63,7 +80,8 @@ fn share(seat: &Seat, count: usize, body: &Body<'_>) {
         // A user's thread takes the last worker's lane, so that no more threads run than there are cores.
         owner: seat.worker.unwrap_or(lanes - 1),
         shares: (0..lanes).map(|lane| CachePadded::new((AtomicUsize::new(bound(lane)), bound(lane + 1)))).collect(),
-        unfinished: AtomicUsize::new(count),
+        all_claimed: AtomicBool::new(false),
+        unfinished: AtomicUsize::new(count).into(),
         panic: Mutex::new(None),
     });
     let shared: Arc<dyn Shared> = run.clone();
@@ -85,7 +103,9 @@ struct Loop {
     /// Each lane's next index and its end. A worker starts on the same part of every loop, which keeps one layer's
     /// output in the cache of the core that reads it next, and takes from the other shares when its own is done.
     shares: Vec<CachePadded<(AtomicUsize, usize)>>,
-    unfinished: AtomicUsize,
+    /// Saves the other workers from looking through every share, once one has.
+    all_claimed: AtomicBool,
+    unfinished: CachePadded<AtomicUsize>,
     panic: Mutex<Option<Box<dyn Any + Send>>>,
 }
 
@@ -96,12 +116,15 @@ unsafe impl Sync for Loop {}
 
 impl Shared for Loop {
     fn has_work_for(&self, worker: usize) -> bool {
-        worker != self.owner && self.shares.iter().any(|share| share.0.load(Ordering::Relaxed) < share.1)
+        worker != self.owner && !self.all_claimed.load(Ordering::Relaxed)
     }
 
     fn work(&self, lane: usize) {
-        let mut finished = 0;
         for share in self.shares[lane..].iter().chain(&self.shares[..lane]) {
+            if self.all_claimed.load(Ordering::Relaxed) {
+                return;
+            }
+            let mut finished = 0;
             let claim = |next: usize| (next < share.1).then(|| next + 1);
             while let Ok(index) = share.0.fetch_update(Ordering::Relaxed, Ordering::Relaxed, claim) {
                 // SAFETY: this thread has claimed an index, so `unfinished` stays above zero until the subtraction
@@ -114,7 +137,10 @@ impl Shared for Loop {
                 }
                 finished += 1;
             }
+            if finished > 0 {
+                self.unfinished.fetch_sub(finished, Ordering::Release);
+            }
         }
-        self.unfinished.fetch_sub(finished, Ordering::Release);
+        self.all_claimed.store(true, Ordering::Relaxed);
     }
 }

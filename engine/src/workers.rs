@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
-use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, PoisonError, RwLock};
 use std::time::{Duration, Instant};
 
 use crossbeam::queue::SegQueue;
@@ -22,7 +22,8 @@ pub(crate) trait Shared: Send + Sync {
 pub(crate) struct Workers {
     pub(crate) count: usize,
     ready: SegQueue<Box<dyn FnOnce() + Send>>,
-    shared: Mutex<Vec<Arc<dyn Shared>>>,
+    /// All workers look here at once when a loop starts, so they must not have to take turns.
+    shared: RwLock<Vec<Arc<dyn Shared>>>,
     /// Moves whenever there is something new to do.
     news: CachePadded<AtomicUsize>,
     sleepers: AtomicUsize,
@@ -69,7 +70,7 @@ impl Workers {
         Self {
             count,
             ready: SegQueue::new(),
-            shared: Mutex::default(),
+            shared: RwLock::default(),
             news: CachePadded::default(),
             sleepers: AtomicUsize::new(0),
             bed: Mutex::new(()),
@@ -84,12 +85,12 @@ impl Workers {
     }
 
     pub(crate) fn share(&self, work: Arc<dyn Shared>) {
-        lock(&self.shared).push(work);
+        self.shared.write().unwrap_or_else(PoisonError::into_inner).push(work);
         self.announce(Condvar::notify_all);
     }
 
     pub(crate) fn withdraw(&self, work: &Arc<dyn Shared>) {
-        lock(&self.shared).retain(|other| !Arc::ptr_eq(other, work));
+        self.shared.write().unwrap_or_else(PoisonError::into_inner).retain(|other| !Arc::ptr_eq(other, work));
     }
 
     /// Lets the workers end once they have nothing to do.
@@ -104,8 +105,7 @@ impl Workers {
         loop {
             let seen = self.news.load(SeqCst);
             // Finishing a job that has started frees memory sooner than starting another.
-            let shared = lock(&self.shared).iter().find(|work| work.has_work_for(worker)).cloned();
-            if let Some(work) = shared {
+            if let Some(work) = self.shared_work_for(worker) {
                 work.work(worker);
             } else if let Some(job) = self.ready.pop() {
                 job();
@@ -115,6 +115,11 @@ impl Workers {
                 self.await_news(seen);
             }
         }
+    }
+
+    fn shared_work_for(&self, worker: usize) -> Option<Arc<dyn Shared>> {
+        let shared = self.shared.read().unwrap_or_else(PoisonError::into_inner);
+        shared.iter().find(|work| work.has_work_for(worker)).cloned()
     }
 
     fn announce(&self, notify: fn(&Condvar)) {

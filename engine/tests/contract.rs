@@ -139,3 +139,15 @@ fn dropping_an_engine_finishes_its_work() {
 fn a_wrong_thread_count_is_refused() {
     assert!(threaded(0).build().is_err_and(|error| error.to_string().contains("1 to 1024 threads, not 0")));
 }
+
+#[test]
+fn a_sequential_section_keeps_its_loops_on_one_thread() {
+    let engine = Engine::builder().threads(4).build().unwrap();
+    let seen = engine.read([], || {
+        let (own, inside) = (std::thread::current().id(), mxrs_engine::sequentially(mxrs_engine::parallelism));
+        let check = |_| assert_eq!(std::thread::current().id(), own);
+        mxrs_engine::sequentially(|| mxrs_engine::parallel_for(100_000, check));
+        (inside, mxrs_engine::parallelism())
+    });
+    assert_eq!(seen.unwrap(), (1, 4));
+}

@@ -38,8 +38,9 @@ pub use operator::Op;
 pub mod internal {
     pub use crate::attributes::{Attribute, Attributes};
     pub use crate::call::Call;
+    pub use crate::cpu::machine::{cache_bytes, peak_flops};
     pub use crate::gradient::{Gradient, Slot};
     pub use crate::launch::Launch;
     pub use crate::operator::{Operator, Specs};
-    pub use crate::rewrite::{ChannelsLast, Prepacked, Stage};
+    pub use crate::rewrite::{Among, Banded, ChannelsLast, Prepacked, Prologue, Stage, Thinned};
 }

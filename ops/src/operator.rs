@@ -2,7 +2,7 @@
 
 use std::any::Any;
 use std::fmt;
-use std::ops::Deref;
+use std::ops::{Deref, Range};
 use std::sync::Arc;
 
 use mxrs_storage::{DType, Shape, Spec};
@@ -12,7 +12,7 @@ use crate::attributes::Attributes;
 use crate::call::Call;
 use crate::error::{Error, Result};
 use crate::gradient::{Gradient, Rule, Slots};
-use crate::rewrite::{ChannelsLast, Prepacked, Stage};
+use crate::rewrite::{Among, Banded, ChannelsLast, Prepacked, Prologue, Stage, Thinned};
 use crate::{bail, ensure};
 
 /// The shapes and data types of an operator's outputs.
@@ -122,6 +122,27 @@ pub trait Operator: Attributes + Any + fmt::Debug + Send + Sync {
         0.0
     }
 
+    /// Whether it is linear, and does the same to each pixel of channels-first images by itself.
+    fn mixes_only_channels(&self) -> bool {
+        false
+    }
+
+    /// Whether it is linear, and does the same to each channel of channels-first images by itself.
+    fn mixes_only_pixels(&self) -> bool {
+        false
+    }
+
+    /// If all that its stride does is skip pixels of channels-first images: the operator without it, and the stride.
+    fn without_stride(&self) -> Option<(Op, [usize; 2])> {
+        None
+    }
+
+    /// How it would give only the pixels at a stride of its channels-first output.
+    fn thinned(&self, inputs: &[&Spec], _stride: [usize; 2]) -> Option<Thinned> {
+        let float_images = inputs.iter().all(|input| input.shape().len() == 4 && input.dtype().is_float());
+        (self.is_elementwise() && !self.is_random() && float_images).then_some(Thinned::Inputs)
+    }
+
     /// The same operator with a channels-last output. `arriving` says whether an input is already stored so.
     fn channels_last(&self, _inputs: &[&Spec], _arriving: bool) -> Option<ChannelsLast> {
         None
@@ -133,7 +154,9 @@ pub trait Operator: Attributes + Any + fmt::Debug + Send + Sync {
     }
 
     /// The same operator with one more stage. An addend becomes the last input that is not a state.
-    fn with_stage(&self, _stage: Stage) -> Option<Op> {
+    ///
+    /// If it is to be `differentiable`, it refuses a stage that it has no gradient with.
+    fn with_stage(&self, _stage: Stage, _differentiable: bool) -> Option<Op> {
         None
     }
 
@@ -141,6 +164,48 @@ pub trait Operator: Attributes + Any + fmt::Debug + Send + Sync {
     ///
     /// With `norm`, the operator that reads its output, the pair stands for both.
     fn prepacked(&self, _inputs: &[&Spec], _norm: Option<&Op>) -> Option<Prepacked> {
+        None
+    }
+
+    /// What it would be as the first stage of the operators after it.
+    ///
+    /// The stage's constants are its second input, or else the first output of an operator that takes its place.
+    fn as_prologue(&self, _inputs: &[&Spec]) -> Option<(Prologue, Option<Op>)> {
+        None
+    }
+
+    /// The same operator with a first stage, whose constants become its last input.
+    fn with_prologue(&self, _prologue: Prologue) -> Option<Op> {
+        None
+    }
+
+    /// The same operator for an input that comes straight from `producer`, if that is less work. It takes no inputs.
+    fn knowing(&self, _producer: &Op, _inputs: &[&Spec]) -> Option<Op> {
+        None
+    }
+
+    /// The same operator without one of its inputs, which it finds in its output and overwrites; and which one.
+    fn overwriting(&self) -> Option<(Op, usize)> {
+        None
+    }
+
+    /// Whether it only joins its inputs along their last axis.
+    fn joins_channels(&self, _inputs: &[&Spec]) -> bool {
+        false
+    }
+
+    /// The same operator with wider images as its output, of which it writes only its own channels.
+    fn writing_among(&self, _place: Among) -> Option<Op> {
+        None
+    }
+
+    /// The same operator with wider images as its first input, of which it reads only its own channels.
+    fn reading_among(&self, _place: Among) -> Option<Op> {
+        None
+    }
+
+    /// The same operator for only some rows of one image of its output.
+    fn banded(&self, _inputs: &[&Spec], _rows: &Range<usize>) -> Option<Banded> {
         None
     }
 }

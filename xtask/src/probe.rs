@@ -74,7 +74,7 @@ fn plan(json: &str) -> Result<()> {
             wants_gradient: training,
         };
         let inputs: Vec<_> = symbol.variables().iter().map(input).collect();
-        Plan::compile(&symbol, &inputs, PlanOptions { context: Context::cpu(0), training, static_alloc: false })?;
+        Plan::compile(&symbol, &inputs, PlanOptions { training, ..PlanOptions::default() })?;
     }
     Ok(())
 }

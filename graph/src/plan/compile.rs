@@ -3,15 +3,32 @@
 use std::sync::Arc;
 
 use mxrs_ops::{Op, Result};
-use mxrs_storage::Spec;
+use mxrs_storage::{Context, Spec};
 
-use super::fuse::fuse_stages;
+use super::chain::chain_bands;
+use super::fuse::{fuse_prologues, fuse_stages, skip_known_results};
 use super::gradient::{Backward, differentiate};
+use super::join::join_in_place;
 use super::layout::store_channels_last;
-use super::prepack::prepack;
-use super::program::Program;
+use super::overwrite::overwrite_dead_inputs;
+use super::prepack::{pack_in_passing, prepack};
+use super::program::{Program, Step};
 use super::schedule::{Outside, Schedule, schedule};
+use super::thin::{pool_where_it_is_cheaper, skip_unread_pixels};
 use crate::symbol::Symbol;
+
+/// How a plan runs.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct PlanOptions {
+    /// Where its arrays are.
+    pub context: Context,
+    /// The mode of its operators.
+    pub training: bool,
+    /// Whether it keeps an arena between calls, or gives it back to the pool.
+    pub static_alloc: bool,
+    /// Says that it will be called once, so that it keeps no packed weights. It then starts sooner, in less memory.
+    pub runs_once: bool,
+}
 
 /// A step that prepares weights. Its result is kept with them for as long as they do not change.
 pub(super) struct Pack {
@@ -29,31 +46,30 @@ pub(super) struct Compiled {
     pub(super) reaches: Option<Vec<bool>>,
 }
 
-pub(super) fn compile(symbol: &Symbol, inputs: Vec<Spec>, wanted: &[bool], training: bool) -> Result<Compiled> {
+pub(super) fn compile(symbol: &Symbol, inputs: Vec<Spec>, wanted: &[bool], options: PlanOptions) -> Result<Compiled> {
     let differentiable = wanted.contains(&true);
-    let mut program = Program::lower(symbol, inputs.clone(), training)?;
-    store_channels_last(&mut program)?;
-    let packs = if differentiable { Vec::new() } else { prepack(&mut program)? };
-    fuse_stages(&mut program, 0, &[], differentiable);
-
-    let split = program.steps.len();
-    let Backward { heads, gradients } = if differentiable {
-        differentiate(&mut program, wanted)?
+    let mut program = Program::lower(symbol, inputs.clone(), options.training)?;
+    pool_where_it_is_cheaper(&mut program);
+    let (mut packs, mut backward) = (Vec::new(), Backward::default());
+    let split = if differentiable {
+        let split;
+        (split, backward) = with_gradients(&mut program, wanted)?;
+        split
     } else {
-        Backward { heads: Vec::new(), gradients: Vec::new() }
+        packs = without_gradients(&mut program)?;
+        if options.runs_once {
+            pack_in_passing(&mut program, std::mem::take(&mut packs));
+        }
+        program.steps.len()
     };
-    fuse_stages(&mut program, split, &gradients.iter().flatten().copied().collect::<Vec<_>>(), false);
+    let Backward { heads, gradients } = backward;
 
     let mut given: Vec<_> = (0..program.input_count).map(|input| (input, Outside::Input(input))).collect();
     given.extend(
         packs.iter().flat_map(|pack| &pack.outputs).enumerate().map(|(index, &value)| (value, Outside::Packed(index))),
     );
     given.extend(heads.iter().enumerate().map(|(index, &value)| (value, Outside::Head(index))));
-    let pack = |step: super::program::Step| Pack {
-        recipe: format!("{:?}", step.op).into(),
-        op: step.op,
-        inputs: step.inputs.to_vec(),
-    };
+    let pack = |step: Step| Pack { recipe: format!("{:?}", step.op).into(), op: step.op, inputs: step.inputs.to_vec() };
     Ok(Compiled {
         inputs,
         outputs: program.outputs.iter().map(|&output| program.specs[output].clone()).collect(),
@@ -61,4 +77,32 @@ pub(super) fn compile(symbol: &Symbol, inputs: Vec<Spec>, wanted: &[bool], train
         reaches: differentiable.then(|| gradients.iter().map(Option::is_some).collect()),
         schedule: schedule(program, split, given, &gradients)?,
     })
+}
+
+/// Returns the steps that pack the weights.
+fn without_gradients(program: &mut Program) -> Result<Vec<Step>> {
+    skip_unread_pixels(program)?;
+    store_channels_last(program)?;
+    let packs = prepack(program)?;
+    fuse_stages(program, 0, &[], false);
+    fuse_prologues(program, &[])?;
+    program.drop_unread_steps();
+    join_in_place(program);
+    chain_bands(program)?;
+    overwrite_dead_inputs(program, 0, &[]);
+    Ok(packs)
+}
+
+/// Also returns where the backward pass starts.
+fn with_gradients(program: &mut Program, wanted: &[bool]) -> Result<(usize, Backward)> {
+    store_channels_last(program)?;
+    fuse_stages(program, 0, &[], true);
+    let split = program.steps.len();
+    let backward = differentiate(program, wanted)?;
+    let gradients: Vec<_> = backward.gradients.iter().flatten().copied().collect();
+    skip_known_results(program, split);
+    fuse_stages(program, split, &gradients, false);
+    fuse_prologues(program, &gradients)?;
+    overwrite_dead_inputs(program, split, &gradients);
+    Ok((split, backward))
 }

@@ -5,6 +5,7 @@ use mxrs_ops::{Op, Result, op};
 
 use super::program::{Origin, Program, Value};
 
+#[derive(Default)]
 pub(super) struct Backward {
     /// New inputs: the gradient of each output.
     pub(super) heads: Vec<Value>,

@@ -55,3 +55,16 @@ pub(super) fn prepack(program: &mut Program) -> Result<Vec<Step>> {
     }
     Ok(packs)
 }
+
+/// Puts each packing step just before the step that needs it, so that all packed weights take turns in the arena.
+pub(super) fn pack_in_passing(program: &mut Program, packs: Vec<Step>) {
+    let mut packing = vec![None; program.specs.len()];
+    for pack in packs {
+        let packed = pack.outputs[0];
+        packing[packed] = Some(pack);
+    }
+    for step in std::mem::take(&mut program.steps) {
+        program.steps.extend(step.inputs.iter().filter_map(|&input| packing[input].take()));
+        program.steps.push(step);
+    }
+}

@@ -116,6 +116,28 @@ impl Program {
         readers
     }
 
+    /// The positions of the steps that read each value, once for each time that they do.
+    pub(super) fn reading_steps(&self) -> Vec<Values> {
+        let mut readers = vec![Values::new(); self.specs.len()];
+        for (at, step) in self.steps.iter().enumerate() {
+            step.inputs.iter().for_each(|&input| readers[input].push(at));
+        }
+        readers
+    }
+
+    /// Drops the steps that change no state and whose results nothing reads.
+    pub(super) fn drop_unread_steps(&mut self) {
+        let mut readers = self.readers([]);
+        self.steps.reverse();
+        self.steps.retain(|step| {
+            let acts = step.op.updated_count() > 0 || step.op.is_random();
+            let needed = acts || step.outputs.iter().any(|&output| readers[output] > 0);
+            step.inputs.iter().filter(|_| !needed).for_each(|&input| readers[input] -= 1);
+            needed
+        });
+        self.steps.reverse();
+    }
+
     /// The position of the step that gives each value.
     pub(super) fn producers(&self) -> Vec<Option<usize>> {
         let mut producers = vec![None; self.specs.len()];

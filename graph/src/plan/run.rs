@@ -5,9 +5,10 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use mxrs_engine::{Access, Var};
 use mxrs_ops::internal::Launch;
 use mxrs_ops::{Array, Result, ensure};
-use mxrs_storage::{Buffer, Context, Spec};
+use mxrs_storage::{Buffer, Spec};
 
-use super::compile::{Compiled, compile};
+use super::compile::{Compiled, PlanOptions, compile};
+use super::program::Origin;
 use super::schedule::Outside;
 use crate::symbol::Symbol;
 
@@ -18,17 +19,6 @@ pub struct PlanInput {
     pub spec: Spec,
     /// Whether the backward pass computes its gradient.
     pub wants_gradient: bool,
-}
-
-/// How a plan runs.
-#[derive(Clone, Copy, Debug)]
-pub struct PlanOptions {
-    /// Where its arrays are.
-    pub context: Context,
-    /// The mode of its operators.
-    pub training: bool,
-    /// Whether it keeps an arena between calls, or gives it back to the pool.
-    pub static_alloc: bool,
 }
 
 /// The size of a compiled plan.
@@ -102,7 +92,7 @@ impl Plan {
     pub fn compile(symbol: &Symbol, inputs: &[PlanInput], options: PlanOptions) -> Result<Self> {
         let (specs, wanted): (_, Vec<_>) =
             inputs.iter().map(|input| (input.spec.clone(), input.wants_gradient)).unzip();
-        let compiled = compile(symbol, specs, &wanted, options.training)?;
+        let compiled = compile(symbol, specs, &wanted, options)?;
         Ok(Self(Arc::new(Shared { compiled, options, idle_arenas: Mutex::default() })))
     }
 
@@ -155,7 +145,7 @@ impl Plan {
         let kept_lease = compiled.reaches.is_some().then(|| lease.clone());
         lease.push(launch, false)?;
 
-        let keep = |(home, _): &(Outside, String)| array(*home).map(|array| (array.clone(), array.version()));
+        let keep = |(home, _): &(Outside, Origin)| array(*home).map(|array| (array.clone(), array.version()));
         let saved =
             kept_lease.map(|lease| Saved { lease, kept: compiled.schedule.backward.reads.iter().map(keep).collect() });
         Ok((outputs, saved))
@@ -179,9 +169,12 @@ impl Saved {
 
     /// Fails if an array that the backward pass reads has been written since the forward pass.
     pub fn check_unchanged(&self) -> Result<()> {
-        for (kept, (_, reader)) in self.kept.iter().zip(&self.compiled().schedule.backward.reads) {
+        for (kept, (_, Origin { node, operator })) in self.kept.iter().zip(&self.compiled().schedule.backward.reads) {
             let unchanged = kept.as_ref().is_none_or(|(array, version)| array.version() == *version);
-            ensure!(unchanged, "{reader} needs an array for its gradient that was overwritten after the forward pass");
+            ensure!(
+                unchanged,
+                "{operator} (node {node:?}) needs an array for its gradient that was overwritten after the forward pass"
+            );
         }
         Ok(())
     }

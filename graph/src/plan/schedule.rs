@@ -1,16 +1,15 @@
 //! Gives every value a home, in an array or in the arena, and turns the steps into the instructions of two jobs.
 
-use std::collections::HashMap;
-
 use mxrs_ops::{Error, Result, op};
 use mxrs_storage::Spec;
+use smallvec::SmallVec;
 
 use super::arena::{Life, place};
 use super::job::{Instruction, Job, Operand, Region};
 use super::program::{Origin, Program, Step, Value};
 
 /// An array outside the arena.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Outside {
     Input(usize),
     /// The results of the packing steps, numbered through.
@@ -25,7 +24,7 @@ pub(super) enum Outside {
 pub(super) struct Segment {
     pub(super) job: Job,
     /// Each with the first step that reads it, for errors.
-    pub(super) reads: Vec<(Outside, String)>,
+    pub(super) reads: Vec<(Outside, Origin)>,
     pub(super) writes: Vec<Outside>,
 }
 
@@ -40,7 +39,7 @@ pub(super) struct Schedule {
 struct Homes {
     /// The value whose bytes each one is: itself, unless it is a view.
     roots: Vec<Value>,
-    outside: HashMap<Value, Outside>,
+    outside: Vec<Option<Outside>>,
 }
 
 impl Homes {
@@ -54,10 +53,10 @@ impl Homes {
         results: Vec<(Value, Outside)>,
     ) -> Result<Vec<Step>> {
         // A state changes during the job, so a view of it would not keep its value.
-        let states: std::collections::HashSet<_> =
-            steps.iter().flat_map(|step| step.split_inputs().1.to_vec()).collect();
+        let mut is_state = vec![false; program.specs.len()];
+        steps.iter().flat_map(|step| step.split_inputs().1).for_each(|&state| is_state[state] = true);
         steps.retain(|step| {
-            let is_view = step.op.is_view(&program.specs_of(&step.inputs)) && !states.contains(&step.inputs[0]);
+            let is_view = step.op.is_view(&program.specs_of(&step.inputs)) && !is_state[step.inputs[0]];
             if is_view {
                 self.roots[step.outputs[0]] = self.roots[step.inputs[0]];
             }
@@ -71,9 +70,10 @@ impl Homes {
                 let copy = program.new_step(&Origin::new("result", "_copy"), op::Identity::new(), &[value])?;
                 root = copy.outputs[0];
                 self.roots.push(root);
+                self.outside.push(None);
                 steps.push(copy);
             }
-            self.outside.insert(root, home);
+            self.outside[root] = Some(home);
         }
         Ok(steps)
     }
@@ -86,7 +86,8 @@ pub(super) fn schedule(
     given: Vec<(Value, Outside)>,
     gradients: &[Option<Value>],
 ) -> Result<Schedule> {
-    let mut homes = Homes { roots: (0..program.specs.len()).collect(), outside: given.into_iter().collect() };
+    let mut homes = Homes { roots: (0..program.specs.len()).collect(), outside: vec![None; program.specs.len()] };
+    given.into_iter().for_each(|(value, home)| homes.outside[value] = Some(home));
     let (backward, forward) = (program.steps.split_off(split), std::mem::take(&mut program.steps));
     let outputs = program.outputs.iter().enumerate().map(|(index, &value)| (value, Outside::Output(index))).collect();
     let forward = homes.settle(&mut program, forward, outputs)?;
@@ -97,7 +98,7 @@ pub(super) fn schedule(
     let (mut lives, mut life_of) = (Vec::<Life>::new(), vec![None; program.specs.len()]);
     for (at, step) in forward.iter().chain(&backward).enumerate() {
         let roots = step.inputs.iter().chain(&step.outputs).map(|&value| homes.roots[value]);
-        for root in roots.filter(|root| !homes.outside.contains_key(root)) {
+        for root in roots.filter(|&root| homes.outside[root].is_none()) {
             let index = *life_of[root].get_or_insert_with(|| {
                 lives.push(Life { bytes: program.specs[root].bytes(), first: at, last: at });
                 lives.len() - 1
@@ -113,20 +114,20 @@ pub(super) fn schedule(
 }
 
 fn segment(steps: Vec<Step>, specs: &[Spec], homes: &Homes, offset_of: &dyn Fn(Value) -> Option<usize>) -> Segment {
-    let (mut segment, mut regions) = (Segment::default(), HashMap::new());
-    let outside = |value: Value| homes.outside.get(&homes.roots[value]).copied();
-    let written = |step: &Step| step.outputs.iter().chain(step.split_inputs().1).copied().collect::<Vec<_>>();
-    for home in steps.iter().flat_map(written).filter_map(outside) {
-        regions.entry(home).or_insert_with(|| {
+    let (mut segment, mut regions) = (Segment::default(), vec![None; specs.len()]);
+    let outside = |value: Value| Some(homes.roots[value]).zip(homes.outside[homes.roots[value]]);
+    let written = |step: &Step| step.outputs.iter().chain(step.split_inputs().1).copied().collect::<SmallVec<[_; 5]>>();
+    for (root, home) in steps.iter().flat_map(written).filter_map(outside) {
+        regions[root].get_or_insert_with(|| {
             segment.writes.push(home);
             Region::Written(segment.writes.len() - 1)
         });
     }
     for step in steps {
         let mut operand = |&value: &Value| {
-            let region = outside(value).map_or(Region::Arena, |home| {
-                *regions.entry(home).or_insert_with(|| {
-                    segment.reads.push((home, format!("{} (node {:?})", step.origin.operator, step.origin.node)));
+            let region = outside(value).map_or(Region::Arena, |(root, home)| {
+                *regions[root].get_or_insert_with(|| {
+                    segment.reads.push((home, step.origin.clone()));
                     Region::Read(segment.reads.len() - 1)
                 })
             });

@@ -7,4 +7,5 @@ mod executor;
 mod json;
 mod plans;
 mod random_graphs;
+mod random_networks;
 mod symbols;

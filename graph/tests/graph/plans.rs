@@ -64,3 +64,38 @@ fn inference_sees_the_statistics_that_training_moved() {
     assert_ne!(read(&after[0]), read(&before[0]));
     assert_agree(&after, &one_by_one(&symbol, &arrays, false));
 }
+
+#[test]
+fn training_does_not_store_a_norm_that_only_convolutions_read() {
+    let unit = |x: Symbol, at| {
+        let norm = node(&format!("bn{at}"), "BatchNorm", &[&conv(&format!("conv{at}"), &x)]);
+        node(&format!("relu{at}"), "relu", &[&norm])
+    };
+    let [short, long] = [2, 12].map(|depth| stats(&(0..depth).fold(var("data"), unit), true).live_bytes);
+    let image_bytes = IMAGES.iter().product::<usize>() * size_of::<f32>();
+    assert!(long - short < 12 * image_bytes, "ten more units should keep one image each");
+}
+
+#[test]
+fn a_concatenation_of_convolutions_is_no_step() {
+    let stem = conv("stem", &var("data"));
+    let joined = node("join", "Concat num_args=2", &[&conv("left", &stem), &conv("right", &stem)]);
+    assert_eq!(stats(&joined, false).forward_steps, stats(&stem, false).forward_steps + 2);
+}
+
+#[test]
+fn pixels_that_a_strided_convolution_skips_are_not_computed() {
+    let wide = node("wide", "Convolution kernel=(3,3) pad=(1,1) num_filter=64", &[&var("data")]);
+    let down = node("down", "Convolution kernel=(1,1) stride=(2,2) num_filter=2", &[&node("relu", "relu", &[&wide])]);
+    assert!(stats(&down, false).live_bytes < stats(&wide, false).live_bytes / 3);
+}
+
+#[test]
+fn a_large_image_between_two_steps_is_never_whole() {
+    let threads = mxrs_engine::Engine::global().unwrap().threads();
+    let wide = node("wide", "Convolution kernel=(3,3) pad=(1,1) num_filter=64", &[&var("data")]);
+    let pooled = node("pool", "Pooling kernel=(2,2) stride=(2,2)", &[&wide]);
+    let arrays = arrays_for(&pooled, [threads, 3, 100, 40], DType::F32);
+    let whole_bytes = threads * 64 * 100 * 40 * size_of::<f32>();
+    assert!(bind(&pooled, &arrays, &[]).plan_stats(false).unwrap().live_bytes <= whole_bytes / 4);
+}

@@ -6,16 +6,18 @@ use std::ops::Range;
 
 use mxrs_engine::{parallel_chunks, parallelism};
 
+use super::machine::cache_bytes;
 use super::memory::{Disjoint, even_part};
 use super::number::Number;
-use super::simd::{Simd, for_vectors};
+use super::simd::{Simd, finish_streaming, for_vectors};
 
 /// Sums move into f64 after this many additions, which bounds their rounding error.
 const ADDITIONS: usize = 128;
-const ELEMENTS_PER_TASK: usize = 8192;
+const ELEMENTS_PER_TASK: usize = 16 << 10;
+const TASKS_PER_THREAD: usize = 4;
 
 /// An array seen as three axes, with the channels in the middle.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Channels {
     pub(crate) outer: usize,
     pub(crate) count: usize,
@@ -49,9 +51,15 @@ impl Channels {
         outputs: [&mut [S::T]; OUT],
         formula: impl Fn([S::V; IN], [S::V; CONSTANTS]) -> ([S::V; OUT], [S::V; SUMS]) + Sync,
     ) -> [Vec<f64>; SUMS] {
-        let sweep = Sweep { s, channels: *self, inputs, constants, outputs: outputs.map(Disjoint::new), formula };
+        // An output far larger than the caches would be out of them before it is read. Only whole lines stream well.
+        let bytes = self.population() * self.count * size_of::<S::T>();
+        let whole_lines = (if self.inner == 1 { self.count } else { self.inner }).is_multiple_of(16);
+        let streams = whole_lines && bytes > 4 * parallelism() * cache_bytes();
+        let sweep =
+            Sweep { s, channels: *self, inputs, constants, outputs: outputs.map(Disjoint::new), streams, formula };
         let units = if self.inner == 1 { self.outer } else { self.outer * self.count };
-        let tasks = (self.population() * self.count / ELEMENTS_PER_TASK).min(units).clamp(1, 4 * parallelism());
+        let tasks =
+            (self.population() * self.count / ELEMENTS_PER_TASK).min(units).clamp(1, TASKS_PER_THREAD * parallelism());
         let mut totals = vec![vec![[0.0; SUMS]; self.count]; tasks];
         parallel_chunks(&mut totals, 1, |task, totals| {
             let (part, totals) = (even_part(units, tasks, task), &mut totals[0]);
@@ -65,6 +73,9 @@ impl Channels {
                     #[inline(always)]
                     || sweep.planes(part, totals),
                 );
+            }
+            if streams {
+                finish_streaming();
             }
         });
         let total = |sum: usize, channel: usize| totals.iter().map(|task| task[channel][sum]).sum();
@@ -91,6 +102,7 @@ struct Sweep<'a, S: Simd, Formula, const IN: usize, const CONSTANTS: usize, cons
     inputs: [&'a [S::T]; IN],
     constants: [&'a [S::T]; CONSTANTS],
     outputs: [Disjoint<'a, S::T>; OUT],
+    streams: bool,
     formula: Formula,
 }
 
@@ -110,8 +122,11 @@ impl<S: Simd, Formula, const IN: usize, const CONSTANTS: usize, const OUT: usize
         }
         let (outputs, terms) = (self.formula)(inputs, constants);
         for index in 0..OUT {
-            // SAFETY: each task has its own rows or planes.
-            s.store(outputs[index], unsafe { self.outputs[index].slice(at, count) });
+            // SAFETY: each task has its own rows or planes, and ends by waiting for what it has streamed.
+            unsafe {
+                let place = self.outputs[index].slice(at, count);
+                if self.streams { s.stream(outputs[index], place) } else { s.store(outputs[index], place) }
+            }
         }
         terms
     }

@@ -4,7 +4,7 @@ use mxrs_engine::parallel_for;
 use mxrs_storage::Context;
 
 use super::memory::{Disjoint, Workspace};
-use super::simd::{MAX_LANES, Simd};
+use super::simd::{MAX_LANES, Simd, prefetch};
 use crate::error::Result;
 
 /// Where an image's channel axis is.
@@ -40,6 +40,32 @@ pub(crate) fn transpose_with<S: Simd>(
     }
 }
 
+/// As [`transpose_with`], for `rows` of `matrix` that lie `pitch` apart and are not in the cache.
+///
+/// It reads few rows at a time, as the processor's prefetcher needs, and fetches the next ones meanwhile.
+#[inline(always)]
+pub(crate) fn transpose_from<S: Simd>(
+    s: S,
+    (rows, columns): (usize, usize),
+    (matrix, pitch): (&[S::T], usize),
+    mut store: impl FnMut(usize, usize, usize, S::V),
+) {
+    for first in (0..rows).step_by(S::LANES) {
+        transpose_with(
+            s,
+            ((rows - first).min(S::LANES), columns),
+            #[inline(always)]
+            |row, column, count| {
+                let values = &matrix[(first + row) * pitch + column..][..count];
+                prefetch::<false>(values.as_ptr().wrapping_add(S::LANES * pitch).cast());
+                s.load(values)
+            },
+            #[inline(always)]
+            |column, _, count, vector| store(column, first, count, vector),
+        );
+    }
+}
+
 #[inline(always)]
 #[allow(clippy::needless_range_loop, reason = "constant ranges unroll, which keeps the block in registers")]
 fn transpose_block<S: Simd>(
@@ -50,8 +76,10 @@ fn transpose_block<S: Simd>(
     store: &mut impl FnMut(usize, usize, usize, S::V),
 ) {
     let mut block = [s.zero(); MAX_LANES];
-    for index in 0..rows {
-        block[index] = load(row + index, column, columns);
+    for index in 0..S::LANES {
+        if index < rows {
+            block[index] = load(row + index, column, columns);
+        }
     }
     // A perfect shuffle, log2(lanes) times over, is a transposition.
     for _ in 0..S::LANES.ilog2() {
@@ -60,8 +88,10 @@ fn transpose_block<S: Simd>(
             (block[2 * index], block[2 * index + 1]) = s.interleave(before[index], before[index + S::LANES / 2]);
         }
     }
-    for index in 0..columns {
-        store(column + index, row, rows, block[index]);
+    for index in 0..S::LANES {
+        if index < columns {
+            store(column + index, row, rows, block[index]);
+        }
     }
 }
 

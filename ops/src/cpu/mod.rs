@@ -4,6 +4,7 @@ pub(crate) mod channels;
 pub(crate) mod conv;
 pub(crate) mod elementwise;
 pub(crate) mod layout;
+pub(crate) mod machine;
 mod matmul;
 pub(crate) mod memory;
 pub(crate) mod norm;

@@ -45,12 +45,59 @@ pub(crate) struct Affine<'a, T> {
     pub(crate) beta: &'a [T],
 }
 
+/// The same and a clamp, for a kernel that does both while it reads channels-last pixels.
+#[derive(Clone, Copy)]
+pub(crate) struct Normalised<'a, T> {
+    /// The means, the scales and the betas.
+    pub(crate) constants: [&'a [T]; 3],
+    pub(crate) clamp: Option<(T, T)>,
+}
+
+impl<T: Float> Normalised<'_, T> {
+    /// For `count` channels from `first` on.
+    #[inline(always)]
+    pub(crate) fn lanes<S: Simd<T = T>>(&self, s: S, first: usize, count: usize) -> NormalisedLanes<S> {
+        let ([mean, scale, beta], lanes) = (self.constants, first..first + count);
+        let (low, high) = self.clamp.unwrap_or((T::neg_infinity(), T::infinity()));
+        let affine = [s.load(&mean[lanes.clone()]), s.load(&scale[lanes.clone()]), s.load(&beta[lanes])];
+        NormalisedLanes { affine, clamp: (s.splat(low), s.splat(high)) }
+    }
+}
+
+/// The constants of one vector of channels.
+#[derive(Clone, Copy)]
+pub(crate) struct NormalisedLanes<S: Simd> {
+    affine: [S::V; 3],
+    clamp: (S::V, S::V),
+}
+
+impl<S: Simd> NormalisedLanes<S> {
+    #[inline(always)]
+    pub(crate) fn apply(&self, s: S, x: S::V) -> S::V {
+        s.clamp(normalise(s, x, self.affine), self.clamp.0, self.clamp.1)
+    }
+}
+
+/// Images that a kernel reads, and what it does to each value first. Padding stays zero.
+#[derive(Clone, Copy)]
+pub(crate) struct Source<'a, T> {
+    pub(crate) values: &'a [T],
+    /// Needs channels-last images.
+    pub(crate) prologue: Option<Normalised<'a, T>>,
+}
+
+impl<'a, T> Source<'a, T> {
+    pub(crate) fn plain(values: &'a [T]) -> Self {
+        Self { values, prologue: None }
+    }
+}
+
 /// What followed the normalisation in the forward pass.
 #[allow(clippy::enum_variant_names, reason = "they complete the enum's name")]
 pub(crate) enum Followed<'a, T> {
     ByNothing,
-    /// Its mask is computed again from the input, which saves reading the output.
-    ByRelu,
+    /// The gradient passes where the value lay strictly between these. That is computed again from the input.
+    ByClamp(T, T),
     /// The gradient that passes the ReLU is the residual's too.
     ByAddAndRelu {
         y: &'a [T],
@@ -84,11 +131,13 @@ impl<T: Float> Affine<'_, T> {
         };
     }
 
-    /// Writes `dx`, and returns the gradients of gamma and beta. With `from_batch`, the statistics depend on `x` too.
+    /// Writes `dx` plus any addend, and returns the gradients of gamma and beta.
+    ///
+    /// With `from_batch`, the statistics depend on `x` too.
     pub(crate) fn backward<S: Simd<T = T>>(
         &self,
         s: S,
-        [dy, x, inverse_deviation]: [&[T]; 3],
+        ([dy, x, inverse_deviation], addend): ([&[T]; 3], Option<&[T]>),
         mut followed: Followed<'_, T>,
         from_batch: bool,
         dx: &mut [T],
@@ -103,13 +152,13 @@ impl<T: Float> Affine<'_, T> {
                 #[inline(always)]
                 |[dy, x], [mean]| ([], terms(s, dy, x, mean)),
             ),
-            Followed::ByRelu => channels.sweep(
+            &mut Followed::ByClamp(low, high) => channels.sweep(
                 s,
                 [dy, x],
                 [mean, scale, beta],
                 [],
                 #[inline(always)]
-                |[dy, x], affine| ([], terms(s, gate(s, dy, normalise(s, x, affine)), x, affine[0])),
+                |[dy, x], affine| ([], terms(s, gate(s, dy, normalise(s, x, affine), (low, high)), x, affine[0])),
             ),
             Followed::ByAddAndRelu { y, d_residual } => channels.sweep(
                 s,
@@ -118,7 +167,7 @@ impl<T: Float> Affine<'_, T> {
                 [d_residual],
                 #[inline(always)]
                 |[dy, x, y], [mean]| {
-                    let dy = gate(s, dy, y);
+                    let dy = s.if_greater(y, s.zero(), dy, s.zero());
                     ([dy], terms(s, dy, x, mean))
                 },
             ),
@@ -132,26 +181,24 @@ impl<T: Float> Affine<'_, T> {
             d_gamma.iter().zip(inverse_deviation).map(|(sum, inverse)| share(sum * inverse.as_f64())).collect();
         let constants = [mean, scale, beta, &drift, &slope];
         let dy = if let Followed::ByAddAndRelu { d_residual, .. } = &followed { &**d_residual } else { dy };
-        let [] = if matches!(followed, Followed::ByRelu) {
-            channels.sweep(
+        let open = if let Followed::ByClamp(low, high) = followed { Some((low, high)) } else { None };
+        let [] = match addend {
+            None => channels.sweep(
                 s,
                 [dy, x],
                 constants,
                 [dx],
                 #[inline(always)]
-                |[dy, x], constants @ [mean, scale, beta, ..]| {
-                    ([input_gradient(s, gate(s, dy, normalise(s, x, [mean, scale, beta])), x, constants)], [])
-                },
-            )
-        } else {
-            channels.sweep(
+                |inputs, constants| ([input_gradient(s, inputs, constants, open)], []),
+            ),
+            Some(addend) => channels.sweep(
                 s,
-                [dy, x],
+                [dy, x, addend],
                 constants,
                 [dx],
                 #[inline(always)]
-                |[dy, x], constants| ([input_gradient(s, dy, x, constants)], []),
-            )
+                |[dy, x, addend], constants| ([s.add(input_gradient(s, [dy, x], constants, open), addend)], []),
+            ),
         };
         [d_gamma, d_beta]
     }
@@ -163,8 +210,8 @@ fn normalise<S: Simd>(s: S, x: S::V, [mean, scale, beta]: [S::V; 3]) -> S::V {
 }
 
 #[inline(always)]
-fn gate<S: Simd>(s: S, dy: S::V, y: S::V) -> S::V {
-    s.if_greater(y, s.zero(), dy, s.zero())
+fn gate<S: Simd>(s: S, dy: S::V, y: S::V, (low, high): (S::T, S::T)) -> S::V {
+    s.if_greater(y, s.splat(low), s.if_greater(s.splat(high), y, dy, s.zero()), s.zero())
 }
 
 #[inline(always)]
@@ -173,7 +220,12 @@ fn terms<S: Simd>(s: S, dy: S::V, x: S::V, mean: S::V) -> [S::V; 2] {
 }
 
 #[inline(always)]
-fn input_gradient<S: Simd>(s: S, dy: S::V, x: S::V, [mean, scale, _, drift, slope]: [S::V; 5]) -> S::V {
+fn input_gradient<S: Simd>(s: S, [dy, x]: [S::V; 2], constants: [S::V; 5], open: Option<(S::T, S::T)>) -> S::V {
+    let [mean, scale, beta, drift, slope] = constants;
+    let dy = match open {
+        Some(open) => gate(s, dy, normalise(s, x, [mean, scale, beta]), open),
+        None => dy,
+    };
     s.mul(s.sub(dy, s.mul_add(s.sub(x, mean), slope, drift)), scale)
 }
 

@@ -37,7 +37,13 @@ pub(crate) trait Number: Element + Pod {
 }
 
 /// f32 and f64. Kernels get f16 as f32.
-pub(crate) trait Float: Number + num_traits::Float {}
+pub(crate) trait Float: Number + num_traits::Float {
+    /// Zero in place of a denormal, which would cost a hundred cycles in each multiplication.
+    #[inline(always)]
+    fn flushed(self) -> Self {
+        if self.abs() < Self::min_positive_value() { Self::zero() } else { self }
+    }
+}
 
 impl Float for f32 {}
 impl Float for f64 {}

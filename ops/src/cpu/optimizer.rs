@@ -1,4 +1,6 @@
 //! SGD and Adam, with MXNet's formulas.
+//!
+//! A unit that gets no gradient would decay into denormals and slow every later step, so those become zeros.
 
 use mxrs_engine::parallel_for;
 
@@ -42,7 +44,7 @@ impl Sgd {
                 grad,
                 [weight],
                 #[inline(always)]
-                move |grad, [weight]| [weight - descent(grad, weight)],
+                move |grad, [weight]| [(weight - descent(grad, weight)).flushed()],
             );
         } else {
             update(
@@ -51,8 +53,8 @@ impl Sgd {
                 [weight, velocity],
                 #[inline(always)]
                 move |grad, [weight, velocity]| {
-                    let velocity = flushed(momentum * velocity - descent(grad, weight));
-                    [weight + velocity, velocity]
+                    let velocity = (momentum * velocity - descent(grad, weight)).flushed();
+                    [(weight + velocity).flushed(), velocity]
                 },
             );
         }
@@ -72,17 +74,11 @@ impl Adam {
             move |grad, [weight, mean, variance]| {
                 let grad = (grad * rescale + decay * weight).at_least(-clip).at_most(clip);
                 let (mean, variance) =
-                    (flushed(beta1 * mean + rest1 * grad), flushed(beta2 * variance + rest2 * grad * grad));
-                [weight - lr * mean / (num_traits::Float::sqrt(variance) + epsilon), mean, variance]
+                    ((beta1 * mean + rest1 * grad).flushed(), (beta2 * variance + rest2 * grad * grad).flushed());
+                [(weight - lr * mean / (num_traits::Float::sqrt(variance) + epsilon)).flushed(), mean, variance]
             },
         );
     }
-}
-
-/// The state of a unit that gets no gradient would decay into denormals, and slow every later step.
-#[inline(always)]
-fn flushed<T: Float>(x: T) -> T {
-    if x.abs() < T::min_positive_value() { T::zero() } else { x }
 }
 
 #[allow(clippy::needless_range_loop, reason = "the compiler vectorises this form")]

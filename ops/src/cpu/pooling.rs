@@ -6,7 +6,7 @@ use num_traits::Float;
 use super::memory::Disjoint;
 use super::number::Number;
 use super::simd::{Simd, for_vectors};
-use super::window::{Axis, Fold, Lanes, Link, Pixel, Reach, gather};
+use super::window::{Axis, Direction, Fold, Lanes, Link, Pixel, Reach, Windows};
 
 /// A pooling window over a batch of images.
 #[derive(Clone, Copy, Debug)]
@@ -48,11 +48,17 @@ impl<S: Simd> Fold<S> for Max {
     /// A window that lies wholly in the padding gives the lowest finite value, as in MXNet.
     #[inline(always)]
     fn start(&self, s: S, _: Lanes) -> S::V {
+        self.padding(s)
+    }
+
+    #[inline(always)]
+    fn padding(&self, s: S) -> S::V {
         s.splat(S::T::min_value())
     }
 
     #[inline(always)]
-    fn step(&self, s: S, max: S::V, value: S::V, _: (Link, Link), _: Lanes) -> S::V {
+    fn step(&self, s: S, max: S::V, value: S::V, _: S::V) -> S::V {
+        // A NaN that is the maximum so far is not less than anything, and so stays.
         s.if_equal(value, value, s.if_greater(value, max, value, max), value)
     }
 
@@ -69,18 +75,21 @@ struct Weighted<T, const BACKWARD: bool> {
 }
 
 impl<S: Simd, const BACKWARD: bool> Fold<S> for Weighted<S::T, BACKWARD> {
+    const BY_TAP: bool = !BACKWARD;
+
     #[inline(always)]
     fn start(&self, s: S, _: Lanes) -> S::V {
         s.zero()
     }
 
     #[inline(always)]
-    fn step(&self, s: S, sum: S::V, value: S::V, (down, across): (Link, Link), _: Lanes) -> S::V {
-        if BACKWARD {
-            s.mul_add(value, s.splat(self.rows[down.at] * self.columns[across.at]), sum)
-        } else {
-            s.add(sum, value)
-        }
+    fn weight(&self, s: S, (down, across): (Link, Link), _: Lanes) -> S::V {
+        if BACKWARD { s.splat(self.rows[down.at] * self.columns[across.at]) } else { s.zero() }
+    }
+
+    #[inline(always)]
+    fn step(&self, s: S, sum: S::V, value: S::V, weight: S::V) -> S::V {
+        if BACKWARD { s.mul_add(value, weight, sum) } else { s.add(sum, value) }
     }
 
     #[inline(always)]
@@ -90,25 +99,38 @@ impl<S: Simd, const BACKWARD: bool> Fold<S> for Weighted<S::T, BACKWARD> {
 }
 
 impl Pool {
-    pub(crate) fn max<S: Simd>(&self, s: S, x: &[S::T], y: &mut [S::T]) {
-        gather(s, (&Reach::forward(&self.height), &Reach::forward(&self.width)), self.channels, &Max, x, y);
+    fn windows(&self, direction: Direction) -> Windows {
+        Windows { height: self.height, width: self.width, channels: self.channels, direction }
     }
 
-    pub(crate) fn average<S: Simd>(&self, s: S, divisor: Divisor, x: &[S::T], y: &mut [S::T]) {
+    /// The maximum if there is no divisor.
+    pub(crate) fn forward<S: Simd>(&self, s: S, divisor: Option<Divisor>, x: &[S::T], y: &mut [S::T]) {
+        match divisor {
+            None => self.max(s, x, y),
+            Some(divisor) => self.average(s, divisor, x, y),
+        }
+    }
+
+    fn max<S: Simd>(&self, s: S, x: &[S::T], y: &mut [S::T]) {
+        self.windows(Direction::Forward).gather(s, &Max, x, y);
+    }
+
+    fn average<S: Simd>(&self, s: S, divisor: Divisor, x: &[S::T], y: &mut [S::T]) {
         let fold = Weighted::<_, false> { rows: divisor.weights(&self.height), columns: divisor.weights(&self.width) };
-        gather(s, (&Reach::forward(&self.height), &Reach::forward(&self.width)), self.channels, &fold, x, y);
+        self.windows(Direction::Forward).gather(s, &fold, x, y);
     }
 
     pub(crate) fn average_backward<S: Simd>(&self, s: S, divisor: Divisor, dy: &[S::T], dx: &mut [S::T]) {
         let fold = Weighted::<_, true> { rows: divisor.weights(&self.height), columns: divisor.weights(&self.width) };
-        gather(s, (&Reach::backward(&self.height), &Reach::backward(&self.width)), self.channels, &fold, dy, dx);
+        self.windows(Direction::Backward).gather(s, &fold, dy, dx);
     }
 
     /// Gives each window's gradient to the first element that equals its maximum. Finding that again from `x` and `y`
     /// means that the forward pass saves nothing, so it is the same in every mode.
     pub(crate) fn max_backward<S: Simd>(&self, s: S, [dy, x, y]: [&[S::T]; 3], dx: &mut [S::T]) {
         let Self { batch, channels, height, width } = *self;
-        let (rows, columns, dx) = (Reach::forward(&height), Reach::forward(&width), Disjoint::new(dx));
+        let ([rows, columns], dx) =
+            ([height, width].map(|axis| Reach::new(&axis, Direction::Forward)), Disjoint::new(dx));
         // Windows overlap, so threads share the work by image and by channel, never by pixel.
         let parts = (2 * mxrs_engine::parallelism()).div_ceil(batch);
         let part_channels = channels.div_ceil(parts).next_multiple_of(16);
@@ -125,12 +147,14 @@ impl Pool {
                 }
                 cleared = cleared.max(end);
             };
-            for (row, down) in rows.links.iter().enumerate() {
+            for row in 0..height.output {
+                let down = rows.of(row);
                 clear_up_to(down.last().map_or(0, |link| link.at + 1));
                 s.vectorize(
                     #[inline(always)]
                     || {
-                        for (column, across) in columns.links.iter().enumerate() {
+                        for column in 0..width.output {
+                            let across = columns.of(column);
                             let window = ((image * height.output + row) * width.output + column) * channels + first;
                             for_vectors::<S>(
                                 len,

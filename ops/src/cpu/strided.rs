@@ -111,13 +111,17 @@ pub(crate) enum Piece<'a> {
     Zeros {
         len: usize,
     },
+    /// What the output holds already.
+    Kept {
+        len: usize,
+    },
 }
 
 /// Fills each row of `output` with the pieces, one after the other.
 pub(crate) fn join(pieces: &[Piece<'_>], output: &mut [u8]) {
     const TASK_BYTES: usize = 64 << 10;
     let len_of = |piece: &Piece<'_>| match *piece {
-        Piece::Bytes { len, .. } | Piece::Zeros { len } => len,
+        Piece::Bytes { len, .. } | Piece::Zeros { len } | Piece::Kept { len } => len,
     };
     let row_len = pieces.iter().map(len_of).sum::<usize>().max(1);
     let rows_per_task = (TASK_BYTES / row_len).max(1);
@@ -128,6 +132,7 @@ pub(crate) fn join(pieces: &[Piece<'_>], output: &mut [u8]) {
                 match *piece {
                     Piece::Bytes { source, stride, len } => part.copy_from_slice(&source[row * stride..][..len]),
                     Piece::Zeros { .. } => part.fill(0),
+                    Piece::Kept { .. } => {}
                 }
             }
         }

@@ -1,6 +1,8 @@
+use super::batch_norm_gradient::BatchNormGradient;
 use super::prelude::*;
 use crate::cpu::channels::Channels;
-use crate::cpu::norm::{Affine, Followed, moments};
+use crate::cpu::norm::{Affine, moments};
+use crate::cpu::simd::{Isa, with_isa};
 
 attributes! {
     /// `BatchNorm`, on the inputs `data`, `gamma`, `beta`, `moving_mean` and `moving_var`.
@@ -36,10 +38,7 @@ pub(super) struct Folding {
 impl Folding {
     /// `norm`, if it works by moving statistics on the last axis of an array with `rank` axes.
     pub(super) fn of(norm: &Op, rank: usize) -> Option<Self> {
-        let norm = norm.downcast::<BatchNorm>()?;
-        let plain = norm.use_global_stats && !norm.output_mean_var && norm.epilogue == Epilogue::default();
-        (plain && axis_of(norm.axis, &vec![0; rank]).ok()? + 1 == rank)
-            .then_some(Self { eps: norm.eps, fix_gamma: norm.fix_gamma })
+        norm.downcast::<BatchNorm>()?.folding(rank)
     }
 
     /// Moves `bias` through the normalisation, and returns the factor for each channel's weights.
@@ -55,21 +54,38 @@ impl Folding {
 }
 
 impl BatchNorm {
-    fn channels(&self, shape: &Shape) -> Result<Channels> {
+    fn folding(&self, rank: usize) -> Option<Folding> {
+        let plain = self.use_global_stats && !self.output_mean_var && self.epilogue == Epilogue::default();
+        (plain && self.is_last_axis(rank)).then_some(Folding { eps: self.eps, fix_gamma: self.fix_gamma })
+    }
+
+    fn is_last_axis(&self, rank: usize) -> bool {
+        self.axis == -1 || self.axis + 1 == rank as isize
+    }
+
+    pub(super) fn channels(&self, shape: &Shape) -> Result<Channels> {
         Ok(Channels::around(shape, axis_of(self.axis, shape)?))
     }
 
-    fn scale<T: Float>(&self, gamma: &[T], inverse_deviation: &[T]) -> Vec<T> {
+    pub(super) fn scale<T: Float>(&self, gamma: &[T], inverse_deviation: &[T]) -> Vec<T> {
         gamma
             .iter()
             .zip(inverse_deviation)
-            .map(|(&gamma, &inverse)| if self.fix_gamma { inverse } else { gamma * inverse })
+            .map(|(&gamma, &inverse)| if self.fix_gamma { inverse } else { (gamma * inverse).flushed() })
             .collect()
     }
 
     fn forward<S: Simd>(&self, s: S, channels: Channels, mut call: Call<'_, '_>) {
-        let [x, gamma, beta] = [0, 1, 2].map(|index| call.input::<S::T>(index));
-        let finish = self.epilogue.finish(|| call.input(3));
+        let ([x, beta], finish) =
+            ([0, 2].map(|index| call.input::<S::T>(index)), self.epilogue.finish(|| call.input(3)));
+        let scale = self.statistics(s, channels, &mut call);
+        let [y, mean] = call.outputs();
+        Affine { channels, mean, scale: &scale, beta }.forward(s, x, finish, y);
+    }
+
+    /// Fills every output but the first, and returns the scale.
+    fn statistics<S: Simd>(&self, s: S, channels: Channels, call: &mut Call<'_, '_>) -> Vec<S::T> {
+        let [x, gamma] = [0, 1].map(|index| call.input::<S::T>(index));
         let (means, variances) = if self.use_global_stats {
             let wide =
                 |from_end: usize| call.input::<S::T>(call.inputs.len() - from_end).iter().map(|x| x.as_f64()).collect();
@@ -77,7 +93,7 @@ impl BatchNorm {
         } else {
             moments(s, channels, x)
         };
-        let [y, mean, inverse_deviation, moving_mean, moving_variance] = call.outputs::<S::T, 5>();
+        let [_, mean, inverse_deviation, moving_mean, moving_variance] = call.outputs::<S::T, 5>();
         for (moving, batch) in moving_mean.iter_mut().zip(&means).chain(moving_variance.iter_mut().zip(&variances)) {
             *moving = S::T::from_f64(moving.as_f64() * self.momentum + batch * (1.0 - self.momentum));
         }
@@ -86,7 +102,7 @@ impl BatchNorm {
             &variances.iter().map(|variance| (variance + self.eps).sqrt().recip()).collect::<Vec<_>>(),
             inverse_deviation,
         );
-        Affine { channels, mean, scale: &self.scale(gamma, inverse_deviation), beta }.forward(s, x, finish, y);
+        self.scale(gamma, inverse_deviation)
     }
 }
 
@@ -147,7 +163,8 @@ impl Operator for BatchNorm {
     }
 
     fn gradient(&self, g: &mut Rule<'_>) -> Result<Slots> {
-        let back = BatchNormGradient { relu: self.epilogue.has_relu()?, norm: self.clone() };
+        let (norm, epilogue, from_batch) = (self.clone(), self.epilogue, !self.use_global_stats);
+        let back = BatchNormGradient { norm, epilogue, from_batch, addend: false };
         let operands = &[Head(0), Input(0), Input(1), Input(2), Output(1), Output(2), Output(0)][..back.input_count()];
         let results = g.apply_many(back, operands)?;
         let residual = self.epilogue.residual.then(|| results.get(3).copied().unwrap_or(Head(0)));
@@ -158,64 +175,70 @@ impl Operator for BatchNorm {
         Some(self.clone().use_global_stats(true).into())
     }
 
+    fn thinned(&self, _: &[&Spec], _: [usize; 2]) -> Option<Thinned> {
+        (self.use_global_stats && self.axis == 1).then_some(Thinned::Inputs)
+    }
+
     fn channels_last(&self, _: &[&Spec], arriving: bool) -> Option<ChannelsLast> {
         let op = self.clone().axis(channels_last_axis(self.axis)?).into();
         arriving.then_some(ChannelsLast { op, images: 1 })
     }
 
-    fn with_stage(&self, stage: Stage) -> Option<Op> {
-        Some(Self { epilogue: self.epilogue.then(stage)?, ..*self }.into())
+    fn with_stage(&self, stage: Stage, differentiable: bool) -> Option<Op> {
+        let epilogue = self.epilogue.then(stage)?;
+        (!differentiable || !epilogue.residual || epilogue.output_gates()).then(|| Self { epilogue, ..*self }.into())
+    }
+
+    fn as_prologue(&self, inputs: &[&Spec]) -> Option<(Prologue, Option<Op>)> {
+        let fits = self.is_last_axis(inputs[0].shape().len());
+        (fits && !self.epilogue.residual && inputs[0].dtype() == DType::F32)
+            .then(|| (Prologue { clamp: self.epilogue.clamp }, Some(Statistics(self.clone()).into())))
+    }
+
+    fn prepacked(&self, inputs: &[&Spec], norm: Option<&Op>) -> Option<Prepacked> {
+        let folding =
+            self.folding(inputs[0].shape().len()).filter(|_| norm.is_none() && inputs[0].dtype() == DType::F32);
+        folding.map(super::normalise::prepacked)
     }
 }
 
-/// Gives the gradients of the data, gamma and beta, and of a residual that lies behind a ReLU.
+/// A BatchNorm whose readers normalise for themselves. Its first output is the constants that they need.
 #[derive(Debug)]
-struct BatchNormGradient {
-    norm: BatchNorm,
-    relu: bool,
-}
+struct Statistics(BatchNorm);
 
-impl BatchNormGradient {
-    fn gates_residual(&self) -> bool {
-        self.relu && self.norm.epilogue.residual
-    }
+impl Attributes for Statistics {}
 
-    fn backward<S: Simd>(&self, s: S, channels: Channels, mut call: Call<'_, '_>) {
-        let [dy, x, gamma, beta, mean, inverse_deviation] = [0, 1, 2, 3, 4, 5].map(|index| call.input::<S::T>(index));
-        let y = self.gates_residual().then(|| call.input(6));
-        let [dx, d_gamma, d_beta, d_residual] = call.outputs();
-        let followed = match y {
-            Some(y) => Followed::ByAddAndRelu { y, d_residual },
-            None if self.relu => Followed::ByRelu,
-            None => Followed::ByNothing,
-        };
-        let affine = Affine { channels, mean, scale: &self.norm.scale(gamma, inverse_deviation), beta };
-        let sums = affine.backward(s, [dy, x, inverse_deviation], followed, !self.norm.use_global_stats, dx);
-        narrow(&sums[0], d_gamma);
-        narrow(&sums[1], d_beta);
-    }
-}
-
-impl Attributes for BatchNormGradient {}
-
-impl Operator for BatchNormGradient {
+impl Operator for Statistics {
     fn name(&self) -> &'static str {
-        "_mxrs_batch_norm_gradient"
+        "_mxrs_batch_statistics"
     }
 
     fn input_names(&self) -> &[&'static str] {
-        &["head", "data", "gamma", "beta", "mean", "inverse_deviation", "output"]
-            [..6 + usize::from(self.gates_residual())]
+        self.0.input_names()
     }
 
-    /// What it differentiates by has the shapes of its own inputs.
+    fn state_count(&self) -> usize {
+        self.0.state_count()
+    }
+
+    fn updated_count(&self) -> usize {
+        self.0.updated_count()
+    }
+
     fn infer(&self, inputs: &[&Spec]) -> Result<Specs> {
-        Ok(inputs[1..4].iter().chain(inputs.get(6)).map(|&input| input.clone()).collect())
+        let mut outputs = self.0.infer(inputs)?;
+        outputs[0] = Spec::new([3 * inputs[1].size()], DType::F32)?;
+        Ok(outputs)
     }
 
-    fn run(&self, call: Call<'_, '_>) -> Result<()> {
-        let channels = self.norm.channels(call.shape(1))?;
-        with_simd!(call.dtype(), s => self.backward(s, channels, call));
+    fn run(&self, mut call: Call<'_, '_>) -> Result<()> {
+        let (channels, beta) = (self.0.channels(call.shape(0))?, call.input::<f32>(2));
+        let scale = with_isa!(Isa::current()?, s => self.0.statistics(s, channels, &mut call));
+        let [constants, mean] = call.outputs::<f32, 2>();
+        constants
+            .iter_mut()
+            .zip([&*mean, &scale, beta].into_iter().flatten())
+            .for_each(|(constant, &value)| *constant = value);
         Ok(())
     }
 }

@@ -67,4 +67,39 @@ impl Operator for Concat {
         let op = self.clone().dim(channels_last_axis(self.dim)?).into();
         arriving.then_some(ChannelsLast { op, images: self.num_args })
     }
+
+    fn joins_channels(&self, inputs: &[&Spec]) -> bool {
+        axis_of(self.dim, inputs[0].shape()).is_ok_and(|axis| axis + 1 == inputs[0].shape().len())
+    }
+}
+
+/// Copies channels-last images to their place in wider ones, and leaves the other channels of those alone.
+#[derive(Debug)]
+pub struct PlaceChannels(pub Among);
+
+impl Attributes for PlaceChannels {}
+
+impl Operator for PlaceChannels {
+    fn name(&self) -> &'static str {
+        "_mxrs_place_channels"
+    }
+
+    fn infer(&self, inputs: &[&Spec]) -> Result<Specs> {
+        let mut shape = inputs[0].shape().clone();
+        let axis = axis_of(-1, &shape)?;
+        shape[axis] = self.0.total;
+        output(shape, inputs[0].dtype())
+    }
+
+    fn run(&self, mut call: Call<'_, '_>) -> Result<()> {
+        let (size, shape) = (call.dtype().size(), call.shape(0));
+        let len = shape[shape.len() - 1] * size;
+        let pieces = [
+            Piece::Kept { len: self.0.first * size },
+            Piece::Bytes { source: call.input(0), stride: len, len },
+            Piece::Kept { len: (self.0.total - self.0.first) * size - len },
+        ];
+        join(&pieces, call.output());
+        Ok(())
+    }
 }

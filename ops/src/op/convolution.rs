@@ -42,6 +42,15 @@ impl Convolution {
         Ok(Axis { input, output: room / stride + 1, kernel, stride, pad, dilate })
     }
 
+    /// Whether it reads one pixel of an image for each that it writes.
+    fn is_pointwise(&self) -> bool {
+        self.kernel == [1, 1] && self.pad.iter().all(|&pad| pad == 0)
+    }
+
+    fn strides(&self) -> [usize; 2] {
+        [0, 1].map(|axis| self.stride.get(axis).copied().unwrap_or(1))
+    }
+
     fn pass(&self, data: &Shape) -> Result<Pass> {
         let (height, width) = match (&data[..], self.kernel.len()) {
             (&[_, _, width], 1) => (Axis::pointwise(1), self.axis(0, width)?),
@@ -52,7 +61,8 @@ impl Convolution {
         let (batch, channels, filters, groups) = (data[0], data[1], self.num_filter, self.num_group);
         ensure!(channels.is_multiple_of(groups), "its {channels} channels do not part into {groups} groups");
         let (input_layout, output_layout) = (Layout::ChannelsFirst, Layout::ChannelsFirst);
-        let geometry = Geometry { batch, channels, filters, groups, height, width, input_layout, output_layout };
+        let geometry =
+            Geometry { batch, channels, filters, groups, height, width, input_layout, output_layout, gaps: (0, 0) };
         let image = &[height.output, width.output][2 - self.kernel.len()..];
         Ok(Pass::forward(geometry, !self.no_bias, [batch, filters].iter().chain(image).copied().collect()))
     }
@@ -102,12 +112,30 @@ impl Operator for Convolution {
         self.pass(inputs[0].shape()).map_or(0.0, |pass| pass.flops(inputs))
     }
 
+    fn mixes_only_channels(&self) -> bool {
+        self.is_pointwise() && self.strides() == [1, 1] && self.no_bias
+    }
+
+    fn without_stride(&self) -> Option<(Op, [usize; 2])> {
+        (self.is_pointwise() && self.strides() != [1, 1])
+            .then(|| (self.clone().stride(Vec::new()).into(), self.strides()))
+    }
+
+    fn thinned(&self, _: &[&Spec], [down, across]: [usize; 2]) -> Option<Thinned> {
+        match self.strides() {
+            [1, 1] if self.is_pointwise() => Some(Thinned::Inputs),
+            [1, 1] if self.kernel.len() == 2 => Some(Thinned::Strided(self.clone().stride(vec![down, across]).into())),
+            _ => None,
+        }
+    }
+
     /// A first layer reads NCHW as it is, so no network starts with a transposition.
     fn channels_last(&self, inputs: &[&Spec], arriving: bool) -> Option<ChannelsLast> {
         let mut pass = self.pass(inputs[0].shape()).ok()?;
         pass.geometry.input_layout = if arriving { Layout::ChannelsLast } else { Layout::ChannelsFirst };
         pass.geometry.output_layout = Layout::ChannelsLast;
         pass.shape[1..].rotate_left(1);
+        pass.on_images = true;
         Some(ChannelsLast { op: pass.into(), images: usize::from(arriving) })
     }
 

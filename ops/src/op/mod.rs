@@ -2,6 +2,7 @@
 
 mod activation;
 mod batch_norm;
+mod batch_norm_gradient;
 mod binary;
 mod broadcast_to;
 mod cast;
@@ -16,6 +17,7 @@ mod fully_connected;
 mod identity;
 mod l2_normalization;
 mod leaky_relu;
+mod normalise;
 mod optimizer;
 mod pick;
 mod pooling;
@@ -38,6 +40,8 @@ pub use broadcast_to::BroadcastTo;
 pub use cast::Cast;
 pub use clip::Clip;
 pub use concat::Concat;
+#[doc(hidden)]
+pub use concat::PlaceChannels;
 pub use convolution::{ConvLayout, Convolution};
 pub use dropout::{Dropout, DropoutMode};
 pub use full::Full;
@@ -74,6 +78,6 @@ mod prelude {
     pub(crate) use crate::gradient::Slot::{self, Head, Input, Output};
     pub(crate) use crate::gradient::{Rule, Slots};
     pub(crate) use crate::operator::{Op, Operator, Specs};
-    pub(crate) use crate::rewrite::{ChannelsLast, Epilogue, Prepacked, Stage};
+    pub(crate) use crate::rewrite::{Among, Banded, ChannelsLast, Epilogue, Prepacked, Prologue, Stage, Thinned};
     pub(crate) use crate::{bail, ensure};
 }

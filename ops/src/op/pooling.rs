@@ -1,3 +1,5 @@
+use std::ops::Range;
+
 use super::prelude::*;
 use crate::cpu::layout::{Layout, through_channels_last};
 use crate::cpu::pooling::{Divisor, Pool};
@@ -49,6 +51,12 @@ attributes! {
 }
 
 impl Pooling {
+    /// Picks the pixels at a stride.
+    #[doc(hidden)]
+    pub fn every(stride: [usize; 2]) -> Self {
+        Self::new().kernel(vec![1, 1]).stride(stride.to_vec()).pool_type(PoolType::Sum)
+    }
+
     fn storage(&self) -> Layout {
         match self.layout {
             Some(PoolLayout::Nwc | PoolLayout::Nhwc | PoolLayout::Ndhwc) => Layout::ChannelsLast,
@@ -141,10 +149,7 @@ impl Operator for Pooling {
 
     fn run(&self, call: Call<'_, '_>) -> Result<()> {
         let pool = self.pool(call.shape(0))?;
-        with_simd!(call.dtype(), s => self.launch(s, pool, call, |[x], y| match self.divisor() {
-            None => pool.max(s, x, y),
-            Some(divisor) => pool.average(s, divisor, x, y),
-        }))
+        with_simd!(call.dtype(), s => self.launch(s, pool, call, |[x], y| pool.forward(s, self.divisor(), x, y)))
     }
 
     fn gradient(&self, g: &mut Rule<'_>) -> Result<Slots> {
@@ -153,9 +158,47 @@ impl Operator for Pooling {
         Ok(vec![Some(g.apply(back, operands)?)])
     }
 
+    fn mixes_only_pixels(&self) -> bool {
+        self.pool_type != PoolType::Max && self.storage() == Layout::ChannelsFirst
+    }
+
     fn channels_last(&self, _: &[&Spec], _: bool) -> Option<ChannelsLast> {
         let op = self.clone().layout(Some(PoolLayout::Nhwc)).into();
         (self.storage() == Layout::ChannelsFirst).then_some(ChannelsLast { op, images: 1 })
+    }
+
+    fn banded(&self, inputs: &[&Spec], rows: &Range<usize>) -> Option<Banded> {
+        let pool = self.pool(inputs[0].shape()).ok().filter(|_| self.layout == Some(PoolLayout::Nhwc))?;
+        // An average's divisor depends on the padding at both ends, and a part of an axis knows only the first.
+        let fits =
+            self.kernel.len() == 2 && !self.global_pool && (self.pool_type != PoolType::Avg || pool.height.pad == 0);
+        let (height, reads) = pool.height.part(rows).filter(|_| fits)?;
+        let op = PoolingBand { pool: Pool { batch: 1, height, ..pool }, divisor: self.divisor() }.into();
+        Some(Banded { op, reads, planar: false })
+    }
+}
+
+/// Some rows of one channels-last image.
+#[derive(Debug)]
+struct PoolingBand {
+    pool: Pool,
+    divisor: Option<Divisor>,
+}
+
+impl Attributes for PoolingBand {}
+
+impl Operator for PoolingBand {
+    fn name(&self) -> &'static str {
+        "_mxrs_pooling_band"
+    }
+
+    fn infer(&self, inputs: &[&Spec]) -> Result<Specs> {
+        output([1, self.pool.height.output, self.pool.width.output, self.pool.channels], inputs[0].dtype())
+    }
+
+    fn run(&self, mut call: Call<'_, '_>) -> Result<()> {
+        with_simd!(call.dtype(), s => self.pool.forward(s, self.divisor, call.input(0), call.output()));
+        Ok(())
     }
 }
 

@@ -1,5 +1,6 @@
-use super::BroadcastTo;
+use super::batch_norm_gradient::BatchNormGradient;
 use super::prelude::*;
+use super::{BroadcastTo, Full};
 use crate::cpu::reduce::Reduction;
 
 attributes! {
@@ -84,5 +85,14 @@ impl Operator for Reduce {
         let head = g.reshape(Head(0), kept)?;
         let head = g.scale(head, share)?;
         Ok(vec![Some(g.apply(BroadcastTo::exactly(&shape), &[head])?)])
+    }
+
+    /// The gradient of a bias just before a BatchNorm is zero, and summing would only find rounding errors.
+    fn knowing(&self, producer: &Op, inputs: &[&Spec]) -> Option<Op> {
+        let shape = inputs[0].shape();
+        let balanced = producer.downcast::<BatchNormGradient>()?.balanced_channels(shape)?;
+        let summed = Reduction::new(shape, &self.reduced(shape).ok()?).as_channels()?;
+        let output = self.infer(inputs).ok().filter(|_| summed == balanced)?.pop()?;
+        Some(Full::new(output.shape().to_vec(), 0.0).dtype(output.dtype()).into())
     }
 }

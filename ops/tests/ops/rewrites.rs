@@ -15,14 +15,14 @@ fn to_channels_last(images: &Array) -> Array {
 }
 
 fn with_add_and_relu(op: &Op) -> Op {
-    op.with_stage(Stage::Add).unwrap().with_stage(Stage::Relu).unwrap()
+    op.with_stage(Stage::Add, true).unwrap().with_stage(Stage::Relu, true).unwrap()
 }
 
 #[test]
 fn a_fused_convolution_equals_its_parts() {
     let (plain, _turn) = (parse(CONVOLUTION), random_turn());
     let mut inputs = inputs_of(&plain, SHAPES);
-    let fused = plain.channels_last(&inputs.iter().map(Array::spec).collect::<Vec<_>>(), false).unwrap().op;
+    let fused = plain.channels_last(&inputs.iter().map(Array::spec).collect::<Vec<_>>(), true).unwrap().op;
     let y = to_channels_last(&forward(&plain, &inputs).unwrap()[0]);
     inputs.push(call("_plus_scalar scalar=0.001", &[&scattered(y.shape(), 7)]));
     let expected = call("relu", &[&call("elemwise_add", &[&y, &inputs[3]])]);
@@ -34,8 +34,11 @@ fn a_fused_convolution_equals_its_parts() {
 #[test]
 fn a_fused_batch_norm_has_the_right_gradients() {
     let (norm, _turn) = (parse("BatchNorm fix_gamma=False"), random_turn());
-    for fused in [norm.with_stage(Stage::Relu).unwrap(), norm.with_stage(Stage::Add).unwrap(), with_add_and_relu(&norm)]
-    {
+    for fused in [
+        norm.with_stage(Stage::Relu, true).unwrap(),
+        norm.with_stage(Stage::Add, true).unwrap(),
+        with_add_and_relu(&norm),
+    ] {
         let shape = |name: &&str| if matches!(*name, "data" | "residual") { &[4, 3, 2][..] } else { &[3] };
         let shapes: Vec<_> = fused.input_names().iter().map(shape).collect();
         assert_gradients_are_derivatives(&fused, &inputs_of(&fused, &shapes));
@@ -58,7 +61,7 @@ fn packed_weights_stand_for_a_convolution_and_its_batch_norm() {
     let narrow = |all: Vec<Array>| all.iter().map(|array| cast(array, DType::F32)).collect::<Vec<_>>();
     let (inputs, mut norm_inputs) = (narrow(inputs_of(&plain, SHAPES)), narrow(inputs_of(&norm, &[&[5][..]; 5])));
     let specs: Vec<_> = inputs.iter().map(Array::spec).collect();
-    let halves = plain.channels_last(&specs, false).unwrap().op.prepacked(&specs, Some(&norm)).unwrap();
+    let halves = plain.channels_last(&specs, true).unwrap().op.prepacked(&specs, Some(&norm)).unwrap();
     let packed = forward(&halves.pack, &[&inputs[1..], &norm_inputs[1..]].concat()).unwrap();
     let y = forward(&halves.run, &[&inputs[..1], &packed].concat()).unwrap();
     norm_inputs[0] = to_channels_last(&forward(&plain, &inputs).unwrap()[0]);

@@ -1,22 +1,29 @@
 //! Convolution with one filter for each channel, vectorised across channels, which come last.
 
-use mxrs_engine::{parallel_chunks, parallelism};
-
 use super::Operands;
 use super::geometry::{Direction, Geometry};
-use crate::cpu::memory::even_part;
-use crate::cpu::number::Number;
-use crate::cpu::simd::{Simd, for_vectors};
-use crate::cpu::window::{Fold, Lanes, Link, Pixel, Reach, gather};
+use crate::cpu::simd::Simd;
+use crate::cpu::window::{Fold, Lanes, Link, Pixel, Windows};
 
-struct Taps<'a, T> {
+/// `NORMALISED` says whether the source has a prologue.
+struct Taps<'a, T, const NORMALISED: bool> {
     packed: &'a [T],
     kernel_width: usize,
     channels: usize,
     operands: Operands<'a, T>,
 }
 
-impl<S: Simd> Fold<S> for Taps<'_, S::T> {
+impl<S: Simd, const NORMALISED: bool> Fold<S> for Taps<'_, S::T, NORMALISED> {
+    const GOES_BACKWARD: bool = !NORMALISED;
+
+    #[inline(always)]
+    fn read(&self, s: S, value: S::V, lanes: Lanes) -> S::V {
+        match &self.operands.source.prologue {
+            Some(prologue) if NORMALISED => prologue.lanes(s, lanes.channel, lanes.count).apply(s, value),
+            _ => value,
+        }
+    }
+
     #[inline(always)]
     fn start(&self, s: S, lanes: Lanes) -> S::V {
         match self.operands.bias {
@@ -26,9 +33,14 @@ impl<S: Simd> Fold<S> for Taps<'_, S::T> {
     }
 
     #[inline(always)]
-    fn step(&self, s: S, sum: S::V, value: S::V, (down, across): (Link, Link), lanes: Lanes) -> S::V {
+    fn weight(&self, s: S, (down, across): (Link, Link), lanes: Lanes) -> S::V {
         let at = (down.tap * self.kernel_width + across.tap) * self.channels + lanes.channel;
-        s.mul_add(value, s.load(&self.packed[at..at + lanes.count]), sum)
+        s.load(&self.packed[at..at + lanes.count])
+    }
+
+    #[inline(always)]
+    fn step(&self, s: S, sum: S::V, value: S::V, weight: S::V) -> S::V {
+        s.mul_add(value, weight, sum)
     }
 
     #[inline(always)]
@@ -51,60 +63,11 @@ pub(super) fn convolve<S: Simd>(
     operands: Operands<'_, S::T>,
     target: &mut [S::T],
 ) {
-    let reach = if direction == Direction::Forward { Reach::forward } else { Reach::backward };
-    let taps = Taps { packed, kernel_width: geometry.width.kernel, channels: geometry.channels, operands };
-    gather(s, (&reach(&geometry.height), &reach(&geometry.width)), geometry.channels, &taps, operands.source, target);
-}
-
-pub(super) fn weight_gradient<S: Simd>(s: S, geometry: &Geometry, x: &[S::T], dy: &[S::T], dw: &mut [S::T]) {
-    let Geometry { batch, channels, height, width, .. } = *geometry;
-    let (taps, lines) = (geometry.filter().taps(), batch * height.output);
-    let rows = Reach::forward(&height);
-    // For each column of the kernel: the first output that it reaches the image from, that input, and how many do.
-    let mut spans = vec![(0, 0, 0); width.kernel];
-    for (column, links) in Reach::forward(&width).links.iter().enumerate().rev() {
-        links.iter().for_each(|link| spans[link.tap] = (column, link.at, spans[link.tap].2 + 1));
-    }
-
-    let tasks = lines.min(4 * parallelism());
-    let mut partial = vec![S::T::default(); tasks * taps * channels];
-    parallel_chunks(&mut partial, taps * channels, |task, sums| {
-        s.vectorize(
-            #[inline(always)]
-            || {
-                for line in even_part(lines, tasks, task) {
-                    let dy = &dy[line * width.output * channels..];
-                    for down in &rows.links[line % height.output] {
-                        let x = &x[(line / height.output * height.input + down.at) * width.input * channels..];
-                        for (tap, &(output, input, len)) in (down.tap * width.kernel..).zip(&spans) {
-                            for_vectors::<S>(
-                                channels,
-                                #[inline(always)]
-                                |channel, count| {
-                                    let mut sum = s.zero();
-                                    for step in 0..len {
-                                        let x =
-                                            s.load(&x[(input + step * width.stride) * channels + channel..][..count]);
-                                        sum = s.mul_add(
-                                            x,
-                                            s.load(&dy[(output + step) * channels + channel..][..count]),
-                                            sum,
-                                        );
-                                    }
-                                    let total = &mut sums[tap * channels + channel..][..count];
-                                    s.store(s.add(sum, s.load(total)), total);
-                                },
-                            );
-                        }
-                    }
-                }
-            },
-        );
-    });
-    for (channel, dw) in dw.chunks_mut(taps).enumerate() {
-        for (tap, dw) in dw.iter_mut().enumerate() {
-            let parts = partial[tap * channels + channel..].iter().step_by(taps * channels);
-            *dw = S::T::from_f64(parts.map(|part| part.as_f64()).sum());
-        }
+    let Geometry { height, width, channels, .. } = *geometry;
+    let (windows, kernel_width, source) =
+        (Windows { height, width, channels, direction }, width.kernel, operands.source.values);
+    match operands.source.prologue {
+        None => windows.gather(s, &Taps::<_, false> { packed, kernel_width, channels, operands }, source, target),
+        Some(_) => windows.gather(s, &Taps::<_, true> { packed, kernel_width, channels, operands }, source, target),
     }
 }

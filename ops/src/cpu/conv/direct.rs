@@ -6,16 +6,19 @@ use mxrs_storage::Context;
 use super::Operands;
 use super::bands::{Band, Bands, band_pixels};
 use super::filter::Panel;
-use super::geometry::{Direction, End, Geometry, Slide};
-use super::stage::{Pitches, Region};
+use super::geometry::{Direction, End, Geometry, Pitches, Slide};
+use super::stage::Region;
 use crate::cpu::layout::{Layout, transpose_with};
-use crate::cpu::matmul::{Finish, Product, Row, Run, Start, Upcoming, multiply};
+use crate::cpu::machine::cache_bytes;
+use crate::cpu::matmul::{Finish, Product, Repeat, Row, Rows, Run, Start, Upcoming, multiply};
 use crate::cpu::memory::{Disjoint, parallel_with_scratch};
 use crate::cpu::simd::Simd;
 use crate::error::Result;
 
-/// Bands are not cut below this to feed more threads.
+/// Bands are not cut below this to balance the threads.
 const FEWEST_PIXELS: usize = 24;
+/// Nor below this to feed threads that would have nothing to do.
+const TILE_PIXELS: usize = 6;
 
 pub(super) fn convolve<S: Simd>(
     s: S,
@@ -26,9 +29,9 @@ pub(super) fn convolve<S: Simd>(
     operands: Operands<'_, S::T>,
     target: &mut [S::T],
 ) -> Result<()> {
-    let (filter, pass) = (geometry.filter(), Pass::new(geometry, direction));
+    let (filter, pass) = (geometry.filter(), Pass::new(geometry, direction, operands.source.prologue.is_some()));
     let (panels, (reads, writes)) = (filter.panel_count::<S>(direction), filter.group_size(direction));
-    let bands = pass.bands(geometry.batch, panels);
+    let bands = pass.bands(geometry.batch, panels, filter.taps() * writes);
     let (largest, planar) = (bands.get(0), pass.to.layout == Layout::ChannelsFirst);
     assert!(!planar || operands.finish.residual.is_none());
     let scratch = [
@@ -48,21 +51,24 @@ pub(super) fn convolve<S: Simd>(
         }
         let column = panel.group * writes + panel.first;
         let mut b = &packed[panel.offset..];
-        let next = (task / panels + 1 < bands.count()).then(|| pass.region(&bands.get(task / panels + 1)));
-        let next =
-            next.map(|next| next.upcoming(&pass.from, operands.source).part(panels, task % panels)).unwrap_or_default();
+        let (a, c) = pass.starts(&band);
+        let next = (task / panels + 1 < bands.count())
+            .then(|| pass.upcoming(&bands.get(task / panels + 1), &operands, target));
+        let next = next.unwrap_or_default().map(|next| next.part(panels, task % panels));
         for (phase, (rows, runs)) in prepared.phases.iter().enumerate() {
             let product = Product {
-                a: &(if pass.staged { &*copy } else { operands.source })[panel.group * reads..],
+                a: &(if pass.staged { &*copy } else { operands.source.values })[a + panel.group * reads..],
                 rows,
                 runs,
                 step: 1,
                 b,
+                b_is_cached: false,
                 columns: panel.columns,
-                c: if planar { Disjoint::new(result) } else { target.skip(column) },
+                c: if planar { Disjoint::new(result) } else { target.skip(c + column) },
                 start: operands.bias.map_or(Start::Zero, |bias| Start::Bias(&bias[column..])),
-                finish: Finish { residual: operands.finish.residual.map(|all| &all[column..]), ..operands.finish },
-                upcoming: [next.part(prepared.phases.len(), phase), Upcoming::default()],
+                finish: Finish { residual: operands.finish.residual.map(|all| &all[c + column..]), ..operands.finish },
+                upcoming: next.map(|next| next.part(prepared.phases.len(), phase)),
+                repeat: Repeat::ONCE,
             };
             // SAFETY: no other task has this band and this panel.
             unsafe { multiply(s, &product) };
@@ -79,7 +85,9 @@ pub(super) fn convolve<S: Simd>(
 #[derive(Default)]
 struct Prepared {
     band: Option<usize>,
-    phases: Vec<(Vec<Row>, Vec<Run>)>,
+    /// The images, rows and target rows that the phases are for. Most bands have the same.
+    size: [usize; 3],
+    phases: Vec<(Rows, Vec<Run>)>,
 }
 
 struct Pass {
@@ -87,28 +95,31 @@ struct Pass {
     to: End,
     down: Slide,
     across: Slide,
-    /// Whether the source is copied first, for its padding or its layout.
+    /// Whether the source is copied first, for its padding, its layout or a prologue.
     staged: bool,
 }
 
 impl Pass {
-    fn new(geometry: &Geometry, direction: Direction) -> Self {
-        let (from, to) = geometry.ends(direction);
-        let (down, across) = (Slide::new(&geometry.height, direction), Slide::new(&geometry.width, direction));
+    fn new(geometry: &Geometry, direction: Direction, normalised: bool) -> Self {
+        let ((from, [down, across]), to) = (geometry.reading(direction), geometry.ends(direction).1);
         let mut pass = Self { from, to, down, across, staged: true };
         let everything = pass.region(&Band { images: 0..1, rows: 0..pass.down.count });
-        pass.staged = from.layout == Layout::ChannelsFirst || everything.has_padding(&from);
+        pass.staged = normalised || from.layout == Layout::ChannelsFirst || everything.has_padding(&from);
         pass
     }
 
-    fn bands(&self, batch: usize, panels: usize) -> Bands {
+    /// A panel is one of `panels`, and each source channel has `weights` weights.
+    fn bands(&self, batch: usize, panels: usize, weights: usize) -> Bands {
         let (threads, width) = (parallelism(), self.across.count);
         let mut bands =
             Bands::new(batch, self.down.count, (band_pixels(self.from.channels) / width).max(self.down.halo()));
         // With few tasks, every thread must get the same number of them.
         let balanced = |tasks: usize| tasks >= 8 * threads || tasks.is_multiple_of(threads);
-        while !balanced(bands.count() * panels)
-            && let Some(finer) = bands.finer().filter(|finer| finer.get(0).lines() * width >= FEWEST_PIXELS)
+        // Threads that share a band each read all of it, and threads with bands of their own each read all the weights.
+        let own_bands = weights * threads < 2 * batch * self.down.count * width;
+        let fewest_pixels = |bands: &Bands| if bands.count() * panels < threads { TILE_PIXELS } else { FEWEST_PIXELS };
+        while !balanced(bands.count() * if own_bands { 1 } else { panels })
+            && let Some(finer) = bands.finer().filter(|finer| finer.get(0).lines() * width >= fewest_pixels(&bands))
         {
             bands = finer;
         }
@@ -137,33 +148,52 @@ impl Pass {
         Pitches::new(self.target_rows(band).len(), self.to.width, S::PANEL)
     }
 
+    /// The memory that a band reads, and what it writes or adds if that leaves the cache room.
+    fn upcoming<T>(&self, band: &Band, operands: &Operands<'_, T>, target: Disjoint<'_, T>) -> [Upcoming; 2] {
+        let (rows, at) = (self.target_rows(band), self.to.pitches);
+        let written = at.at(band.images.start, rows.start, 0)..at.at(band.images.end - 1, rows.end, 0);
+        let dense = self.to.layout == Layout::ChannelsLast && at.pixel == self.to.channels;
+        let array = operands.finish.residual.map_or(target.as_ptr().cast_const(), <[_]>::as_ptr);
+        let len = if dense && written.len() * size_of::<T>() <= cache_bytes() / 4 { target.len() } else { 0 };
+        [self.region(band).upcoming(&self.from, operands.source.values), Upcoming::of(array, len, written)]
+    }
+
+    /// Where a band starts in what the micro-kernel reads, and in what it writes.
+    fn starts(&self, band: &Band) -> (usize, usize) {
+        let (region, [from, to]) = (self.region(band), [self.from, self.to].map(|end| end.pitches));
+        let a = if self.staged {
+            0
+        } else {
+            from.at(band.images.start, region.rows.start as usize, region.columns.start as usize)
+        };
+        (a, to.at(band.images.start, self.target_rows(band).start, 0))
+    }
+
     fn prepare<S: Simd>(&self, band: &Band, reads: usize, prepared: &mut Prepared) {
-        let Self { from, to, down, across, .. } = self;
-        let (region, target_rows) = (self.region(band), self.target_rows(band));
-        let (a, a_start) = if self.staged {
-            (region.pitches(), 0)
-        } else {
-            let a = Pitches::new(from.height, from.width, from.channels);
-            (a, a.at(band.images.start, region.rows.start as usize, region.columns.start as usize))
-        };
-        let (c, c_start) = if to.layout == Layout::ChannelsFirst {
-            (self.result_pitches::<S>(band), 0)
-        } else {
-            let c = Pitches::new(to.height, to.width, to.channels);
-            (c, c.at(band.images.start, target_rows.start, 0))
-        };
+        let (Self { from, to, down, across, .. }, target_rows) = (self, self.target_rows(band));
+        let size = [band.images.len(), band.rows.len(), target_rows.len()];
+        if std::mem::replace(&mut prepared.size, size) == size {
+            return;
+        }
+        let a = if self.staged { self.region(band).pitches() } else { from.pitches };
+        let planar = to.layout == Layout::ChannelsFirst;
+        let c = if planar { self.result_pitches::<S>(band) } else { to.pitches };
 
         let phases = (down.phases.len(), across.phases.len());
         prepared.phases.resize_with(phases.0 * phases.1, Default::default);
         for (phase, (rows, runs)) in prepared.phases.iter_mut().enumerate() {
             let (top, left) = (phase / phases.1, phase % phases.1);
+            let step = Row { a: across.step * a.pixel, c: phases.1 * c.pixel };
             let width = (to.width - left).div_ceil(phases.1);
-            rows.clear();
+            let height = target_rows.len().saturating_sub(top).div_ceil(phases.0);
+            rows.reset(band.images.len() * height * width);
             for image in 0..band.images.len() {
-                for (j, row) in (top..target_rows.len()).step_by(phases.0).enumerate() {
-                    let (a_line, c_line) = (a_start + a.at(image, j * down.step, 0), c_start + c.at(image, row, left));
-                    let (a_step, c_step) = (across.step * a.pixel, phases.1 * c.pixel);
-                    rows.extend((0..width).map(|i| Row { a: a_line + i * a_step, c: c_line + i * c_step }));
+                let first =
+                    |j: usize| Row { a: a.at(image, j * down.step, 0), c: c.at(image, top + j * phases.0, left) };
+                if width == 1 {
+                    rows.push_line(first(0), Row { a: down.step * a.row, c: phases.0 * c.row }, height);
+                } else {
+                    (0..height).for_each(|j| rows.push_line(first(j), step, width));
                 }
             }
             runs.clear();

@@ -1,12 +1,14 @@
 //! Packs weights into the panels that the micro-kernel reads, zeroing denormals on the way.
 //!
-//! The packed order is group, panel, tap, source channel, column. A depthwise filter's is tap, channel.
+//! The packed order is group, panel, row, column, where a row is one tap of one source channel. A depthwise filter's
+//! is tap, channel.
 
 use mxrs_engine::parallel_for;
 
 use super::geometry::Direction;
-use crate::cpu::layout::transpose_with;
-use crate::cpu::memory::Disjoint;
+use crate::cpu::layout::{transpose_from, transpose_with};
+use crate::cpu::memory::{Disjoint, even_part};
+use crate::cpu::number::Float;
 use crate::cpu::simd::{Simd, for_vectors};
 
 /// Rows of a weight matrix that one task packs.
@@ -19,6 +21,27 @@ pub(crate) struct Filter {
     pub(crate) filters: usize,
     pub(crate) groups: usize,
     pub(crate) kernel: (usize, usize),
+}
+
+/// Which of a panel's rows follow each other.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Adjacent {
+    /// The source channels of one tap, as the micro-kernel reads them.
+    Channels,
+    /// The taps of one source channel, as Winograd's transform reads them.
+    Taps,
+}
+
+impl Adjacent {
+    /// The smallest weight that is kept. A denormal would cost a hundred cycles in each multiplication, and
+    /// Winograd's transform would turn weights that are nearly as small into denormals.
+    fn least<T: Float>(self) -> T {
+        T::min_positive_value() * T::from_f64(if self == Self::Taps { 1024.0 } else { 1.0 })
+    }
+
+    fn row(self, (channel, channels): (usize, usize), (tap, taps): (usize, usize)) -> usize {
+        if self == Self::Channels { tap * channels + channel } else { channel * taps + tap }
+    }
 }
 
 /// The columns of one group that the micro-kernel computes at once.
@@ -35,7 +58,7 @@ pub(super) struct Panel {
 }
 
 impl Filter {
-    pub(super) fn is_depthwise(&self) -> bool {
+    pub(crate) fn is_depthwise(&self) -> bool {
         self.groups > 1 && self.groups == self.channels && self.groups == self.filters
     }
 
@@ -61,8 +84,10 @@ impl Filter {
     pub(super) fn panel<S: Simd>(&self, direction: Direction, index: usize) -> Panel {
         let (reads, writes) = self.group_size(direction);
         let per_group = writes.div_ceil(S::PANEL);
-        let (group, first) = (index / per_group, index % per_group * S::PANEL);
-        let columns = S::PANEL.min(writes - first);
+        // Panels are as even as can be, which balances the threads and leaves no narrow, slow one at the end.
+        let (group, vectors) = (index / per_group, even_part(writes.div_ceil(S::LANES), per_group, index % per_group));
+        let first = vectors.start * S::LANES;
+        let columns = writes.min(vectors.end * S::LANES) - first;
         let offset = (group * writes.next_multiple_of(S::LANES) + first) * reads * self.taps();
         Panel { group, first, columns, width: columns.next_multiple_of(S::LANES), offset }
     }
@@ -74,13 +99,21 @@ impl Filter {
     }
 
     /// Packs for the forward pass, multiplying each filter by its `scale`.
-    pub(crate) fn pack<S: Simd>(&self, s: S, weights: &[S::T], scale: Option<&[S::T]>, packed: &mut [S::T]) {
-        let (taps, depth, packed) = (self.taps(), self.depth(), Disjoint::new(packed));
+    pub(super) fn pack<S: Simd>(
+        &self,
+        s: S,
+        adjacent: Adjacent,
+        weights: &[S::T],
+        scale: Option<&[S::T]>,
+        packed: &mut [S::T],
+    ) {
+        let (taps, depth, least, packed) = (self.taps(), self.depth(), adjacent.least(), Disjoint::new(packed));
         let (reads, writes) = self.group_size(Direction::Forward);
         let whole = Panel { group: 0, first: 0, columns: self.filters, width: self.filters, offset: 0 };
         let panels = if self.is_depthwise() { 1 } else { self.panel_count::<S>(Direction::Forward) };
-        let packed_rows: Vec<_> =
-            (0..reads).flat_map(|channel| (0..taps).map(move |tap| tap * reads + channel)).collect();
+        let packed_rows: Vec<_> = (0..reads)
+            .flat_map(|channel| (0..taps).map(move |tap| adjacent.row((channel, reads), (tap, taps))))
+            .collect();
         let part_len = ROWS_PER_TASK * 32;
         let parts = depth.div_ceil(part_len);
         parallel_for(panels * parts, |task| {
@@ -90,15 +123,15 @@ impl Filter {
             s.vectorize(
                 #[inline(always)]
                 || {
-                    transpose_with(
+                    transpose_from(
                         s,
                         (panel.columns, part_len.min(depth - start)),
+                        (weights, depth),
                         #[inline(always)]
-                        |filter, at, count| s.flush(s.load(&weights[filter * depth + at..][..count])),
-                        #[inline(always)]
-                        |at, filter, count, mut vector| {
+                        |at, filter, count, vector| {
+                            let mut vector = s.flush(vector, least);
                             if let Some(scale) = scale {
-                                vector = s.flush(s.mul(vector, s.load(&scale[first + filter..][..count])));
+                                vector = s.flush(s.mul(vector, s.load(&scale[first + filter..][..count])), least);
                             }
                             let place = panel.offset + packed_rows[at] * panel.width + filter;
                             // SAFETY: each task has its own rows of its own panel.
@@ -111,24 +144,40 @@ impl Filter {
     }
 
     /// Packs for the backward-data pass: filters are summed over, channels are the columns, and taps are in `order`.
-    pub(super) fn pack_transposed<S: Simd>(&self, s: S, order: &[usize], weights: &[S::T], packed: &mut [S::T]) {
-        let (taps, depth, packed) = (self.taps(), self.depth(), Disjoint::new(packed));
+    pub(super) fn pack_transposed<S: Simd>(
+        &self,
+        s: S,
+        (adjacent, order): (Adjacent, &[usize]),
+        weights: &[S::T],
+        packed: &mut [S::T],
+    ) {
+        let (taps, depth, least, packed) = (self.taps(), self.depth(), adjacent.least(), Disjoint::new(packed));
         let (filters, _) = self.group_size(Direction::Backward);
         // A stride longer than the image leaves some taps in no phase.
         let mut ranks = vec![None; taps];
         order.iter().enumerate().for_each(|(rank, &tap)| ranks[tap] = Some(rank));
-        let parts = filters.div_ceil(ROWS_PER_TASK);
-        parallel_for(self.panel_count::<S>(Direction::Backward) * parts, |task| {
-            let (panel, start) = (self.panel::<S>(Direction::Backward, task / parts), task % parts * ROWS_PER_TASK);
+        let panels: Vec<_> = (0..self.panel_count::<S>(Direction::Backward))
+            .map(|index| self.panel::<S>(Direction::Backward, index))
+            .collect();
+        let (parts, per_group) = (filters.div_ceil(ROWS_PER_TASK), panels.len() / self.groups);
+        // A task takes whole filters, so it reads one stretch of memory.
+        parallel_for(self.groups * parts, |task| {
+            let (panels, start) = (&panels[task / parts * per_group..][..per_group], task % parts * ROWS_PER_TASK);
             s.vectorize(
                 #[inline(always)]
                 || {
-                    for filter in start..filters.min(start + ROWS_PER_TASK) {
+                    let own = start..filters.min(start + ROWS_PER_TASK);
+                    for (filter, panel) in own.flat_map(|filter| panels.iter().map(move |panel| (filter, panel))) {
                         let weights = &weights[(panel.group * filters + filter) * depth + panel.first * taps..];
                         let place = |rank: usize, channel: usize| {
-                            // SAFETY: each task has its own filters' rows of its own panel.
+                            // SAFETY: each task has its own filters' rows of each panel.
                             unsafe {
-                                packed.slice(panel.offset + (rank * filters + filter) * panel.width + channel, S::LANES)
+                                packed.slice(
+                                    panel.offset
+                                        + adjacent.row((filter, filters), (rank, taps)) * panel.width
+                                        + channel,
+                                    S::LANES,
+                                )
                             }
                         };
                         if taps == 1 {
@@ -136,7 +185,7 @@ impl Filter {
                                 panel.columns,
                                 #[inline(always)]
                                 |channel, count| {
-                                    s.store(s.flush(s.load(&weights[channel..][..count])), place(0, channel));
+                                    s.store(s.flush(s.load(&weights[channel..][..count]), least), place(0, channel));
                                 },
                             );
                             continue;
@@ -149,7 +198,7 @@ impl Filter {
                             #[inline(always)]
                             |tap, channel, _, vector| {
                                 if let Some(rank) = ranks[tap] {
-                                    s.store(s.flush(vector), place(rank, channel));
+                                    s.store(s.flush(vector, least), place(rank, channel));
                                 }
                             },
                         );

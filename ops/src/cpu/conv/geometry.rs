@@ -5,6 +5,7 @@ use std::ops::Range;
 use super::filter::Filter;
 use crate::cpu::layout::Layout;
 use crate::cpu::window::Axis;
+pub(crate) use crate::cpu::window::Direction;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Geometry {
@@ -16,14 +17,8 @@ pub(crate) struct Geometry {
     pub(crate) width: Axis,
     pub(crate) input_layout: Layout,
     pub(crate) output_layout: Layout,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Direction {
-    /// From the input to the output.
-    Forward,
-    /// From the output's gradient to the input's.
-    Backward,
+    /// How many channels of other arrays lie between two pixels of a channels-last input, and of such an output.
+    pub(crate) gaps: (usize, usize),
 }
 
 /// The sizes of the images at one end of a convolution.
@@ -33,6 +28,28 @@ pub(super) struct End {
     pub(super) width: usize,
     pub(super) channels: usize,
     pub(super) layout: Layout,
+    /// If the channels come last.
+    pub(super) pitches: Pitches,
+}
+
+/// The distances between neighbours in channels-last images.
+#[derive(Clone, Copy)]
+pub(super) struct Pitches {
+    pub(super) image: usize,
+    pub(super) row: usize,
+    pub(super) pixel: usize,
+}
+
+impl Pitches {
+    pub(super) fn new(height: usize, width: usize, pixel: usize) -> Self {
+        let row = width.saturating_mul(pixel);
+        Self { image: height.saturating_mul(row), row, pixel }
+    }
+
+    #[inline(always)]
+    pub(super) fn at(&self, image: usize, row: usize, column: usize) -> usize {
+        image * self.image + row * self.row + column * self.pixel
+    }
 }
 
 /// How the target's positions along one axis read the source.
@@ -94,7 +111,17 @@ impl Geometry {
     /// A dense layer.
     pub(crate) fn dense(rows: usize, channels: usize, filters: usize) -> Self {
         let (height, width, layout) = (Axis::pointwise(rows), Axis::pointwise(1), Layout::ChannelsLast);
-        Self { batch: 1, channels, filters, groups: 1, height, width, input_layout: layout, output_layout: layout }
+        Self {
+            batch: 1,
+            channels,
+            filters,
+            groups: 1,
+            height,
+            width,
+            input_layout: layout,
+            output_layout: layout,
+            gaps: (0, 0),
+        }
     }
 
     pub(crate) fn filter(&self) -> Filter {
@@ -111,14 +138,39 @@ impl Geometry {
     /// The source and the target.
     pub(super) fn ends(&self, direction: Direction) -> (End, End) {
         let Self { height, width, .. } = self;
-        let input =
-            End { height: height.input, width: width.input, channels: self.channels, layout: self.input_layout };
-        let output =
-            End { height: height.output, width: width.output, channels: self.filters, layout: self.output_layout };
+        let input = End {
+            height: height.input,
+            width: width.input,
+            channels: self.channels,
+            layout: self.input_layout,
+            pitches: Pitches::new(height.input, width.input, self.channels + self.gaps.0),
+        };
+        let output = End {
+            height: height.output,
+            width: width.output,
+            channels: self.filters,
+            layout: self.output_layout,
+            pitches: Pitches::new(height.output, width.output, self.filters + self.gaps.1),
+        };
         match direction {
             Direction::Forward => (input, output),
             Direction::Backward => (output, input),
         }
+    }
+
+    /// The source, and how the target's rows and columns read it.
+    ///
+    /// Pixels that a strided pointwise filter skips are left out of the source, so that nothing copies them.
+    pub(super) fn reading(&self, direction: Direction) -> (End, [Slide; 2]) {
+        let (mut source, mut axes) = (self.ends(direction).0, [self.height, self.width]);
+        let skips = direction == Direction::Forward && source.layout == Layout::ChannelsLast;
+        let End { height, width, pitches: Pitches { row, pixel, .. }, .. } = &mut source;
+        for (axis, (len, pitch)) in axes.iter_mut().zip([(height, row), (width, pixel)]) {
+            if skips && (axis.kernel, axis.pad) == (1, 0) && axis.output > 1 {
+                (*len, *pitch, *axis) = (axis.output, *pitch * axis.stride, Axis::pointwise(axis.output));
+            }
+        }
+        (source, axes.map(|axis| Slide::new(&axis, direction)))
     }
 
     /// The filter's taps in the order in which the phases use them.
@@ -139,7 +191,7 @@ impl Geometry {
         let pointwise = [self.height, self.width].iter().all(|axis| *axis == Axis::pointwise(axis.input));
         if pointwise && [self.input_layout, self.output_layout] == [Layout::ChannelsLast; 2] {
             let pixels = self.batch * self.height.input * self.width.input;
-            return Self { groups: self.groups, ..Self::dense(pixels, self.channels, self.filters) };
+            return Self { groups: self.groups, gaps: self.gaps, ..Self::dense(pixels, self.channels, self.filters) };
         }
         *self
     }

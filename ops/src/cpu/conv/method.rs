@@ -6,17 +6,20 @@ use mxrs_storage::{DType, Element};
 
 use super::filter::Filter;
 use super::geometry::Geometry;
-use super::winograd::{BLOCK_TILES, Tile};
+use super::winograd::{Tile, Transform};
+use crate::cpu::machine::cache_bytes;
 use crate::cpu::simd::Simd;
 
-/// Weights past this size do not stay in a core's own cache from one block of tiles to the next.
-const CACHED_BYTES: f64 = (512 << 10) as f64;
 /// What one core streams from the shared cache or from memory.
 const BYTES_PER_CYCLE: f64 = 4.0;
+/// For one multiply-add of vectors.
+const PRODUCT_CYCLES: f64 = 0.6;
 /// To move one vector of a tile through a transform.
-const TRANSFORM_CYCLES: f64 = 5.0;
-/// Winograd rounds more and its weights are larger, so it has to win clearly.
-const MARGIN: f64 = 1.15;
+const IMAGE_CYCLES: f64 = 4.0;
+/// To compute one vector of transformed weights.
+const WEIGHT_CYCLES: f64 = 3.5;
+/// Winograd rounds more, so it has to win clearly.
+const MARGIN: f64 = 1.1;
 
 static WINOGRAD_ALLOWED: LazyLock<bool> =
     LazyLock::new(|| std::env::var("MXRS_WINOGRAD").map_or(true, |text| text.trim() != "0"));
@@ -24,45 +27,55 @@ static WINOGRAD_ALLOWED: LazyLock<bool> =
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Method {
     Direct,
-    Winograd(Tile),
+    Winograd(Tile, Transform),
 }
 
 impl Method {
-    /// `prepacked` says that the weights are transformed once, and not in every pass.
+    /// `prepacked` says that the weights are packed once, and not in every pass.
     ///
     /// The thread count plays no part, so it cannot change the results' rounding.
     pub(crate) fn choose<S: Simd>(_: S, geometry: &Geometry, prepacked: bool) -> Self {
-        let Geometry { batch, channels, filters, groups, height, width, .. } = *geometry;
-        let fits = [height, width].iter().all(|axis| (axis.kernel, axis.stride, axis.dilate) == (3, 1, 1));
+        let Geometry { channels, filters, groups, height, width, .. } = *geometry;
+        let fits = [height, width].iter().all(|axis| (axis.stride, axis.dilate) == (1, 1));
         if !(fits && groups == 1 && channels.min(filters) >= 16 && S::T::DTYPE == DType::F32 && *WINOGRAD_ALLOWED) {
             return Self::Direct;
         }
-        let (pairs, lanes) = (channels as f64 * filters as f64, S::LANES as f64);
-        let cycles = |side: usize, points: usize| {
-            let tiles = batch * height.output.div_ceil(side) * width.output.div_ceil(side);
-            let (uses, bytes) = ((tiles * points) as f64, points as f64 * pairs * 4.0);
-            let streamed = if bytes > CACHED_BYTES {
-                tiles.div_ceil(BLOCK_TILES * 16 / (side * side)) as f64 * bytes
-            } else {
-                0.0
-            };
-            let products = (uses * pairs / (1.6 * lanes)).max(streamed / BYTES_PER_CYCLE);
-            let images = if side > 1 { uses * (channels + filters) as f64 / lanes * TRANSFORM_CYCLES } else { 0.0 };
-            products + images + if prepacked || side == 1 { 0.0 } else { 1.5 * bytes / BYTES_PER_CYCLE }
-        };
+        let tiles =
+            Tile::ALL.into_iter().filter(|tile| (tile.down.taps, tile.across.taps) == (height.kernel, width.kernel));
         let winograd =
-            [Tile::Two, Tile::Four].map(|tile| (MARGIN * cycles(tile.side(), tile.points()), Self::Winograd(tile)));
-        winograd
-            .into_iter()
-            .fold((cycles(1, 9), Self::Direct), |best, other| if other.0 < best.0 { other } else { best })
-            .1
+            tiles.flat_map(|tile| [Transform::Beforehand, Transform::InPassing].map(|when| Self::Winograd(tile, when)));
+        let cycles = |method: &Self| method.cycles(geometry, S::LANES, prepacked);
+        winograd.chain([Self::Direct]).min_by(|a, b| cycles(a).total_cmp(&cycles(b))).unwrap_or(Self::Direct)
     }
 
-    /// The filter whose packed form has the same layout as this method's weights.
+    fn cycles(self, geometry: &Geometry, lanes: usize, prepacked: bool) -> f64 {
+        let Geometry { batch, channels, filters, height, width, .. } = *geometry;
+        let ((rows, columns), points, block) = match self {
+            Self::Direct => ((1, 1), geometry.filter().taps(), 256),
+            Self::Winograd(tile, _) => ((tile.down.pixels, tile.across.pixels), tile.points(), tile.most_in_block()),
+        };
+        let tiles = batch * height.output.div_ceil(rows) * width.output.div_ceil(columns);
+        let (blocks, vectors) = (tiles.div_ceil(block) as f64, channels as f64 * filters as f64 / lanes as f64);
+        let bytes = (self.packed_filter(&geometry.filter()).taps() * lanes * 4) as f64 * vectors;
+        let streamed = if bytes > 0.6 * cache_bytes() as f64 { blocks * bytes / BYTES_PER_CYCLE } else { 0.0 };
+        let products = (tiles * points) as f64 * vectors * PRODUCT_CYCLES;
+        let images = (tiles * points) as f64 * (channels + filters) as f64 / lanes as f64 * IMAGE_CYCLES;
+        let weights = points as f64 * vectors * WEIGHT_CYCLES;
+        match self {
+            Self::Direct => products.max(streamed),
+            Self::Winograd(_, Transform::InPassing) => MARGIN * (products.max(streamed) + blocks * weights + images),
+            Self::Winograd(_, Transform::Beforehand) => {
+                let packing = if prepacked { 0.0 } else { weights + 1.5 * bytes / BYTES_PER_CYCLE };
+                MARGIN * (products.max(streamed) + packing + images)
+            }
+        }
+    }
+
+    /// The filter whose packed form is as large as this method's weights, and has the same panels.
     pub(crate) fn packed_filter(self, filter: &Filter) -> Filter {
         match self {
-            Self::Direct => *filter,
-            Self::Winograd(tile) => Filter { kernel: (tile.points(), 1), ..*filter },
+            Self::Winograd(tile, Transform::Beforehand) => Filter { kernel: (tile.points(), 1), ..*filter },
+            _ => *filter,
         }
     }
 }

@@ -3,6 +3,7 @@
 mod bands;
 mod blocks;
 mod depthwise;
+mod depthwise_gradient;
 mod direct;
 mod filter;
 mod geometry;
@@ -15,12 +16,15 @@ mod winograd;
 
 use mxrs_storage::Context;
 
+use self::filter::Adjacent;
 pub(crate) use self::filter::Filter;
 pub(crate) use self::geometry::{Direction, Geometry};
 pub(crate) use self::method::Method;
+use self::winograd::Transform;
 use super::layout::{channels_last_copy, write_channels_last};
 pub(crate) use super::matmul::Finish;
 use super::memory::Workspace;
+use super::norm::Source;
 use super::simd::Simd;
 use crate::error::Result;
 
@@ -34,7 +38,7 @@ pub(crate) enum Weights<'a, T> {
 /// What a forward or backward-data pass reads.
 #[derive(Clone, Copy)]
 pub(crate) struct Operands<'a, T> {
-    pub(crate) source: &'a [T],
+    pub(crate) source: Source<'a, T>,
     pub(crate) weights: Weights<'a, T>,
     pub(crate) bias: Option<&'a [T]>,
     /// A residual needs a channels-last target.
@@ -49,7 +53,9 @@ pub(crate) fn pack<S: Simd>(
     (weights, scale): (&[S::T], Option<&[S::T]>),
     packed: &mut [S::T],
 ) -> Result<()> {
-    pack_taps(s, context, (filter, method, Direction::Forward), packed, &|taps| filter.pack(s, weights, scale, taps))
+    pack_taps(s, context, (filter, method, Direction::Forward), packed, &|order, taps| {
+        filter.pack(s, order, weights, scale, taps)
+    })
 }
 
 /// Has `fill` pack the filter's own taps, and turns those into what `method` multiplies by.
@@ -58,13 +64,14 @@ fn pack_taps<S: Simd>(
     context: Context,
     (filter, method, direction): (&Filter, Method, Direction),
     packed: &mut [S::T],
-    fill: &dyn Fn(&mut [S::T]),
+    fill: &dyn Fn(Adjacent, &mut [S::T]),
 ) -> Result<()> {
     match method {
-        Method::Direct => fill(packed),
-        Method::Winograd(tile) => {
+        Method::Direct => fill(Adjacent::Channels, packed),
+        Method::Winograd(_, Transform::InPassing) => fill(Adjacent::Taps, packed),
+        Method::Winograd(tile, Transform::Beforehand) => {
             let mut taps = Workspace::new(context, filter.packed_len::<S>(direction))?;
-            fill(&mut taps);
+            fill(Adjacent::Taps, &mut taps);
             winograd::transform_filter(s, tile, (filter, direction), &taps, packed);
         }
     }
@@ -86,11 +93,11 @@ pub(crate) fn convolve<S: Simd>(
         Weights::Packed(packed) => packed,
         Weights::Plain(weights) => {
             workspace = Workspace::new(context, method.packed_filter(&filter).packed_len::<S>(direction))?;
-            pack_taps(s, context, (&filter, method, direction), &mut workspace, &|taps| match direction {
+            pack_taps(s, context, (&filter, method, direction), &mut workspace, &|adjacent, taps| match direction {
                 Direction::Backward if !filter.is_depthwise() => {
-                    filter.pack_transposed(s, &geometry.tap_order(direction), weights, taps);
+                    filter.pack_transposed(s, (adjacent, &geometry.tap_order(direction)), weights, taps);
                 }
-                _ => filter.pack(s, weights, None, taps),
+                _ => filter.pack(s, adjacent, weights, None, taps),
             })?;
             &workspace[..]
         }
@@ -99,12 +106,12 @@ pub(crate) fn convolve<S: Simd>(
         return direct::convolve(s, context, &geometry.flattened(), direction, packed, operands, target);
     }
     let ((from, to), batch) = (geometry.ends(direction), geometry.batch);
-    let copy = channels_last_copy(s, context, (batch, from.channels), from.layout.of(operands.source))?;
-    let operands = Operands { source: copy.as_deref().unwrap_or(operands.source), ..operands };
+    let copy = channels_last_copy(s, context, (batch, from.channels), from.layout.of(operands.source.values))?;
+    let operands = Operands { source: copy.as_deref().map_or(operands.source, Source::plain), ..operands };
     write_channels_last(s, context, (batch, to.channels), to.layout.of(target), |target| {
         match method {
-            Method::Winograd(tile) => {
-                winograd::convolve(s, context, geometry, (direction, tile), packed, operands, target)?
+            Method::Winograd(tile, transform) => {
+                winograd::convolve(s, context, geometry, (direction, tile, transform), packed, operands, target)?
             }
             Method::Direct => depthwise::convolve(s, geometry, direction, packed, operands, target),
         }
@@ -117,18 +124,19 @@ pub(crate) fn weight_gradient<S: Simd>(
     s: S,
     context: Context,
     (geometry, method): (&Geometry, Method),
-    [x, dy]: [&[S::T]; 2],
+    (x, dy): (Source<'_, S::T>, &[S::T]),
     dw: &mut [S::T],
 ) -> Result<()> {
     if method == Method::Direct && !geometry.filter().is_depthwise() {
         return weight_gradient::compute(s, context, &geometry.flattened(), x, dy, dw);
     }
-    let x_copy = channels_last_copy(s, context, (geometry.batch, geometry.channels), geometry.input_layout.of(x))?;
+    let x_copy =
+        channels_last_copy(s, context, (geometry.batch, geometry.channels), geometry.input_layout.of(x.values))?;
     let dy_copy = channels_last_copy(s, context, (geometry.batch, geometry.filters), geometry.output_layout.of(dy))?;
-    let (x, dy) = (x_copy.as_deref().unwrap_or(x), dy_copy.as_deref().unwrap_or(dy));
+    let (x, dy) = (x_copy.as_deref().map_or(x, Source::plain), dy_copy.as_deref().unwrap_or(dy));
     match method {
-        Method::Winograd(tile) => winograd::weight_gradient(s, context, (geometry, tile), [x, dy], dw)?,
-        Method::Direct => depthwise::weight_gradient(s, geometry, x, dy, dw),
+        Method::Winograd(tile, _) => winograd::weight_gradient(s, context, (geometry, tile), (x, dy), dw)?,
+        Method::Direct => depthwise_gradient::compute(s, geometry, x, dy, dw),
     }
     Ok(())
 }

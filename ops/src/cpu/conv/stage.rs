@@ -4,9 +4,10 @@
 
 use std::ops::Range;
 
-use super::geometry::End;
-use crate::cpu::layout::{Layout, transpose_with};
+use super::geometry::{End, Pitches};
+use crate::cpu::layout::{Layout, transpose_from};
 use crate::cpu::matmul::Upcoming;
+use crate::cpu::norm::Source;
 use crate::cpu::simd::{Simd, for_vectors};
 
 /// What to copy. Rows and columns outside the image are padding.
@@ -17,25 +18,6 @@ pub(super) struct Region {
     pub(super) channels: Range<usize>,
     /// The distance between two pixels of the copy.
     pub(super) pitch: usize,
-}
-
-/// The distances between neighbours in channels-last images.
-#[derive(Clone, Copy)]
-pub(super) struct Pitches {
-    pub(super) image: usize,
-    pub(super) row: usize,
-    pub(super) pixel: usize,
-}
-
-impl Pitches {
-    pub(super) fn new(height: usize, width: usize, pixel: usize) -> Self {
-        let row = width.saturating_mul(pixel);
-        Self { image: height.saturating_mul(row), row, pixel }
-    }
-
-    pub(super) fn at(&self, image: usize, row: usize, column: usize) -> usize {
-        image * self.image + row * self.row + column * self.pixel
-    }
 }
 
 /// The part of `range` that lies in `0..len`, and how far into `range` it starts.
@@ -60,10 +42,13 @@ impl Region {
 
     /// The memory that it is read from, if that is one stretch of which most is wanted.
     pub(super) fn upcoming<T>(&self, end: &End, source: &[T]) -> Upcoming {
-        if end.layout == Layout::ChannelsFirst || 2 * self.channels.len() <= end.channels {
+        if end.layout == Layout::ChannelsFirst || 2 * self.channels.len() <= end.pitches.pixel {
             return Upcoming::default();
         }
-        let (rows, at) = (inside(&self.rows, end.height).0, Pitches::new(end.height, end.width, end.channels));
+        let (rows, at) = (inside(&self.rows, end.height).0, end.pitches);
+        if at.row > end.width * at.pixel {
+            return Upcoming::default();
+        }
         Upcoming::of(
             source.as_ptr(),
             source.len(),
@@ -71,9 +56,16 @@ impl Region {
         )
     }
 
-    pub(super) fn copy<S: Simd>(&self, s: S, end: &End, source: &[S::T], scratch: &mut [S::T]) {
+    pub(super) fn copy<S: Simd>(
+        &self,
+        s: S,
+        end: &End,
+        Source { values: source, prologue }: Source<'_, S::T>,
+        scratch: &mut [S::T],
+    ) {
+        assert!(prologue.is_none() || end.layout == Layout::ChannelsLast);
         let ((rows, top), (columns, left)) = (inside(&self.rows, end.height), inside(&self.columns, end.width));
-        let (pitches, plane) = (self.pitches(), end.height * end.width);
+        let pitches = self.pitches();
         let copied = left * self.pitch..(left + columns.len()) * self.pitch;
         for (image, copy) in self.images.clone().zip(scratch.chunks_mut(pitches.image)) {
             if self.has_padding(end) {
@@ -86,10 +78,12 @@ impl Region {
             if rows.is_empty() || columns.is_empty() {
                 continue;
             }
-            let source = &source[image * plane * end.channels..];
+            let source = &source[image * end.pitches.image..];
             let copy = &mut copy[pitches.at(0, top, left)..];
             match end.layout {
-                Layout::ChannelsLast => self.copy_pixels(s, end, source, (&rows, &columns), copy),
+                Layout::ChannelsLast => {
+                    self.copy_pixels(s, end, Source { values: source, prologue }, (&rows, &columns), copy)
+                }
                 Layout::ChannelsFirst => self.copy_planes(s, end, source, (&rows, &columns), copy),
             }
         }
@@ -99,15 +93,18 @@ impl Region {
         &self,
         s: S,
         end: &End,
-        source: &[S::T],
+        Source { values: source, prologue }: Source<'_, S::T>,
         area: (&Range<usize>, &Range<usize>),
         copy: &mut [S::T],
     ) {
-        let ((rows, columns), from) = (area, Pitches::new(end.height, end.width, end.channels));
+        let ((rows, columns), from) = (area, end.pitches);
         let (line, pitch, len) = (self.pitches().row, self.pitch, self.channels.len());
         // When every channel is wanted, a row is one stretch.
-        let (pixels, len) =
-            if len == end.channels && len == pitch { (1, len * columns.len()) } else { (columns.len(), len) };
+        let (pixels, len) = if len == from.pixel && len == pitch && prologue.is_none() {
+            (1, len * columns.len())
+        } else {
+            (columns.len(), len)
+        };
         let source = &source[from.at(0, rows.start, columns.start) + self.channels.start..];
         s.vectorize(
             #[inline(always)]
@@ -117,6 +114,17 @@ impl Region {
                         let source = &source[from.at(0, row, pixel)..][..len];
                         // Spare lanes get zeros, which are never slow to multiply.
                         let copy = &mut copy[row * line + pixel * pitch..][..len.max(pitch)];
+                        if let Some(prologue) = &prologue {
+                            for_vectors::<S>(
+                                len,
+                                #[inline(always)]
+                                |at, count| {
+                                    let lanes = prologue.lanes(s, self.channels.start + at, count);
+                                    s.store(lanes.apply(s, s.load(&source[at..at + count])), &mut copy[at..]);
+                                },
+                            );
+                            continue;
+                        }
                         for_vectors::<S>(
                             len,
                             #[inline(always)]
@@ -160,11 +168,10 @@ impl Region {
             s.vectorize(
                 #[inline(always)]
                 || {
-                    transpose_with(
+                    transpose_from(
                         s,
                         (self.channels.len(), places.len()),
-                        #[inline(always)]
-                        |channel, pixel, count| s.load(&source[channel * plane + pixel..][..count]),
+                        (source, plane),
                         #[inline(always)]
                         |pixel, channel, _, vector| s.store(vector, &mut copy[places[pixel]..][channel..pitch]),
                     )

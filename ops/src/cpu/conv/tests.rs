@@ -3,14 +3,17 @@ use num_traits::Float;
 use proptest::prelude::*;
 use proptest::sample::select;
 
-use super::winograd::Tile;
+use super::filter::Adjacent;
+use super::winograd::{Tile, Transform};
 use super::{Direction, Finish, Geometry, Method, Operands, Weights, convolve, pack, weight_gradient};
 use crate::cpu::layout::Layout;
+use crate::cpu::norm::{Normalised, Source};
 use crate::cpu::number::Number;
 use crate::cpu::simd::Simd;
 use crate::cpu::testing::*;
 use crate::cpu::window::Axis;
 
+const WHEN: [Transform; 2] = [Transform::Beforehand, Transform::InPassing];
 const CLAMP: (f64, f64) = (-0.5, 1.25);
 
 /// An axis whose input is lengthened, if need be, until one window fits.
@@ -36,6 +39,7 @@ fn geometry(
         width,
         input_layout,
         output_layout,
+        gaps: (0, 0),
     }
 }
 
@@ -74,9 +78,14 @@ struct Extras {
     clamp: bool,
     /// Packs the forward pass's weights beforehand, with a scale.
     packed: bool,
+    /// Normalises and clamps a channels-last input as it is read.
+    prologue: bool,
+    /// The residual is in the target to begin with.
+    in_place: bool,
 }
 
-const ALL_EXTRAS: Extras = Extras { bias: true, residual: true, clamp: true, packed: true };
+const ALL_EXTRAS: Extras =
+    Extras { bias: true, residual: true, clamp: true, packed: true, prologue: true, in_place: false };
 
 /// A forward or backward-data pass, with its images as they are stored.
 struct Pass {
@@ -92,6 +101,9 @@ struct Problem {
     method: Method,
     geometry: Geometry,
     clamp: Option<(f64, f64)>,
+    /// The means, the scales and the betas.
+    prologue: Option<[Vec<f64>; 3]>,
+    in_place: bool,
     weights: Vec<f64>,
     passes: [Pass; 2],
     d_weights: Vec<f64>,
@@ -104,10 +116,19 @@ impl Problem {
         let dy = sixteenths(batch * filters * height.output * width.output, 2);
         let weights = sixteenths(filters * geometry.filter().depth(), 3);
         let [mut dx, mut y, mut d_weights] = [&x, &dy, &weights].map(|like| vec![0.0; like.len()]);
+        // Whole scales keep the normalised values sixteenths.
+        let scales = sixteenths(channels, 8).iter().map(|scale| (2.0 * scale).round()).collect();
+        let prologue = Some([sixteenths(channels, 7), scales, sixteenths(channels, 9)])
+            .filter(|_| extras.prologue && geometry.input_layout == Layout::ChannelsLast);
+        let read = |at: usize| {
+            let Some([mean, scale, beta]) = &prologue else { return x[at] };
+            ((x[at] - mean[at % channels]) * scale[at % channels] + beta[at % channels]).clamp(CLAMP.0, CLAMP.1)
+        };
+        let seen: Vec<_> = (0..x.len()).map(read).collect();
         for_products(&geometry, |input, weight, output| {
-            y[output] += x[input] * weights[weight];
+            y[output] += seen[input] * weights[weight];
             dx[input] += dy[output] * weights[weight];
-            d_weights[weight] += x[input] * dy[output];
+            d_weights[weight] += seen[input] * dy[output];
         });
 
         let clamp = extras.clamp.then_some(CLAMP);
@@ -133,17 +154,24 @@ impl Problem {
                     target: stored(to.layout, (batch, to.channels), &target),
                 }
             });
-        Self { method: Method::Direct, geometry, clamp, weights, passes, d_weights }
+        Self {
+            method: Method::Direct,
+            geometry,
+            clamp,
+            prologue,
+            in_place: extras.in_place && !geometry.filter().is_depthwise(),
+            weights,
+            passes,
+            d_weights,
+        }
     }
-}
 
-impl Problem {
     /// Direct sums of sixteenths are exact. Winograd's transforms round, in proportion to the largest sums.
     fn compare<T: crate::cpu::number::Float>(&self, what: impl std::fmt::Debug, actual: &[T], expected: &[f64]) {
         if self.method == Method::Direct {
             return assert_exact(what, actual, expected);
         }
-        let terms = 9 * self.geometry.channels.max(self.geometry.filters);
+        let terms = self.geometry.filter().taps() * self.geometry.channels.max(self.geometry.filters);
         let size = expected.iter().fold((terms as f64).sqrt(), |size, value| size.max(value.abs()));
         let worst = actual.iter().zip(expected).map(|(a, e)| (a.as_f64() - e).abs()).max_by(f64::total_cmp);
         assert!(worst.is_some_and(|worst| worst <= 64.0 * T::epsilon().as_f64() * size), "{what:?}: off by {worst:?}");
@@ -154,6 +182,14 @@ impl Check for Problem {
     fn check<S: Simd>(&self, s: S, context: Context) {
         let (geometry, filter, weights) = (&self.geometry, self.geometry.filter(), narrowed::<S::T>(&self.weights));
         let method = self.method;
+        if method != Method::Direct && size_of::<S::T>() != 4 {
+            return;
+        }
+        let constants = self.prologue.as_ref().map(|all| all.each_ref().map(|values| narrowed::<S::T>(values)));
+        let prologue = constants.as_ref().map(|all| Normalised {
+            constants: all.each_ref().map(|values| &values[..]),
+            clamp: Some((S::T::from_f64(CLAMP.0), S::T::from_f64(CLAMP.1))),
+        });
         let clamp = self.clamp.map(|(low, high)| (S::T::from_f64(low), S::T::from_f64(high)));
         let sources = self.passes.each_ref().map(|pass| narrowed::<S::T>(&pass.source));
         for (pass, source) in self.passes.iter().zip(&sources) {
@@ -164,19 +200,28 @@ impl Check for Problem {
                 pack(s, context, (&filter, method), (&weights, Some(&scale)), &mut packed).unwrap();
                 packed
             });
+            let (held, residual) = if self.in_place { (residual, None) } else { (None, residual) };
             let operands = Operands {
-                source,
+                source: Source { values: source, prologue: prologue.filter(|_| pass.direction == Direction::Forward) },
                 weights: packed.as_deref().map_or(Weights::Plain(&weights), Weights::Packed),
                 bias: bias.as_deref(),
-                finish: Finish { residual: residual.as_deref(), clamp },
+                finish: Finish { residual: residual.as_deref(), in_place: held.is_some(), clamp },
             };
             let target = written_by(context, pass.target.len(), |target| {
+                held.iter().for_each(|held| target.copy_from_slice(held));
                 convolve(s, context, geometry, (pass.direction, method), operands, target).unwrap();
             });
             self.compare((pass.direction, geometry), &target, &pass.target);
         }
         let d_weights = written_by(context, weights.len(), |d_weights| {
-            weight_gradient(s, context, (geometry, method), [&sources[0], &sources[1]], d_weights).unwrap();
+            weight_gradient(
+                s,
+                context,
+                (geometry, method),
+                (Source { values: &sources[0], prologue }, &sources[1]),
+                d_weights,
+            )
+            .unwrap();
         });
         self.compare(("weight gradient", geometry), &d_weights, &self.d_weights);
     }
@@ -196,7 +241,14 @@ fn any_axis() -> impl Strategy<Value = Axis> {
 }
 
 fn any_extras() -> impl Strategy<Value = Extras> {
-    any::<[bool; 4]>().prop_map(|[bias, residual, clamp, packed]| Extras { bias, residual, clamp, packed })
+    any::<[bool; 6]>().prop_map(|[bias, residual, clamp, packed, prologue, in_place]| Extras {
+        bias,
+        residual,
+        clamp,
+        packed,
+        prologue,
+        in_place,
+    })
 }
 
 fn any_ends() -> impl Strategy<Value = [Layout; 2]> {
@@ -232,13 +284,24 @@ proptest! {
     }
 
     #[test]
+    fn narrow_depthwise_windows_match_the_reference(
+        channels in select(&[16, 19, 32, 41][..]), width in 1..30usize, kernel in select(&[3, 3, 5][..]),
+        stride in 1..3usize, less_pad in select(&[0, 0, 1][..]), down in prop_oneof![any_axis(), Just(axis(5, 3, 2, 1, 1))],
+        extras in any_extras(),
+    ) {
+        let axes = [down, axis(width, kernel, stride, kernel / 2 - less_pad, 1)];
+        check_everywhere(Problem::new(geometry(2, [channels, 1, 1], axes, [Layout::ChannelsLast; 2]), extras));
+    }
+
+    #[test]
     fn winograd_matches_the_reference(
         batch in 1..4usize, [reads, writes] in [select(AWKWARD), select(AWKWARD)], sides in [1..12usize, 1..12],
-        pads in [0..4usize, 0..2], tile in select(&[Tile::Two, Tile::Four][..]), ends in any_ends(), extras in any_extras(),
+        pads in [0..4usize, 0..4], tile in select(&Tile::ALL[..]), when in select(&WHEN[..]), ends in any_ends(),
+        extras in any_extras(),
     ) {
-        let axes = [0, 1].map(|index| axis(sides[index], 3, 1, pads[index], 1));
+        let axes = [0, 1].map(|index| axis(sides[index], [tile.down, tile.across][index].taps, 1, pads[index], 1));
         let problem = Problem::new(geometry(batch, [1, reads, writes], axes, ends), extras);
-        check_everywhere(Problem { method: Method::Winograd(tile), ..problem });
+        check_everywhere(Problem { method: Method::Winograd(tile, when), ..problem });
     }
 
     #[test]
@@ -254,6 +317,7 @@ fn sums_longer_than_one_block_of_weights() {
     check_each_layout(1, [1, 125, 3], [axis(3, 3, 1, 1, 1); 2]);
     check_each_layout(1, [1, 3, 125], [axis(3, 3, 1, 1, 1); 2]);
     check_everywhere(Problem::new(Geometry::dense(3, 4200, 5), ALL_EXTRAS));
+    check_everywhere(Problem::new(Geometry::dense(3, 4200, 5), Extras { in_place: true, ..ALL_EXTRAS }));
     check_everywhere(Problem::new(Geometry::dense(3, 5, 4200), ALL_EXTRAS));
 }
 
@@ -266,10 +330,11 @@ fn tall_images_in_several_bands_and_shares() {
 
 #[test]
 fn winograd_in_several_blocks_of_tiles_and_of_weights() {
-    for (batch, sizes, side) in [(3, [1, 5, 18], 37), (1, [1, 130, 67], 3)] {
-        for tile in [Tile::Two, Tile::Four] {
-            let geometry = geometry(batch, sizes, [axis(side, 3, 1, 1, 1); 2], [Layout::ChannelsLast; 2]);
-            check_everywhere(Problem { method: Method::Winograd(tile), ..Problem::new(geometry, ALL_EXTRAS) });
+    for (batch, sizes, side) in [(2, [1, 5, 18], 27), (1, [1, 70, 131], 3)] {
+        for (tile, when) in Tile::ALL.into_iter().flat_map(|tile| WHEN.map(|when| (tile, when))) {
+            let axes = [tile.down, tile.across].map(|along| axis(side, along.taps, 1, along.taps / 2, 1));
+            let problem = Problem::new(geometry(batch, sizes, axes, [Layout::ChannelsLast; 2]), ALL_EXTRAS);
+            check_everywhere(Problem { method: Method::Winograd(tile, when), ..problem });
         }
     }
 }
@@ -308,6 +373,7 @@ impl Check for Denormals {
         for direction in [Direction::Forward, Direction::Backward] {
             let (from, to) = geometry.ends(direction);
             let source = &vec![S::T::from_f64(1e30); from.height * from.width * from.channels];
+            let source = Source::plain(source);
             let operands =
                 Operands { source, weights: Weights::Plain(&denormals), bias: None, finish: Finish::default() };
             let target = written_by(context, to.height * to.width * to.channels, |target| {
@@ -317,9 +383,9 @@ impl Check for Denormals {
         }
 
         let mut packed = vec![S::T::nan(); filter.packed_len::<S>(Direction::Forward)];
-        filter.pack(s, &vec![least; len], None, &mut packed);
+        filter.pack(s, Adjacent::Channels, &vec![least; len], None, &mut packed);
         assert_eq!(packed.iter().filter(|&&weight| weight == least).count(), len);
-        filter.pack(s, &vec![least; len], Some(&vec![half; filter.filters]), &mut packed);
+        filter.pack(s, Adjacent::Channels, &vec![least; len], Some(&vec![half; filter.filters]), &mut packed);
         assert_exact("scaled into denormals", &packed, &vec![0.0; packed.len()]);
     }
 }

@@ -6,10 +6,11 @@ use mxrs_storage::Context;
 
 use super::bands::{Band, Bands, band_pixels};
 use super::blocks::Blocks;
-use super::geometry::{Direction, Geometry, Slide};
+use super::geometry::{Direction, Geometry};
 use super::stage::Region;
-use crate::cpu::matmul::{Finish, Product, Row, Run, Start, multiply};
+use crate::cpu::matmul::{Finish, Product, Repeat, Row, Rows, Run, Start, multiply};
 use crate::cpu::memory::Disjoint;
+use crate::cpu::norm::Source;
 use crate::cpu::simd::Simd;
 use crate::error::Result;
 
@@ -21,12 +22,12 @@ pub(super) fn compute<S: Simd>(
     s: S,
     context: Context,
     geometry: &Geometry,
-    x: &[S::T],
+    x: Source<'_, S::T>,
     dy: &[S::T],
     dw: &mut [S::T],
 ) -> Result<()> {
-    let (filter, (input, output)) = (geometry.filter(), geometry.ends(Direction::Forward));
-    let [down, across] = [geometry.height, geometry.width].map(|axis| Slide::new(&axis, Direction::Forward));
+    let (filter, output) = (geometry.filter(), geometry.ends(Direction::Forward).1);
+    let (input, [down, across]) = geometry.reading(Direction::Forward);
     let bands =
         Bands::new(geometry.batch, output.height, (band_pixels(input.channels) / output.width).max(down.halo()));
     let (taps, most_filters) = (filter.taps(), if filter.taps() == 1 { BLOCK_SIDE } else { BLOCK_SIDE / 2 });
@@ -54,11 +55,12 @@ pub(super) fn compute<S: Simd>(
         corners.map(|(row, column)| largest.pitches().at(0, down.distance(row), across.distance(column))).collect();
 
     blocks.sum(s, context, scratch, dw, &|block, [x_copy, dy_copy, _], sums| {
-        let mut rows = Vec::with_capacity(block.channels.len() * taps);
-        for (tap, corner) in corners.iter().enumerate() {
-            rows.extend(
-                (0..block.channels.len())
-                    .map(|channel| Row { a: corner + channel, c: (channel * taps + tap) * S::PANEL }),
+        let mut rows = Rows::default();
+        for (tap, &corner) in corners.iter().enumerate() {
+            rows.push_line(
+                Row { a: corner, c: tap * S::PANEL },
+                Row { a: 1, c: taps * S::PANEL },
+                block.channels.len(),
             );
         }
         let (mut runs, step) = (Vec::new(), across.step * pitch);
@@ -75,22 +77,26 @@ pub(super) fn compute<S: Simd>(
             let next = next.map(|next| {
                 let (x_next, dy_next) =
                     (x_region(&next, block.channels.clone()), dy_region(&next, block.filters.clone()));
-                [x_next.upcoming(&input, x), dy_next.upcoming(&output, dy)]
+                [x_next.upcoming(&input, x.values), dy_next.upcoming(&output, dy)]
             });
             let panels = block.panels::<S>().count();
-            for (index, (panel, sums)) in block.panels::<S>().zip(sums.chunks_mut(rows.len() * S::PANEL)).enumerate() {
-                dy_region(&band, panel.clone()).copy(s, &output, dy, dy_copy);
+            for (index, (panel, sums)) in
+                block.panels::<S>().zip(sums.chunks_mut(block.channels.len() * taps * S::PANEL)).enumerate()
+            {
+                dy_region(&band, panel.clone()).copy(s, &output, Source::plain(dy), dy_copy);
                 let product = Product {
                     a: x_copy,
                     rows: &rows,
                     runs: &runs,
                     step,
                     b: dy_copy,
+                    b_is_cached: true,
                     columns: panel.len(),
                     c: Disjoint::new(sums),
                     start: if turn == 0 { Start::Zero } else { Start::Resume },
                     finish: Finish::default(),
                     upcoming: next.unwrap_or_default().map(|next| next.part(panels, index)),
+                    repeat: Repeat::ONCE,
                 };
                 // SAFETY: the sums are this thread's scratch memory.
                 unsafe { multiply(s, &product) };

@@ -6,6 +6,7 @@ use proptest::sample::select;
 use super::{Affine, Followed, moments};
 use crate::cpu::channels::Channels;
 use crate::cpu::matmul::Finish;
+use crate::cpu::number::Number;
 use crate::cpu::simd::Simd;
 use crate::cpu::testing::*;
 
@@ -57,7 +58,15 @@ enum After {
     Nothing,
     Add,
     Relu,
+    /// To 0 and a half.
+    Clip,
     AddAndRelu,
+}
+
+impl After {
+    fn high(self) -> f64 {
+        if self == Self::Clip { 0.5 } else { f64::INFINITY }
+    }
 }
 
 /// Its numbers are sixteenths, so the forward pass and the sums are exact and no rounding can flip a ReLU.
@@ -78,12 +87,15 @@ impl Passes {
         let ([x, residual, dy], [mean, scale, beta, inverse_deviation]) = (&images, &constants);
         let each =
             |f: &dyn Fn(usize, usize) -> f64| (0..len).map(|at| f(at, channel_of(channels, at))).collect::<Vec<_>>();
-        let (adds, gates) =
-            (matches!(after, After::Add | After::AddAndRelu), matches!(after, After::Relu | After::AddAndRelu));
+        let (adds, gates) = (
+            matches!(after, After::Add | After::AddAndRelu),
+            matches!(after, After::Relu | After::Clip | After::AddAndRelu),
+        );
+        let high = after.high();
 
         let sum = each(&|at, c| (x[at] - mean[c]) * scale[c] + beta[c] + if adds { residual[at] } else { 0.0 });
-        let y = each(&|at, _| if gates { sum[at].max(0.0) } else { sum[at] });
-        let passed = each(&|at, _| if gates && sum[at] <= 0.0 { 0.0 } else { dy[at] });
+        let y = each(&|at, _| if gates { sum[at].clamp(0.0, high) } else { sum[at] });
+        let passed = each(&|at, _| if gates && (sum[at] <= 0.0 || sum[at] >= high) { 0.0 } else { dy[at] });
         let standard = each(&|at, c| (x[at] - mean[c]) * inverse_deviation[c]);
         let (d_gamma, d_beta) =
             (totals(channels, |at, _| passed[at] * standard[at]), totals(channels, |at, _| passed[at]));
@@ -101,9 +113,11 @@ impl Check for Passes {
         let [mean, scale, beta, inverse_deviation] = &self.constants.each_ref().map(|values| narrowed::<S::T>(values));
         let [expected_y, passed, expected_d_gamma, expected_d_beta, expected_dx] = &self.expected;
         let affine = Affine { channels: self.channels, mean, scale, beta };
+        let bounds = (S::T::default(), S::T::from_f64(self.after.high()));
         let finish = Finish {
             residual: matches!(self.after, After::Add | After::AddAndRelu).then_some(&residual[..]),
-            clamp: matches!(self.after, After::Relu | After::AddAndRelu).then(|| (S::T::default(), S::T::infinity())),
+            in_place: false,
+            clamp: (!matches!(self.after, After::Nothing | After::Add)).then_some(bounds),
         };
         let y = written_by(context, x.len(), |y| affine.forward(s, x, finish, y));
         assert_exact("output", &y, expected_y);
@@ -111,10 +125,11 @@ impl Check for Passes {
         let (mut dx, mut d_residual) = (vec![S::T::nan(); x.len()], vec![S::T::nan(); x.len()]);
         let followed = match self.after {
             After::Nothing | After::Add => Followed::ByNothing,
-            After::Relu => Followed::ByRelu,
+            After::Relu | After::Clip => Followed::ByClamp(bounds.0, bounds.1),
             After::AddAndRelu => Followed::ByAddAndRelu { y: &y, d_residual: &mut d_residual },
         };
-        let [d_gamma, d_beta] = affine.backward(s, [dy, x, inverse_deviation], followed, self.from_batch, &mut dx);
+        let [d_gamma, d_beta] =
+            affine.backward(s, ([dy, x, inverse_deviation], None), followed, self.from_batch, &mut dx);
         assert_exact("gamma's gradient", &d_gamma, expected_d_gamma);
         assert_exact("beta's gradient", &d_beta, expected_d_beta);
         assert_close("input's gradient", &dx, expected_dx, 8.0);
@@ -124,7 +139,7 @@ impl Check for Passes {
     }
 }
 
-const AFTERS: &[After] = &[After::Nothing, After::Add, After::Relu, After::AddAndRelu];
+const AFTERS: &[After] = &[After::Nothing, After::Add, After::Relu, After::Clip, After::AddAndRelu];
 
 /// Several tasks, each of which moves its sums into f64 more than once: channels last, and channels first.
 const LARGE: [Channels; 2] =
@@ -158,4 +173,10 @@ fn large_batches_are_shared_between_threads() {
         check_everywhere(Moments::new(channels, 1e4));
         AFTERS.iter().for_each(|&after| check_everywhere(Passes::new(channels, after, true)));
     }
+}
+
+#[test]
+fn outputs_far_larger_than_the_cache_are_streamed_whole() {
+    let outer = 5 * crate::cpu::machine::cache_bytes() / (48 * size_of::<f32>());
+    check_everywhere(Passes::new(Channels { outer, count: 48, inner: 1 }, After::AddAndRelu, true));
 }

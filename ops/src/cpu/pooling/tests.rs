@@ -65,10 +65,7 @@ impl Problem {
 impl Check for Problem {
     fn check<S: Simd>(&self, s: S, context: Context) {
         let (pool, x, dy) = (self.pool, narrowed(&self.x), narrowed(&self.dy));
-        let y = written_by(context, dy.len(), |y| match self.divisor {
-            Some(divisor) => pool.average(s, divisor, &x, y),
-            None => pool.max(s, &x, y),
-        });
+        let y = written_by(context, dy.len(), |y| pool.forward(s, self.divisor, &x, y));
         let dx = written_by(context, x.len(), |dx| match self.divisor {
             Some(divisor) => pool.average_backward(s, divisor, &dy, dx),
             None => pool.max_backward(s, [&dy, &x, &y], dx),
@@ -81,22 +78,16 @@ impl Check for Problem {
 }
 
 fn any_pool() -> impl Strategy<Value = Pool> {
-    let axis = || {
-        (1..9usize, 1..5usize, 1..5usize, select(&[0, 0, 1, 1, 3][..]), any::<bool>()).prop_map(
-            |(input, kernel, stride, pad, full)| {
-                let input = input.max(kernel.saturating_sub(2 * pad));
-                let room = input + 2 * pad - kernel;
-                let output = 1 + if full { room.div_ceil(stride) } else { room / stride };
-                Axis { input, output, kernel, stride, pad, dilate: 1 }
-            },
-        )
+    let any = || (1..9usize, 1..5usize, 1..5usize, select(&[0, 0, 1, 1, 3][..]), proptest::bool::ANY);
+    let axis = |(input, kernel, stride, pad, full): (usize, usize, usize, usize, bool)| {
+        let input = input.max(kernel.saturating_sub(2 * pad));
+        let room = input + 2 * pad - kernel;
+        let output = 1 + if full { room.div_ceil(stride) } else { room / stride };
+        Axis { input, output, kernel, stride, pad, dilate: 1 }
     };
-    (1..4usize, select(AWKWARD), axis(), axis()).prop_map(|(batch, channels, height, width)| Pool {
-        batch,
-        channels,
-        height,
-        width,
-    })
+    let narrow = (1..30usize, select(&[3, 5][..]), 1..3usize, 0..2usize, proptest::bool::ANY);
+    (1..4usize, select(AWKWARD), any().prop_map(axis), prop_oneof![any().prop_map(axis), narrow.prop_map(axis)])
+        .prop_map(|(batch, channels, height, width)| Pool { batch, channels, height, width })
 }
 
 proptest! {

@@ -62,6 +62,16 @@ impl Simd for Avx2 {
         }
     }
 
+    #[inline(always)]
+    unsafe fn stream(self, vector: __m256, values: &mut [f32]) {
+        if values.len() >= 8 && values.as_ptr().cast::<__m256>().is_aligned() {
+            // SAFETY: `self` proves the instructions, the place is whole and aligned, and the caller will wait for it.
+            unsafe { _mm256_stream_ps(values.as_mut_ptr(), vector) }
+        } else {
+            self.store(vector, values);
+        }
+    }
+
     intrinsics! {
         fn add(a, b) = _mm256_add_ps(a, b);
         fn sub(a, b) = _mm256_sub_ps(a, b);

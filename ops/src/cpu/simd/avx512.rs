@@ -61,6 +61,16 @@ impl Simd for Avx512 {
         }
     }
 
+    #[inline(always)]
+    unsafe fn stream(self, vector: __m512, values: &mut [f32]) {
+        if values.len() >= 16 && values.as_ptr().cast::<__m512>().is_aligned() {
+            // SAFETY: `self` proves the instructions, the place is whole and aligned, and the caller will wait for it.
+            unsafe { _mm512_stream_ps(values.as_mut_ptr(), vector) }
+        } else {
+            self.store(vector, values);
+        }
+    }
+
     intrinsics! {
         fn add(a, b) = _mm512_add_ps(a, b);
         fn sub(a, b) = _mm512_sub_ps(a, b);

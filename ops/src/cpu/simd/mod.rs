@@ -51,6 +51,15 @@ pub(crate) trait Simd: Copy + Send + Sync + 'static {
     /// `a0 b0 a1 b1 ...`, as two vectors.
     fn interleave(self, a: Self::V, b: Self::V) -> (Self::V, Self::V);
 
+    /// As [`store`](Self::store), but past the cache if it can, which saves reading what is overwritten.
+    ///
+    /// # Safety
+    /// This thread calls [`finish_streaming`] before anything else uses `values`.
+    #[inline(always)]
+    unsafe fn stream(self, vector: Self::V, values: &mut [Self::T]) {
+        self.store(vector, values);
+    }
+
     /// Keeps `x` between the bounds. A NaN in `x` stays.
     #[inline(always)]
     fn clamp(self, x: Self::V, low: Self::V, high: Self::V) -> Self::V {
@@ -63,10 +72,9 @@ pub(crate) trait Simd: Copy + Send + Sync + 'static {
         self.splat(Self::T::default())
     }
 
-    /// Zeroes denormals, each of which would cost a hundred cycles in a multiplication.
+    /// Zeroes what is nearer to zero than `least`.
     #[inline(always)]
-    fn flush(self, x: Self::V) -> Self::V {
-        let least = <Self::T as num_traits::Float>::min_positive_value();
+    fn flush(self, x: Self::V, least: Self::T) -> Self::V {
         let if_below = self.if_greater(x, self.splat(-least), self.zero(), x);
         self.if_greater(self.splat(least), x, if_below, x)
     }
@@ -88,6 +96,16 @@ pub(crate) fn for_vectors<S: Simd>(len: usize, mut body: impl FnMut(usize, usize
     let rest = len % S::LANES;
     if rest > 0 {
         body(len - rest, rest);
+    }
+}
+
+/// Waits for what this thread has [streamed](Simd::stream).
+#[inline(always)]
+pub(crate) fn finish_streaming() {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 processor has it.
+    unsafe {
+        std::arch::x86_64::_mm_sfence();
     }
 }
 

@@ -105,7 +105,9 @@ impl Bench {
 
     pub fn run(self, out: &mut impl Write) -> Result<()> {
         let mut workload = self.workload()?;
+        let warm_up = Profile::start();
         (0..WARM_UP_CALLS).try_for_each(|_| workload.call())?;
+        let gflop = warm_up.finish().iter().map(|span| span.flops).sum::<f64>() / WARM_UP_CALLS as f64 / 1e9;
         let (start, mut times) = (Instant::now(), Vec::new());
         while times.len() < FEWEST_CALLS || start.elapsed() < self.seconds {
             let call = Instant::now();
@@ -117,6 +119,7 @@ impl Bench {
         let median = (times[(calls - 1) / 2] + times[calls / 2]) / 2.0;
         let peak = Pool::of(workload.context).stats().peak as f64 / f64::from(1 << 20);
         let (isa, threads) = (autograd::instruction_set()?, mxrs_engine::Engine::global()?.threads());
+        let peak_gflops = autograd::peak_flops()? / 1e9;
 
         if let Some(path) = &self.profile {
             let (recording, calls) = (Profile::start(), calls.min(20));
@@ -128,10 +131,15 @@ impl Bench {
             if self.json { write!(std::io::stderr(), "{table}")? } else { write!(out, "{table}")? }
         }
         if self.json {
-            let report = json!({"median_ms": median, "min_ms": fastest, "calls": calls, "pool_peak_mib": peak, "threads": threads, "isa": isa});
+            let report = json!({"median_ms": median, "min_ms": fastest, "calls": calls, "pool_peak_mib": peak, "threads": threads, "isa": isa, "gflop": gflop, "peak_gflops": peak_gflops});
             writeln!(out, "{report}")?;
         } else {
             writeln!(out, "median {median:.2} ms, fastest {fastest:.2} ms, over {calls} calls")?;
+            let rate = gflop / median * 1e3;
+            writeln!(
+                out,
+                "{rate:.0} GFLOP/s counted as direct convolution, where multiply-adds alone reach {peak_gflops:.0}"
+            )?;
             writeln!(out, "{threads} threads, {isa}, pool peak {peak:.0} MiB")?;
         }
         Ok(())

@@ -174,8 +174,7 @@ fn costs(out: &mut impl Write, symbol: &Symbol, inferred: &Inferred, roles: &Rol
             PlanInput { spec: specs[&name].clone(), wants_gradient: training && is_learned }
         };
         let inputs: Vec<_> = symbol.variables().iter().map(input).collect();
-        let plan =
-            Plan::compile(symbol, &inputs, PlanOptions { context: Context::default(), training, static_alloc: false });
+        let plan = Plan::compile(symbol, &inputs, PlanOptions { training, ..PlanOptions::default() });
         plan.map_or_else(|error| format!("no plan ({error})"), |plan| size(plan.stats().arena_bytes).to_string())
     };
     field(out, "parameters", count(weights.values().map(|spec| spec.size())))?;

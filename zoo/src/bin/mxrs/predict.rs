@@ -68,6 +68,11 @@ fn wrong_usage(message: &str) -> ! {
     clap::Error::raw(ErrorKind::ValueValidation, format!("{message}\n")).exit()
 }
 
+/// A plan first packs a copy of all the weights, which takes longer than one image does without a plan.
+fn ready_for(net: impl Block + 'static, images: &[PathBuf]) -> Box<dyn Block> {
+    if images.len() > 1 { Box::new(net.hybridize()) } else { Box::new(net) }
+}
+
 struct Classifier {
     net: Box<dyn Block>,
     preprocessing: Preprocessing,
@@ -135,32 +140,33 @@ impl Predict {
         let name = self.model.to_string_lossy();
         let looks_like_a_path = name.contains(std::path::is_separator) || name.ends_with(".json");
         if NAMES.contains(&&*name) {
-            Ok((self.open_zoo(&name, context)?, &self.files))
+            Ok((self.open_zoo(&name, context, &self.files)?, &self.files))
         } else if self.model.is_file() {
             let [second, images @ ..] = &self.files[..] else { bail!("no image was given") };
             if images.is_empty() {
                 wrong_usage("give the symbol file, its weights, and then the images");
             }
-            Ok((self.open_checkpoint(Checkpoint::load(&self.model, second)?, context)?, images))
+            Ok((self.open_checkpoint(Checkpoint::load(&self.model, second)?, context, images)?, images))
         } else if looks_like_a_path || Path::new(&format!("{name}-symbol.json")).exists() {
-            Ok((self.open_checkpoint(load_checkpoint(&self.model, None)?, context)?, &self.files))
+            Ok((self.open_checkpoint(load_checkpoint(&self.model, None)?, context, &self.files)?, &self.files))
         } else {
-            Ok((self.open_zoo(&name, context)?, &self.files))
+            Ok((self.open_zoo(&name, context, &self.files)?, &self.files))
         }
     }
 
-    fn open_zoo(&self, name: &str, context: Context) -> Result<Classifier> {
+    fn open_zoo(&self, name: &str, context: Context, images: &[PathBuf]) -> Result<Classifier> {
         let pretrained = terminal::pretrained(name, context)?;
         let numbers_instead = |error: &Error| report(format_args!("classes are shown by number: {error}"));
         let class_names = match &self.labels {
             Some(path) => Some(labels::read(path, pretrained.model().classes())?),
             None => pretrained.class_names().inspect_err(numbers_instead).ok(),
         };
-        let (net, preprocessing) = (pretrained.model().clone().hybridize(), self.adjust(pretrained.preprocessing()));
-        Ok(Classifier { net: Box::new(net), preprocessing, ends_in_softmax: false, class_names, context })
+        let (net, preprocessing) =
+            (ready_for(pretrained.model().clone(), images), self.adjust(pretrained.preprocessing()));
+        Ok(Classifier { net, preprocessing, ends_in_softmax: false, class_names, context })
     }
 
-    fn open_checkpoint(&self, mut checkpoint: Checkpoint, context: Context) -> Result<Classifier> {
+    fn open_checkpoint(&self, mut checkpoint: Checkpoint, context: Context, images: &[PathBuf]) -> Result<Classifier> {
         let inputs = Roles::of(&checkpoint).inputs;
         let [input] = &inputs[..] else { bail!("a classifier has one input, but this model has {inputs:?}") };
         let outputs = checkpoint.symbol.list_outputs();
@@ -183,7 +189,7 @@ impl Predict {
             .with_context(|| format!("the model takes no image of {size}x{size}; give its size with --size"))?;
         let cast = nn::Lambda::new(move |image| image.astype(dtype));
         Ok(Classifier {
-            net: Box::new(nn::Sequential::new().add(cast).add(block.hybridize())),
+            net: ready_for(nn::Sequential::new().add(cast).add(block), images),
             preprocessing: preprocessing.with_grey(channels == 1),
             ends_in_softmax: ends_in_softmax(&symbol)?,
             class_names: self.labels.as_deref().map(|path| labels::read(path, classes)).transpose()?,

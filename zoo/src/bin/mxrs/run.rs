@@ -64,7 +64,7 @@ impl Run {
         let outputs = if self.imperative {
             self.on_tape(&symbol, context, &arrays, heads.as_deref(), &mut gradients)?
         } else {
-            self.as_plan(executor, heads.as_deref())?
+            self.as_plan(executor.for_one_pass(), heads.as_deref())?
         };
 
         let outputs = outputs.into_iter().enumerate().map(|(index, array)| (format!("out:{index}"), array));

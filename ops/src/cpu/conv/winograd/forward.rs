@@ -1,86 +1,138 @@
 //! The forward pass, and the backward-data pass, which is one with the filter turned round.
 
 use std::ops::Range;
+use std::slice::from_raw_parts;
 
 use mxrs_engine::parallelism;
 use mxrs_storage::Context;
 
-use super::tiles::{Grid, OUTSIDE, Planes, Squares};
-use super::transforms::{along_both_axes, patch_to_points, points_to_tile};
-use super::{BLOCK_TILES, Tile, with_side};
+use super::filter::transform_taps;
+use super::tiles::{Boxes, Grid, Planes};
+use super::transforms::{PatchToPoints, PointsToTile, transform};
+use super::{Tile, Transform, with_tile};
 use crate::cpu::conv::{Direction, Geometry, Method, Operands};
-use crate::cpu::matmul::{Finish, Product, Row, Run, Start, Upcoming, multiply};
+use crate::cpu::machine::cache_bytes;
+use crate::cpu::matmul::{Finish, Product, Repeat, Row, Rows, Run, Start, Upcoming, multiply};
 use crate::cpu::memory::{Disjoint, even_part, parallel_with_scratch};
+use crate::cpu::norm::Source;
 use crate::cpu::simd::{Simd, for_vectors};
+use crate::cpu::window::Axis;
 use crate::error::Result;
 
-/// What a block's patches and products should take together, if its weights are small enough to be cached beside them.
-const SCRATCH_BYTES: usize = 320 << 10;
 const FEWEST_TILES: usize = 12;
+/// The channels of a filter that are transformed in passing at a time. Large blocks take twice as many.
+const PASSING_CHANNELS: usize = 32;
+
+/// How many blocks to cut the tiles into.
+fn block_count(tiles: usize, most: usize, panels: usize) -> usize {
+    let threads = parallelism();
+    let enough = |&blocks: &usize| {
+        blocks * panels >= 8 * threads
+            || (blocks * panels).is_multiple_of(threads)
+            || tiles / (blocks + 1) < if blocks * panels < threads { 4 } else { FEWEST_TILES }
+    };
+    (tiles.div_ceil(most)..).find(enough).unwrap_or(1)
+}
 
 pub(in crate::cpu::conv) fn convolve<S: Simd>(
     s: S,
     context: Context,
     geometry: &Geometry,
-    (direction, tile): (Direction, Tile),
+    (direction, tile, when): (Direction, Tile, Transform),
     packed: &[S::T],
     operands: Operands<'_, S::T>,
     target: &mut [S::T],
 ) -> Result<()> {
-    let ((from, to), filter) = (geometry.ends(direction), Method::Winograd(tile).packed_filter(&geometry.filter()));
-    let grid = Grid::new(tile.side(), geometry.batch, &to);
-    let shift = |pad: usize| if direction == Direction::Forward { -(pad as isize) } else { pad as isize - 2 };
-    let patches = Squares { grid, end: from, shift: (shift(geometry.height.pad), shift(geometry.width.pad)) };
-    let (tiles, panels) = (Squares { grid, end: to, shift: (0, 0) }, filter.panel_count::<S>(direction));
+    let (from, to) = geometry.ends(direction);
+    let filter = Method::Winograd(tile, when).packed_filter(&geometry.filter());
+    let grid = Grid::new(tile, geometry.batch, &to);
+    let shift =
+        |axis: Axis| if direction == Direction::Forward { axis.offset(0) } else { -axis.offset(axis.kernel - 1) };
+    let patches = Boxes { grid, end: from, shift: (shift(geometry.height), shift(geometry.width)) };
+    let (tiles, panels) = (Boxes { grid, end: to, shift: (0, 0) }, filter.panel_count::<S>(direction));
 
-    let tile_bytes = tile.points() * (from.channels + S::PANEL) * size_of::<S::T>();
-    let most = if size_of_val(packed) <= 2 * SCRATCH_BYTES {
-        (SCRATCH_BYTES / tile_bytes).max(18)
+    // Weights that fit in the cache stay there, if the blocks leave them room.
+    let (in_passing, widest) = (when == Transform::InPassing, filter.panel::<S>(direction, 0).width);
+    let tile_bytes = tile.points() * (from.channels + widest) * size_of::<S::T>();
+    let most = if !in_passing && size_of_val(packed) <= cache_bytes() * 5 / 8 {
+        (cache_bytes() / 4 / tile_bytes / 6 * 6).max(24)
     } else {
-        BLOCK_TILES * 36 / tile.points()
+        tile.most_in_block()
     };
-    let threads = parallelism();
-    let enough = |&blocks: &usize| {
-        blocks * panels >= 8 * threads
-            || (blocks * panels).is_multiple_of(threads)
-            || grid.count / (blocks + 1) < FEWEST_TILES
-    };
-    let blocks = (grid.count.div_ceil(most)..).find(enough).unwrap_or(1);
+    let blocks = block_count(grid.count, most, panels);
     let block_len = grid.count.div_ceil(blocks);
-    let points = Planes::new(block_len, from.channels.next_multiple_of(S::LANES));
-    let products = Planes::new(block_len, S::PANEL);
-    let rows: Vec<_> = (0..block_len).map(|row| Row { a: row * points.pitch, c: row * products.pitch }).collect();
-    let (scratch, target) = ([points, products].map(|planes| tile.points() * planes.stride), Disjoint::new(target));
+
+    let part_len =
+        if in_passing { (PASSING_CHANNELS * block_len.div_ceil(48).min(2)).min(from.channels) } else { from.channels };
+    let parts = || (0..from.channels).step_by(part_len).map(|first| first..from.channels.min(first + part_len));
+    let points = Planes::new(block_len, part_len.next_multiple_of(S::LANES));
+    let [products, weights] = [block_len, part_len].map(|rows| Planes::new(rows, widest));
+    let part_points = tile.points() * points.stride;
+    let scratch = [
+        parts().count() * part_points,
+        usize::from(in_passing) * tile.points() * weights.stride,
+        tile.points() * products.stride,
+    ];
+    let rows =
+        [block_len - 1, block_len].map(|count| Rows::evenly_spaced(count, Row { a: points.pitch, c: products.pitch }));
+    let target = Disjoint::new(target);
 
     // Panels vary fastest, so a thread's next task usually finds its patches already transformed.
-    parallel_with_scratch(context, blocks * panels, scratch, |ready: &mut Option<usize>, [a, c], task| {
+    parallel_with_scratch(context, blocks * panels, scratch, |ready: &mut Option<usize>, [a, b, c], task| {
         let (block, panel) =
             (even_part(grid.count, blocks, task / panels), filter.panel::<S>(direction, task % panels));
-        if ready.replace(task / panels) != Some(task / panels) {
-            transform_patches(s, tile, &patches, (operands.source, block.clone(), &(0..from.channels)), (a, points));
-        }
-        let source = (operands.source.as_ptr(), operands.source.len());
+        let fresh = ready.replace(task / panels) != Some(task / panels);
+        let source = (operands.source.values.as_ptr(), operands.source.values.len());
         let written = operands.finish.residual.map_or(target.as_ptr().cast_const(), <[_]>::as_ptr);
-        let upcoming = [
-            patches.upcoming(source, block.end..block.end + block.len(), tile.side() + 2).part(panels, task % panels),
+        let mut upcoming = [
+            patches
+                .upcoming(source, block.end..block.end + block.len(), tile.down.points())
+                .part(panels, task % panels),
             if panels == 1 {
-                tiles.upcoming((written, target.len()), block.clone(), tile.side())
+                tiles.upcoming((written, target.len()), block.clone(), tile.down.pixels)
             } else {
                 Upcoming::default()
             },
         ];
-        for point in 0..tile.points() {
+        for (index, part) in parts().enumerate() {
+            if fresh {
+                transform_patches(
+                    s,
+                    tile,
+                    &patches,
+                    (operands.source, block.clone(), &part),
+                    (&mut a[index * part_points..], points),
+                );
+            }
+            let (b, b_stride) = if in_passing {
+                let taps = panel.offset + part.start * tile.taps() * panel.width
+                    ..panel.offset + part.end * tile.taps() * panel.width;
+                // SAFETY: this is the thread's scratch memory.
+                unsafe {
+                    transform_taps(s, tile, (&packed[taps.clone()], panel.width), (Disjoint::new(b), weights.stride))
+                };
+                let next_points = (index + 1) * part_points..(index + 2) * part_points;
+                upcoming = [
+                    Upcoming::of(packed.as_ptr(), packed.len(), taps.end..taps.end + taps.len()),
+                    Upcoming::of(a.as_ptr(), if fresh { 0 } else { a.len() }, next_points),
+                ];
+                (&*b, weights.stride)
+            } else {
+                (&packed[panel.offset..], part.len() * panel.width)
+            };
             let product = Product {
-                a: &a[point * points.stride..],
-                rows: &rows[..block.len()],
-                runs: &[Run { a: 0, len: from.channels }],
+                a: &a[index * part_points..],
+                rows: &rows[usize::from(block.len() == block_len)],
+                runs: &[Run { a: 0, len: part.len() }],
                 step: 1,
-                b: &packed[panel.offset + point * from.channels * panel.width..],
+                b,
+                b_is_cached: in_passing,
                 columns: panel.width,
-                c: Disjoint::new(&mut c[point * products.stride..]),
-                start: Start::Zero,
+                c: Disjoint::new(c),
+                start: if index == 0 { Start::Zero } else { Start::Resume },
                 finish: Finish::default(),
-                upcoming: upcoming.map(|all| all.part(tile.points(), point)),
+                upcoming,
+                repeat: Repeat { count: tile.points(), a: points.stride, b: b_stride, c: products.stride },
             };
             // SAFETY: the products are this thread's scratch memory.
             unsafe { multiply(s, &product) };
@@ -88,7 +140,7 @@ pub(in crate::cpu::conv) fn convolve<S: Simd>(
         let output =
             Output { tiles: &tiles, block, channels: panel.first..panel.first + panel.columns, operands, target };
         // SAFETY: no other task has this block and this panel.
-        with_side!(tile, SIDE => s.vectorize(#[inline(always)] || unsafe { output.write::<S, SIDE>(s, c, products) }));
+        with_tile!(tile, TILE => s.vectorize(#[inline(always)] || unsafe { output.write::<S, TILE>(s, c, products) }));
     })
 }
 
@@ -96,18 +148,20 @@ pub(in crate::cpu::conv) fn convolve<S: Simd>(
 pub(super) fn transform_patches<S: Simd>(
     s: S,
     tile: Tile,
-    patches: &Squares,
-    source: (&[S::T], Range<usize>, &Range<usize>),
+    patches: &Boxes,
+    (source, tiles, channels): (Source<'_, S::T>, Range<usize>, &Range<usize>),
     scratch: (&mut [S::T], Planes),
 ) {
-    with_side!(tile, SIDE => s.vectorize(#[inline(always)] || {
-        patches.transform(s, (SIDE + 2, SIDE + 2), #[inline(always)] |s, line| patch_to_points::<S, SIDE>(s, line), source, scratch)
-    }));
+    // The usual case is compiled apart, without a test at each pixel.
+    with_tile!(tile, TILE => match source.prologue {
+        None => s.vectorize(#[inline(always)] || patches.transform::<S, PatchToPoints<TILE>>(s, (Source::plain(source.values), tiles, channels), scratch)),
+        Some(_) => s.vectorize(#[inline(always)] || patches.transform::<S, PatchToPoints<TILE>>(s, (source, tiles, channels), scratch)),
+    });
 }
 
 /// Some channels of a block of the target's tiles.
 struct Output<'a, T> {
-    tiles: &'a Squares,
+    tiles: &'a Boxes,
     block: Range<usize>,
     channels: Range<usize>,
     operands: Operands<'a, T>,
@@ -118,37 +172,48 @@ impl<T: crate::cpu::number::Float> Output<'_, T> {
     /// # Safety
     /// No other thread may use these channels of these tiles.
     #[inline(always)]
-    unsafe fn write<S: Simd<T = T>, const SIDE: usize>(&self, s: S, products: &[T], planes: Planes) {
-        let Operands { bias, finish: Finish { residual, clamp }, .. } = self.operands;
+    unsafe fn write<S: Simd<T = T>, const TILE: usize>(&self, s: S, products: &[T], planes: Planes) {
+        let Operands { bias, finish: Finish { residual, in_place, clamp }, .. } = self.operands;
         let (low, high) = clamp.unwrap_or((T::neg_infinity(), T::infinity()));
         let (low, high, target) = (s.splat(low), s.splat(high), self.target);
-        for (row, tile) in self.block.clone().enumerate() {
-            let offsets = self.tiles.offsets(tile, SIDE);
+        let size = [Tile::ALL[TILE].points(), self.block.len(), self.channels.len().next_multiple_of(S::LANES)];
+        assert!(planes.fit(products.len(), size));
+        let mut offsets = [None; 16];
+        for (row, corner) in self.tiles.corners(self.block.clone()).enumerate() {
+            self.tiles.for_pixels(
+                corner,
+                (Tile::ALL[TILE].down.pixels, Tile::ALL[TILE].across.pixels),
+                #[inline(always)]
+                |pixel, offset| offsets[pixel] = offset,
+            );
             for_vectors::<S>(
                 self.channels.len(),
                 #[inline(always)]
                 |column, count| {
-                    let (products, channel) = (&products[row * planes.pitch + column..], self.channels.start + column);
+                    let (products, channel) =
+                        (products[row * planes.pitch + column..].as_ptr(), self.channels.start + column);
                     let bias = match bias {
                         Some(bias) => s.load(&bias[channel..channel + count]),
                         None => s.zero(),
                     };
-                    along_both_axes(
+                    transform::<S, PointsToTile<TILE>>(
                         s,
-                        (SIDE + 2, SIDE),
                         #[inline(always)]
-                        |s, line| points_to_tile::<S, SIDE>(s, line),
-                        #[inline(always)]
-                        |point| s.load(&products[point * planes.stride..point * planes.stride + S::LANES]),
+                        // SAFETY: the assertion.
+                        |point| s.load(unsafe { from_raw_parts(products.add(point * planes.stride), S::LANES) }),
                         #[inline(always)]
                         |pixel, sum| {
-                            if offsets[pixel] != OUTSIDE {
-                                let (at, mut sum) = (offsets[pixel] + channel, s.add(sum, bias));
+                            if let Some(offset) = offsets[pixel] {
+                                let (at, mut sum) = (offset + channel, s.add(sum, bias));
                                 if let Some(residual) = residual {
                                     sum = s.add(sum, s.load(&residual[at..at + count]));
                                 }
                                 // SAFETY: the caller's promise.
-                                s.store(s.clamp(sum, low, high), unsafe { target.slice(at, count) });
+                                let place = unsafe { target.slice(at, count) };
+                                if in_place {
+                                    sum = s.add(sum, s.load(place));
+                                }
+                                s.store(s.clamp(sum, low, high), place);
                             }
                         },
                     );

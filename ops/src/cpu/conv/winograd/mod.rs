@@ -1,57 +1,100 @@
-//! Winograd's convolution for 3x3 filters at stride one, with channels last.
+//! Winograd's convolution at stride one, with channels last.
 //!
-//! A square tile of the output comes from a patch of the input that is two pixels larger. Once patch and filter are
-//! transformed, each point of the patch is one product of its own, which the micro-kernel computes. Tiles of 4x4 need
-//! 36 multiplications where the direct way needs 144, and tiles of 2x2 need 16 for 36.
+//! A tile of the output comes from a patch of the input that is a little larger. Once patch and filter are transformed,
+//! each point of the patch is one product of its own, which the micro-kernel computes. With a 3x3 filter, tiles of 4x4
+//! need 36 multiplications where the direct way needs 144.
 
+mod filter;
 mod forward;
 mod tiles;
 mod transforms;
-mod weights;
+mod weight_gradient;
 
+pub(super) use filter::transform_filter;
 pub(super) use forward::convolve;
-pub(super) use weights::{transform_filter, weight_gradient};
+pub(super) use weight_gradient::weight_gradient;
 
-/// Tiles that are multiplied at once: enough to use each weight many times, and few enough to stay in the cache.
-pub(super) const BLOCK_TILES: usize = 54;
-
-/// The side of an output tile.
+/// When the filter is transformed.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Tile {
-    Two,
-    Four,
+pub(crate) enum Transform {
+    /// As it is packed.
+    Beforehand,
+    /// A few channels at a time, by the task that needs them. That repeats work, but a filter that is too large for
+    /// the cache is then read from memory at its own size, and not at up to four times that.
+    InPassing,
+}
+
+/// The lengths of a tile and of the filter along one axis.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Side {
+    pub(super) pixels: usize,
+    pub(super) taps: usize,
+}
+
+impl Side {
+    /// The length of a patch.
+    #[inline(always)]
+    const fn points(self) -> usize {
+        self.pixels + self.taps - 1
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Tile {
+    pub(super) down: Side,
+    pub(super) across: Side,
 }
 
 impl Tile {
-    pub(super) const fn side(self) -> usize {
-        match self {
-            Self::Two => 2,
-            Self::Four => 4,
-        }
+    /// Eight points along both axes would save more, but round ten times as much.
+    pub(super) const ALL: [Self; 7] = [
+        Self::new([2, 2], [3, 3]),
+        Self::new([4, 4], [3, 3]),
+        Self::new([2, 2], [5, 5]),
+        Self::new([1, 4], [1, 3]),
+        Self::new([4, 1], [3, 1]),
+        Self::new([1, 2], [1, 7]),
+        Self::new([2, 1], [7, 1]),
+    ];
+    const MOST_POINTS: usize = 36;
+
+    const fn new(pixels: [usize; 2], taps: [usize; 2]) -> Self {
+        Self { down: Side { pixels: pixels[0], taps: taps[0] }, across: Side { pixels: pixels[1], taps: taps[1] } }
     }
 
     /// The elements of a patch.
+    #[inline(always)]
     pub(super) const fn points(self) -> usize {
-        (self.side() + 2) * (self.side() + 2)
+        self.down.points() * self.across.points()
+    }
+
+    #[inline(always)]
+    const fn taps(self) -> usize {
+        self.down.taps * self.across.taps
+    }
+
+    /// Tiles that are multiplied at once: enough to use each weight many times, and few enough to stay in the cache.
+    pub(super) const fn most_in_block(self) -> usize {
+        if self.points() < Self::MOST_POINTS { 150 } else { 66 }
     }
 }
 
-/// Evaluates `$body` with `$side` as a constant.
-macro_rules! with_side {
-    ($tile:expr, $side:ident => $body:expr) => {
+/// Evaluates `$body` with `$constant` as the index of `$tile` in [`Tile::ALL`].
+macro_rules! with_tile {
+    ($tile:expr, $constant:ident => $body:expr) => {
+        super::with_tile!($tile, $constant => $body; 0 1 2 3 4 5 6)
+    };
+    ($tile:expr, $constant:ident => $body:expr; $($index:literal)*) => {
         match $tile {
             // Only f32 is ever chosen, and the test keeps f64's copies out of the build.
-            _ if const { size_of::<S::T>() != 4 && !cfg!(test) } => unreachable!("Winograd is for f32"),
-            super::Tile::Two => {
-                const $side: usize = 2;
+            _ if const { size_of::<S::T>() != 4 } => unreachable!("Winograd is for f32"),
+            $(tile if tile == super::Tile::ALL[$index] => {
+                const $constant: usize = $index;
                 $body
-            }
-            super::Tile::Four => {
-                const $side: usize = 4;
-                $body
-            }
+            })*
+            tile => unreachable!("{tile:?} is not among the tiles"),
         }
     };
 }
 
-use with_side;
+use with_tile;

@@ -1,146 +1,200 @@
-//! The transforms along one axis, for tiles of `SIDE`, and their use along both.
+//! The transforms along one axis, and their use along both.
 //!
-//! Tiles of two interpolate at 0, ±1 and infinity. Tiles of four do at 0, ±1/√2, ±√2 and infinity, which rounds a
-//! quarter as much as the usual 0, ±1, ±2. Each function reads and writes only the start of its line.
+//! They evaluate polynomials at 0, at pairs of opposite numbers, and at infinity, in that order. A pair shares the
+//! sums of the even and of the odd terms. Every coefficient here is a constant once the tile is, and is folded.
 
-use std::f64::consts::{FRAC_1_SQRT_2 as A, SQRT_2 as B};
+#![allow(clippy::needless_range_loop, reason = "constant ranges unroll, which keeps a line in registers")]
 
+use std::f64::consts::{FRAC_1_SQRT_2, SQRT_2};
+
+use super::{Side, Tile};
 use crate::cpu::number::Number;
 use crate::cpu::simd::Simd;
 
-/// Room for a patch's side.
-pub(super) type Line<S> = [<S as Simd>::V; 6];
+/// Room for a patch's side. Each transform reads and writes only the start.
+type Line<S> = [<S as Simd>::V; 8];
+
+/// The positive number of each pair, and its square.
+#[inline(always)]
+const fn pairs(side: Side) -> &'static [(f64, f64)] {
+    match side.points() {
+        4 => &[(1.0, 1.0)],
+        // These round a quarter as much as the usual 1 and 2.
+        6 => &[(FRAC_1_SQRT_2, 0.5), (SQRT_2, 2.0)],
+        _ => &[(1.0, 1.0), (0.5, 0.25), (2.0, 4.0)],
+    }
+}
+
+/// The coefficients, lowest first, of the polynomial in x² that is zero at every pair but `skipped`.
+#[inline(always)]
+fn zero_at_pairs(side: Side, skipped: Option<usize>) -> [f64; 4] {
+    let mut product = [1.0, 0.0, 0.0, 0.0];
+    for pair in 0..pairs(side).len() {
+        if Some(pair) != skipped {
+            let ([a, b, c, d], root) = (product, pairs(side)[pair].1);
+            product = [-root * a, a - root * b, b - root * c, c - root * d];
+        }
+    }
+    product
+}
+
+/// What interpolation divides the value at a pair by, or that at zero.
+#[inline(always)]
+fn divisor(side: Side, pair: Option<usize>) -> f64 {
+    let [a, b, c, _] = zero_at_pairs(side, pair);
+    let Some(pair) = pair else { return a };
+    let square = pairs(side)[pair].1;
+    2.0 * square * (a + square * (b + square * c))
+}
 
 #[inline(always)]
 fn times<S: Simd>(s: S, factor: f64, x: S::V) -> S::V {
-    s.mul(s.splat(S::T::from_f64(factor)), x)
+    if factor == 1.0 { x } else { s.mul(s.splat(S::T::from_f64(factor)), x) }
 }
 
 /// `x + factor * y`
 #[inline(always)]
 fn plus<S: Simd>(s: S, x: S::V, factor: f64, y: S::V) -> S::V {
-    s.mul_add(s.splat(S::T::from_f64(factor)), y, x)
-}
-
-/// From a patch's pixels to its points.
-#[inline(always)]
-pub(super) fn patch_to_points<S: Simd, const SIDE: usize>(s: S, [d0, d1, d2, d3, d4, d5]: Line<S>) -> Line<S> {
-    if SIDE == 2 {
-        return [s.sub(d2, d0), s.add(d1, d2), s.sub(d2, d1), s.sub(d3, d1), d4, d5];
+    match factor {
+        1.0 => s.add(x, y),
+        -1.0 => s.sub(x, y),
+        _ => s.mul_add(s.splat(S::T::from_f64(factor)), y, x),
     }
-    let (even_a, odd_a) = (plus(s, d4, -2.0, d2), plus(s, d3, -2.0, d1));
-    let (even_b, odd_b) = (plus(s, d4, -0.5, d2), plus(s, d3, -0.5, d1));
-    [
-        plus(s, s.add(d0, d4), -2.5, d2),
-        plus(s, even_a, A, odd_a),
-        plus(s, even_a, -A, odd_a),
-        plus(s, even_b, B, odd_b),
-        plus(s, even_b, -B, odd_b),
-        plus(s, s.add(d1, d5), -2.5, d3),
-    ]
 }
 
-/// From the products at the points to a tile's pixels.
+/// Every second value from `first` on, weighted by a polynomial whose highest coefficient, of `degree`, is one.
 #[inline(always)]
-pub(super) fn points_to_tile<S: Simd, const SIDE: usize>(s: S, [m0, m1, m2, m3, m4, m5]: Line<S>) -> Line<S> {
-    let (sum_a, gap_a) = (s.add(m1, m2), s.sub(m1, m2));
-    if SIDE == 2 {
-        return [s.add(m0, sum_a), s.add(gap_a, m3), m2, m3, m4, m5];
+fn weighted<S: Simd>(s: S, line: &Line<S>, first: usize, (coefficients, degree): ([f64; 4], usize)) -> S::V {
+    let mut sum = line[first + 2 * degree];
+    for term in 0..degree {
+        sum = plus(s, sum, coefficients[term], line[first + 2 * term]);
     }
-    let (sum_b, gap_b) = (s.add(m3, m4), s.sub(m3, m4));
-    [
-        s.add(m0, s.add(sum_a, sum_b)),
-        plus(s, times(s, A, gap_a), B, gap_b),
-        plus(s, times(s, 0.5, sum_a), 2.0, sum_b),
-        plus(s, plus(s, m5, A / 2.0, gap_a), B * 2.0, gap_b),
-        m4,
-        m5,
-    ]
+    sum
 }
 
-/// The transpose of [`points_to_tile`], for a tile's gradient.
 #[inline(always)]
-pub(super) fn tile_to_points<S: Simd, const SIDE: usize>(s: S, [y0, y1, y2, y3, y4, y5]: Line<S>) -> Line<S> {
-    if SIDE == 2 {
-        return [y0, s.add(y0, y1), s.sub(y0, y1), y1, y4, y5];
+fn patch_to_points<S: Simd>(s: S, side: Side, patch: Line<S>) -> Line<S> {
+    let (mut points, count) = (patch, pairs(side).len());
+    points[0] = weighted(s, &patch, 0, (zero_at_pairs(side, None), count));
+    points[2 * count + 1] = weighted(s, &patch, 1, (zero_at_pairs(side, None), count));
+    for pair in 0..count {
+        let (others, at) = ((zero_at_pairs(side, Some(pair)), count - 1), pairs(side)[pair].0);
+        let (even, odd) = (weighted(s, &patch, 2, others), weighted(s, &patch, 1, others));
+        (points[2 * pair + 1], points[2 * pair + 2]) = (plus(s, even, at, odd), plus(s, even, -at, odd));
     }
-    let (even_a, odd_a) = (plus(s, y0, 0.5, y2), plus(s, y1, 0.5, y3));
-    let (even_b, odd_b) = (plus(s, y0, 2.0, y2), plus(s, y1, 2.0, y3));
-    [
-        y0,
-        plus(s, even_a, A, odd_a),
-        plus(s, even_a, -A, odd_a),
-        plus(s, even_b, B, odd_b),
-        plus(s, even_b, -B, odd_b),
-        y3,
-    ]
+    points
 }
 
-/// From a filter's three taps to the points.
+/// The values at the points of the polynomial with `len` coefficients, `divided` as for interpolation or not.
 #[inline(always)]
-pub(super) fn taps_to_points<S: Simd, const SIDE: usize>(s: S, [g0, g1, g2, _, g4, g5]: Line<S>) -> Line<S> {
-    if SIDE == 2 {
-        let even = times(s, 0.5, s.add(g0, g2));
-        return [times(s, -1.0, g0), plus(s, even, 0.5, g1), plus(s, even, -0.5, g1), g2, g4, g5];
+fn evaluate<S: Simd>(s: S, side: Side, (len, divided): (usize, bool), terms: Line<S>) -> Line<S> {
+    let (mut points, count) = (terms, pairs(side).len());
+    points[0] = times(s, if divided { 1.0 / divisor(side, None) } else { 1.0 }, terms[0]);
+    points[2 * count + 1] = terms[len - 1];
+    for pair in 0..count {
+        let ((at, square), scale) = (pairs(side)[pair], if divided { 1.0 / divisor(side, Some(pair)) } else { 1.0 });
+        let (mut sums, mut power) = ([terms[0], terms[1]], 1.0);
+        for term in 2..len {
+            power *= if term % 2 == 0 { square } else { 1.0 };
+            sums[term % 2] = plus(s, sums[term % 2], power, terms[term]);
+        }
+        let even = times(s, scale, sums[0]);
+        (points[2 * pair + 1], points[2 * pair + 2]) =
+            (plus(s, even, at * scale, sums[1]), plus(s, even, -at * scale, sums[1]));
     }
-    let (even_a, even_b) = (times(s, -1.0 / 1.5, plus(s, g0, 0.5, g2)), times(s, 1.0 / 6.0, plus(s, g0, 2.0, g2)));
-    let (odd_a, odd_b) = (-A / 1.5, B / 6.0);
-    [
-        g0,
-        plus(s, even_a, odd_a, g1),
-        plus(s, even_a, -odd_a, g1),
-        plus(s, even_b, odd_b, g1),
-        plus(s, even_b, -odd_b, g1),
-        g2,
-    ]
+    points
 }
 
-/// The transpose of [`taps_to_points`], for a filter's gradient.
+/// The transpose of [`evaluate`].
 #[inline(always)]
-pub(super) fn points_to_taps<S: Simd, const SIDE: usize>(s: S, [u0, u1, u2, u3, u4, u5]: Line<S>) -> Line<S> {
-    let (sum_a, gap_a) = (s.add(u1, u2), s.sub(u1, u2));
-    if SIDE == 2 {
-        let half = times(s, 0.5, sum_a);
-        return [s.sub(half, u0), times(s, 0.5, gap_a), s.add(half, u3), u3, u4, u5];
+fn gather<S: Simd>(s: S, side: Side, (len, divided): (usize, bool), points: Line<S>) -> Line<S> {
+    let (mut terms, count) = (points, pairs(side).len());
+    terms[0] = times(s, if divided { 1.0 / divisor(side, None) } else { 1.0 }, points[0]);
+    terms[len - 1] = points[2 * count + 1];
+    for pair in 0..count {
+        let (positive, negative) = (points[2 * pair + 1], points[2 * pair + 2]);
+        let (parts, (at, square)) = ([s.add(positive, negative), s.sub(positive, negative)], pairs(side)[pair]);
+        let mut power = if divided { 1.0 / divisor(side, Some(pair)) } else { 1.0 };
+        for term in 0..len {
+            power *= if term % 2 == 0 && term > 0 { square } else { 1.0 };
+            let (factor, part) = (if term % 2 == 0 { power } else { power * at }, parts[term % 2]);
+            let is_first = pair == 0 && term != 0 && term != len - 1;
+            terms[term] = if is_first { times(s, factor, part) } else { plus(s, terms[term], factor, part) };
+        }
     }
-    let (sum_b, gap_b) = (s.add(u3, u4), s.sub(u3, u4));
-    [
-        plus(s, plus(s, u0, -1.0 / 1.5, sum_a), 1.0 / 6.0, sum_b),
-        plus(s, times(s, -A / 1.5, gap_a), B / 6.0, gap_b),
-        plus(s, plus(s, u5, -1.0 / 3.0, sum_a), 1.0 / 3.0, sum_b),
-        u3,
-        u4,
-        u5,
-    ]
+    terms
 }
 
-/// Applies `transform` down and across a square of side `from`, which gives one of side `to`.
+/// What is turned into what.
+pub(super) trait Way {
+    /// The lengths before and after, down and across.
+    const LENGTHS: [(usize, usize); 2];
+    const TILE: Tile;
+
+    fn along<S: Simd>(s: S, side: Side, line: Line<S>) -> Line<S>;
+}
+
+macro_rules! ways {
+    ($($(#[$doc:meta])* $name:ident: |$s:ident, $side:ident, $line:ident| $lengths:expr, $body:expr;)*) => {$(
+        $(#[$doc])*
+        pub(super) struct $name<const TILE: usize>;
+
+        impl<const TILE: usize> Way for $name<TILE> {
+            const TILE: Tile = Tile::ALL[TILE];
+            const LENGTHS: [(usize, usize); 2] = {
+                const fn lengths($side: Side) -> (usize, usize) {
+                    $lengths
+                }
+                [lengths(Tile::ALL[TILE].down), lengths(Tile::ALL[TILE].across)]
+            };
+
+            #[inline(always)]
+            fn along<S: Simd>($s: S, $side: Side, $line: Line<S>) -> Line<S> {
+                $body
+            }
+        }
+    )*};
+}
+
+ways! {
+    PatchToPoints: |s, side, line| (side.points(), side.points()), patch_to_points(s, side, line);
+    TapsToPoints: |s, side, line| (side.taps, side.points()), evaluate(s, side, (side.taps, true), line);
+    PointsToTile: |s, side, line| (side.points(), side.pixels), gather(s, side, (side.pixels, false), line);
+    /// For the output's gradient.
+    TileToPoints: |s, side, line| (side.pixels, side.points()), evaluate(s, side, (side.pixels, false), line);
+    /// For the filter's gradient.
+    PointsToTaps: |s, side, line| (side.points(), side.taps), gather(s, side, (side.taps, true), line);
+}
+
+/// A line of `$body` for each index below `$len`, and of `$rest` after that.
 ///
-/// `load` and `store` take a position in the square, counted row by row.
+/// The compiler would not unroll loops this large, and would keep a patch in memory.
+macro_rules! unrolled {
+    ($index:ident < $len:expr => $body:expr, $rest:expr) => {
+        unrolled!($index < $len => $body, $rest; 0 1 2 3 4 5 6 7)
+    };
+    ($index:ident < $len:expr => $body:expr, $rest:expr; $($value:literal)*) => {
+        [$(if const { $value < $len } {
+            let $index: usize = $value;
+            $body
+        } else {
+            $rest
+        }),*]
+    };
+}
+
+/// Transforms along both axes. `load` and `store` take a position that is counted row by row, and `store` is called in
+/// that order.
 #[inline(always)]
-#[allow(clippy::needless_range_loop, reason = "constant ranges unroll, which keeps a line in registers")]
-pub(super) fn along_both_axes<S: Simd>(
-    s: S,
-    (from, to): (usize, usize),
-    transform: impl Fn(S, Line<S>) -> Line<S>,
-    load: impl Fn(usize) -> S::V,
-    mut store: impl FnMut(usize, S::V),
-) {
-    let mut rows = [[s.zero(); 6]; 6];
-    for column in 0..from {
-        let mut line = [s.zero(); 6];
-        for row in 0..from {
-            line[row] = load(row * from + column);
-        }
-        let line = transform(s, line);
-        for row in 0..to {
-            rows[row][column] = line[row];
-        }
-    }
-    for row in 0..to {
-        let line = transform(s, rows[row]);
-        for column in 0..to {
-            store(row * to + column, line[column]);
-        }
-    }
+pub(super) fn transform<S: Simd, W: Way>(s: S, load: impl Fn(usize) -> S::V, mut store: impl FnMut(usize, S::V)) {
+    let (zero, Tile { down, across }, (from_width, to_width)) = (s.zero(), W::TILE, W::LENGTHS[1]);
+    let columns = unrolled!(column < W::LENGTHS[1].0 => {
+        let line = unrolled!(row < W::LENGTHS[0].0 => load(row * from_width + column), zero);
+        if const { W::TILE.down.points() > 1 } { W::along(s, down, line) } else { line }
+    }, [zero; 8]);
+    unrolled!(row < W::LENGTHS[0].1 => {
+        let line = unrolled!(column < W::LENGTHS[1].0 => columns[column][row], zero);
+        let line = if const { W::TILE.across.points() > 1 } { W::along(s, across, line) } else { line };
+        unrolled!(column < W::LENGTHS[1].1 => store(row * to_width + column, line[column]), ());
+    }, ());
 }
