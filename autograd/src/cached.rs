@@ -132,7 +132,7 @@ impl CachedOp {
             |array: &NDArray| PlanInput { spec: array.spec().clone(), wants_gradient: wants_gradient(mode, array) };
         let signature: Vec<_> = arguments.iter().map(describe).collect();
         // The trace has already put each operator in the mode that it ran in.
-        let options = PlanOptions { context, training: true, static_alloc: self.static_alloc, runs_once: false };
+        let options = PlanOptions { context, training: true, static_alloc: self.static_alloc, packs_in_passing: false };
         let plan = Plan::compile(&trace.symbol, &signature, options)?;
 
         // Plans for another device would keep their arenas there after the block has moved.

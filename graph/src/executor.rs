@@ -90,7 +90,7 @@ pub struct Executor {
     /// For inference and for training, each compiled when it is first needed.
     plans: [Option<Plan>; 2],
     saved: Option<Saved>,
-    runs_once: bool,
+    packs_in_passing: bool,
 }
 
 impl Symbol {
@@ -143,7 +143,15 @@ impl Symbol {
         }
         symbol.infer(variables.iter().map(|variable| (&variable.name, variable.array.spec().clone())))?;
         let positions = variables.iter().enumerate().map(|(at, variable)| (variable.name.clone(), at)).collect();
-        Ok(Executor { symbol, context, variables, positions, plans: [None, None], saved: None, runs_once: false })
+        Ok(Executor {
+            symbol,
+            context,
+            variables,
+            positions,
+            plans: [None, None],
+            saved: None,
+            packs_in_passing: false,
+        })
     }
 
     /// Infers every shape from those given, and binds to new arrays of zeros.
@@ -201,8 +209,12 @@ impl Executor {
             spec: variable.array.spec().clone(),
             wants_gradient: variable.gradient.is_some(),
         };
-        let options =
-            PlanOptions { context: self.context, training: is_train, static_alloc: true, runs_once: self.runs_once };
+        let options = PlanOptions {
+            context: self.context,
+            training: is_train,
+            static_alloc: true,
+            packs_in_passing: self.packs_in_passing,
+        };
         let plan = Plan::compile(&self.symbol, &self.variables.iter().map(input).collect::<Vec<_>>(), options)?;
         Ok(self.plans[usize::from(is_train)].insert(plan).clone())
     }
@@ -210,7 +222,7 @@ impl Executor {
     /// Says that only one forward pass will run. Weights are then packed as they are needed, and not kept.
     #[doc(hidden)]
     pub fn for_one_pass(self) -> Self {
-        Self { runs_once: true, ..self }
+        Self { packs_in_passing: true, ..self }
     }
 
     /// The size of the plan for one mode.

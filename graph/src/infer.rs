@@ -56,7 +56,10 @@ impl Symbol {
         self.infer_from(specs.into_iter().map(|(name, spec)| (name, (spec.shape().clone(), Some(spec.dtype())))))
     }
 
-    fn infer_from(&self, given: impl Iterator<Item = (impl AsRef<str>, (Shape, Option<DType>))>) -> Result<Inferred> {
+    pub(crate) fn infer_from(
+        &self,
+        given: impl Iterator<Item = (impl AsRef<str>, (Shape, Option<DType>))>,
+    ) -> Result<Inferred> {
         let flat = Flat::new(self);
         let mut solver = Solver { flat: &flat, specs: vec![None; flat.nodes.len()] };
         let positions: HashMap<_, _> =

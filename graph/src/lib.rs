@@ -25,6 +25,7 @@ mod flat;
 mod infer;
 mod json;
 mod plan;
+mod predictor;
 mod symbol;
 
 pub use checkpoint::Checkpoint;
@@ -35,4 +36,5 @@ pub use mxrs_storage::{Context, DType, Shape, Spec};
 pub use plan::PlanStats;
 #[doc(hidden)]
 pub use plan::{Plan, PlanInput, PlanOptions, Saved};
+pub use predictor::Predictor;
 pub use symbol::Symbol;

@@ -6,7 +6,7 @@ import subprocess
 import sys
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 HERE = Path(__file__).parent
 PEERS = Path(os.environ.get("MXRS_PEERS", Path.home() / ".cache/mxrs-peers"))
@@ -87,12 +87,22 @@ def run(command: list[str], threads: int | None = None) -> tuple[dict[str, Any],
     return report, usage.ru_maxrss / 1024
 
 
-def best_of(rounds: int, commands: dict[str, list[str]], threads: int) -> dict[str, tuple[float, float]]:
-    """Runs the contestants in turn. Each keeps its best median milliseconds, and its least peak MiB over imports."""
+class Score(NamedTuple):
+    """A contestant's best median, its least peak memory over its imports, and for mxrs its share of the FMA peak."""
 
-    def measure(command: list[str]) -> tuple[float, float]:
-        report, peak = run(command, threads)
-        return report["median_ms"], peak - report.get("imports_mib", 0)
+    ms: float
+    mib: float
+    share: float
 
-    results = [{name: measure(command) for name, command in commands.items()} for _ in range(rounds)]
-    return {name: (min(r[name][0] for r in results), min(r[name][1] for r in results)) for name in commands}
+
+def best_of(rounds: int, commands: dict[str, list[str]], threads: int) -> dict[str, Score]:
+    """Runs the contestants in turn, `rounds` times."""
+
+    def score(runs: list[tuple[dict[str, Any], float]]) -> Score:
+        ms = min(report["median_ms"] for report, _ in runs)
+        peak_gflops = max(report.get("peak_gflops", 1) for report, _ in runs)
+        mib = min(peak - report.get("imports_mib", 0) for report, peak in runs)
+        return Score(ms, mib, share=1000 * runs[0][0].get("gflop", 0) / ms / peak_gflops)
+
+    results = [{name: run(command, threads) for name, command in commands.items()} for _ in range(rounds)]
+    return {name: score([result[name] for result in results]) for name in commands}

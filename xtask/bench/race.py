@@ -49,12 +49,13 @@ def race(work: Work, args: argparse.Namespace) -> chart.Row:
     commands = {peer: work.peer_bench(peer, args.threads, args.seconds) for peer in peers}
     commands["mxrs"] = work.mxrs_bench(args.mxrs, args.threads, args.seconds)
     result = best_of(args.rounds, commands, args.threads)
-    cells = [f"{work!s:28}"] + [f"{name} {ms:.1f} ms {mib:.0f} MiB" for name, (ms, mib) in result.items()]
-    ms, mib = result.pop("mxrs")
+    cells = [f"{work!s:28}"] + [f"{name} {ms:.1f} ms {mib:.0f} MiB" for name, (ms, mib, _) in result.items()]
+    ms, mib, share = result.pop("mxrs")
     fastest = min(result, key=lambda peer: result[peer])
-    row = chart.Row(work, fastest, speed=result[fastest][0] / ms, memory=mib / result[fastest][1])
+    row = chart.Row(work, fastest, speed=result[fastest].ms / ms, memory=mib / result[fastest].mib)
     errors = ", ".join(f"{what} off by {error:.0e}" for what, error in answer.items())
-    print(" | ".join([*cells, f"speed {row.speed:.2f}x, memory {row.memory:.2f}x", errors]), flush=True)
+    ratios = f"speed {row.speed:.2f}x, memory {row.memory:.2f}x, {share:.0%} of the FMA peak"
+    print(" | ".join([*cells, ratios, errors]), flush=True)
     return row
 
 

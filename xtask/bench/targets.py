@@ -16,7 +16,7 @@ def imperative_training(args: argparse.Namespace) -> None:
         "torch": work.peer_bench("torch", args.threads, args.seconds),
         "mxrs": [*work.mxrs_bench(args.mxrs, args.threads, args.seconds), "--imperative"],
     }
-    torch, mxrs = (ms for ms, _ in best_of(args.rounds, commands, args.threads).values())
+    torch, mxrs = (score.ms for score in best_of(args.rounds, commands, args.threads).values())
     print(f"imperative {work}: torch {torch:.1f} ms, mxrs {mxrs:.1f} ms | speed {torch / mxrs:.2f}x")
 
 
@@ -25,7 +25,7 @@ def additions(args: argparse.Namespace) -> None:
         "mxnet": peer_command("mxnet", "reference.py", "additions"),
         "mxrs": [args.xtask, "probe", "additions"],
     }
-    mxnet, mxrs = (ms for ms, _ in best_of(args.rounds, commands, args.threads).values())
+    mxnet, mxrs = (score.ms for score in best_of(args.rounds, commands, args.threads).values())
     print(f"100,000 additions of 16 elements: mxnet {mxnet:.0f} ms, mxrs {mxrs:.0f} ms | speed {mxnet / mxrs:.1f}x")
 
 
@@ -62,14 +62,14 @@ def denormal_weights(args: argparse.Namespace) -> None:
                 "plain": work.mxrs_bench(args.mxrs, args.threads, args.seconds),
                 "denormal": work.mxrs_bench(args.mxrs, args.threads, args.seconds, params),
             }
-            plain, denormal = (ms for ms, _ in best_of(args.rounds, commands, args.threads).values())
+            plain, denormal = (score.ms for score in best_of(args.rounds, commands, args.threads).values())
         print(f"{work}, a fifth denormal: {denormal:.1f} ms for {plain:.1f} ms | {denormal / plain:.2f} times as long")
 
 
 def planning(args: argparse.Namespace) -> None:
     for nodes in (300, 3000):
         commands = {str(size): [args.xtask, "probe", "planning", str(size)] for size in (nodes, 10 * nodes)}
-        small, large = (ms for ms, _ in best_of(args.rounds, commands, args.threads).values())
+        small, large = (score.ms for score in best_of(args.rounds, commands, args.threads).values())
         sizes = f"{nodes:,} operators {small:.1f} ms, {10 * nodes:,} {large:.1f} ms"
         print(f"loading and planning: {sizes} | {large / small:.1f} times as long")
 

@@ -26,8 +26,8 @@ pub struct PlanOptions {
     pub training: bool,
     /// Whether it keeps an arena between calls, or gives it back to the pool.
     pub static_alloc: bool,
-    /// Says that it will be called once, so that it keeps no packed weights. It then starts sooner, in less memory.
-    pub runs_once: bool,
+    /// Packs each weight just before its use, in every call. For a single call that is quicker, and takes less memory.
+    pub packs_in_passing: bool,
 }
 
 /// A step that prepares weights. Its result is kept with them for as long as they do not change.
@@ -57,7 +57,7 @@ pub(super) fn compile(symbol: &Symbol, inputs: Vec<Spec>, wanted: &[bool], optio
         split
     } else {
         packs = without_gradients(&mut program)?;
-        if options.runs_once {
+        if options.packs_in_passing {
             pack_in_passing(&mut program, std::mem::take(&mut packs));
         }
         program.steps.len()

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use mxrs_engine::{Access, Var};
 use mxrs_ops::internal::Launch;
 use mxrs_ops::{Array, Result, ensure};
-use mxrs_storage::{Buffer, Spec};
+use mxrs_storage::{Buffer, Pool, Spec};
 
 use super::compile::{Compiled, PlanOptions, compile};
 use super::program::Origin;
@@ -118,17 +118,60 @@ impl Plan {
 
     /// Pushes the forward job. Returns the outputs and, if the plan has a backward pass, what that needs.
     pub fn forward(&self, inputs: &[&Array]) -> Result<(Vec<Array>, Option<Saved>)> {
-        let (compiled, context) = (&self.0.compiled, self.0.options.context);
-        self.check("input", &compiled.inputs, inputs.iter().copied())?;
+        self.check("input", &self.0.compiled.inputs, inputs.iter().copied())?;
         let mut packed = Vec::new();
-        for pack in &compiled.packs {
+        for pack in &self.0.compiled.packs {
             let sources: Vec<_> = pack.inputs.iter().map(|&input| inputs[input]).collect();
             packed.extend(Array::derived(&sources, &pack.recipe, || pack.op.invoke(&sources))?);
         }
+        self.forward_packed(&|input| Some(inputs[input]), &packed)
+    }
+
+    /// Whether an input is among the weights that are packed.
+    pub(crate) fn packs(&self, input: usize) -> bool {
+        self.0.compiled.packs.iter().any(|pack| pack.inputs.contains(&input))
+    }
+
+    /// Packs the weights, and drops each as soon as nothing else needs it, so that the next takes its memory.
+    pub(crate) fn pack_and_drop(&self, inputs: &mut [Option<Array>]) -> Result<Vec<Array>> {
+        let Compiled { packs, schedule, .. } = &self.0.compiled;
+        let mut uses = vec![0; inputs.len()];
+        packs.iter().flat_map(|pack| &pack.inputs).for_each(|&input| uses[input] += 1);
+        for home in schedule.forward.reads.iter().map(|(home, _)| home).chain(&schedule.forward.writes) {
+            if let Outside::Input(input) = *home {
+                uses[input] += 1;
+            }
+        }
+        // The largest go first, while the fewest packed weights are there. Winograd's are larger than what they replace.
+        let size = |at: &usize| self.0.compiled.inputs[packs[*at].inputs[0]].bytes();
+        let (mut order, mut packed): (Vec<_>, _) = ((0..packs.len()).collect(), vec![Vec::new(); packs.len()]);
+        order.sort_by_key(|at| std::cmp::Reverse(size(at)));
+        for alike in order.chunk_by(|a, b| size(a) == size(b)) {
+            for &at in alike {
+                let sources: Vec<_> = packs[at].inputs.iter().filter_map(|&input| inputs[input].as_ref()).collect();
+                packed[at] = packs[at].op.invoke(&sources)?;
+                packed[at].iter().try_for_each(Array::wait)?;
+                for &input in &packs[at].inputs {
+                    uses[input] -= 1;
+                    inputs[input].take_if(|_| uses[input] == 0);
+                }
+            }
+            Pool::of(self.0.options.context).empty_cache();
+        }
+        Ok(packed.concat())
+    }
+
+    /// `inputs` gives each input that the forward job reads itself, which the caller has checked.
+    pub(crate) fn forward_packed<'a>(
+        &self,
+        inputs: &dyn Fn(usize) -> Option<&'a Array>,
+        packed: &[Array],
+    ) -> Result<(Vec<Array>, Option<Saved>)> {
+        let (compiled, context) = (&self.0.compiled, self.0.options.context);
         let outputs: Vec<_> =
             compiled.outputs.iter().map(|spec| Array::allocate(spec.clone(), context)).collect::<Result<_>>()?;
         let array = |home: Outside| match home {
-            Outside::Input(index) => Some(inputs[index]),
+            Outside::Input(index) => inputs(index),
             Outside::Packed(index) => Some(&packed[index]),
             Outside::Output(index) => Some(&outputs[index]),
             Outside::Head(_) | Outside::Gradient(_) => None,

@@ -6,6 +6,7 @@ mod depth;
 mod executor;
 mod json;
 mod plans;
+mod predictor;
 mod random_graphs;
 mod random_networks;
 mod symbols;

@@ -49,13 +49,18 @@ fn multiply_add<S: Simd<T = f32>>(s: S, tasks: usize) -> usize {
         s.vectorize(
             #[inline(always)]
             || {
-                let (factor, mut sums) = (black_box(s.splat(0.5)), black_box([s.zero(); CHAINS]));
+                let (factor, mut sums) = (black_box(s.splat(0.5)), [s.zero(); CHAINS]);
+                for sum in &mut sums {
+                    *sum = black_box(s.zero());
+                }
                 for _ in 0..STEPS {
                     for sum in &mut sums {
                         *sum = s.mul_add(*sum, factor, factor);
                     }
                 }
-                black_box([sums]);
+                for sum in sums {
+                    black_box(sum);
+                }
             },
         );
     });

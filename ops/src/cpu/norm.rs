@@ -107,7 +107,7 @@ pub(crate) enum Followed<'a, T> {
 
 impl<T: Float> Affine<'_, T> {
     pub(crate) fn forward<S: Simd<T = T>>(&self, s: S, x: &[T], finish: Finish<'_, T>, y: &mut [T]) {
-        let (low, high) = finish.clamp.unwrap_or((T::neg_infinity(), T::infinity()));
+        let (low, high) = finish.bounds();
         let (channels, constants) = (self.channels, [self.mean, self.scale, self.beta]);
         let [] = match finish.residual {
             None => channels.sweep(

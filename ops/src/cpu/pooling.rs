@@ -42,6 +42,7 @@ impl Divisor {
     }
 }
 
+#[derive(Clone, Copy)]
 struct Max;
 
 impl<S: Simd> Fold<S> for Max {
@@ -69,12 +70,13 @@ impl<S: Simd> Fold<S> for Max {
 }
 
 /// A sum in which each window has a weight. The windows are the target's pixels, or going `BACKWARD` the source's.
-struct Weighted<T, const BACKWARD: bool> {
-    rows: Vec<T>,
-    columns: Vec<T>,
+#[derive(Clone, Copy)]
+struct Weighted<'a, T, const BACKWARD: bool> {
+    rows: &'a [T],
+    columns: &'a [T],
 }
 
-impl<S: Simd, const BACKWARD: bool> Fold<S> for Weighted<S::T, BACKWARD> {
+impl<S: Simd, const BACKWARD: bool> Fold<S> for Weighted<'_, S::T, BACKWARD> {
     const BY_TAP: bool = !BACKWARD;
 
     #[inline(always)]
@@ -116,12 +118,13 @@ impl Pool {
     }
 
     fn average<S: Simd>(&self, s: S, divisor: Divisor, x: &[S::T], y: &mut [S::T]) {
-        let fold = Weighted::<_, false> { rows: divisor.weights(&self.height), columns: divisor.weights(&self.width) };
+        let fold =
+            Weighted::<_, false> { rows: &divisor.weights(&self.height), columns: &divisor.weights(&self.width) };
         self.windows(Direction::Forward).gather(s, &fold, x, y);
     }
 
     pub(crate) fn average_backward<S: Simd>(&self, s: S, divisor: Divisor, dy: &[S::T], dx: &mut [S::T]) {
-        let fold = Weighted::<_, true> { rows: divisor.weights(&self.height), columns: divisor.weights(&self.width) };
+        let fold = Weighted::<_, true> { rows: &divisor.weights(&self.height), columns: &divisor.weights(&self.width) };
         self.windows(Direction::Backward).gather(s, &fold, dy, dx);
     }
 

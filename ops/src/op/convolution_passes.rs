@@ -138,7 +138,8 @@ impl Operator for Pass {
             if self.direction == Direction::Forward { self.geometry.output_layout } else { self.geometry.input_layout };
         let epilogue =
             self.epilogue.then(stage).filter(|_| layout == Layout::ChannelsLast && self.prologue.is_none())?;
-        (!differentiable || epilogue.output_gates()).then(|| Self { epilogue, ..self.clone() }.into())
+        let possible = !(epilogue.residual && self.geometry.filter().is_depthwise());
+        (possible && (!differentiable || epilogue.output_gates())).then(|| Self { epilogue, ..self.clone() }.into())
     }
 
     fn prepacked(&self, inputs: &[&Spec], norm: Option<&Op>) -> Option<Prepacked> {
@@ -164,8 +165,7 @@ impl Operator for Pass {
 
     fn overwriting(&self) -> Option<(Op, usize)> {
         let pass = Self { in_place: true, epilogue: Epilogue { residual: false, ..self.epilogue }, ..self.clone() };
-        (self.epilogue.residual && !self.geometry.filter().is_depthwise())
-            .then(|| (pass.into(), 2 + usize::from(self.bias)))
+        self.epilogue.residual.then(|| (pass.into(), 2 + usize::from(self.bias)))
     }
 
     fn writing_among(&self, place: Among) -> Option<Op> {

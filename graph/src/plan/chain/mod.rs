@@ -73,7 +73,7 @@ fn best_chain(program: &Program, steps: &[Step], threads: usize) -> Option<(f64,
     let (&[output], &[batch, height, _, _]) = (&last.outputs[..], &spec(last.outputs.first()?).shape()[..]) else {
         return None;
     };
-    let room = (cache_bytes() / 2).checked_sub(weights).filter(|_| inputs().all(|&input| input != output))?;
+    let room = (cache_bytes() * 5 / 8).checked_sub(weights).filter(|_| inputs().all(|&input| input != output))?;
 
     // With few tasks, every thread must get the same number of them.
     let balanced = |cuts: &usize| batch * cuts >= 8 * threads || (batch * cuts).is_multiple_of(threads);

@@ -56,10 +56,29 @@ impl Blocks {
         let filters = evenly(writes, most_filters, S::PANEL);
         let channels = evenly(reads, most_channels(filters), 16).min(reads);
         let mut blocks = Self { filter, channels, filters, units, shares: 1 };
-        let (count, threads) = (blocks.counts().iter().product::<usize>(), parallelism());
+        let threads = parallelism();
+        while threads > 1
+            && blocks.count() * units < 2 * threads
+            && let Some(smaller) = blocks.halved::<S>()
+        {
+            blocks = smaller;
+        }
+        let count = blocks.count();
         let balanced = |shares: &usize| count * shares >= 8 * threads || (count * shares).is_multiple_of(threads);
         blocks.shares = (1..units).find(balanced).unwrap_or(units);
         blocks
+    }
+
+    fn halved<S: Simd>(&self) -> Option<Self> {
+        if self.filters > S::PANEL.max(self.channels / 2) {
+            Some(Self { filters: self.filters.div_ceil(2).next_multiple_of(S::PANEL), ..*self })
+        } else {
+            (self.channels > 16).then(|| Self { channels: self.channels.div_ceil(2).next_multiple_of(16), ..*self })
+        }
+    }
+
+    fn count(&self) -> usize {
+        self.counts().iter().product()
     }
 
     /// Groups, and in each the blocks along the channels and along the filters.

@@ -56,6 +56,16 @@ impl Region {
         )
     }
 
+    /// The same, or else its own channels of its pixels, for a product that takes a step for each pixel.
+    pub(super) fn upcoming_in_steps<T>(&self, end: &End, source: &[T]) -> Upcoming {
+        let (rows, at) = (inside(&self.rows, end.height).0, end.pitches);
+        if end.layout == Layout::ChannelsFirst || self.channels.len() == at.pixel || at.row > end.width * at.pixel {
+            return self.upcoming(end, source);
+        }
+        let start = at.at(self.images.start, rows.start, 0) + self.channels.start;
+        Upcoming::columns(source.as_ptr(), start, self.channels.len(), at.pixel)
+    }
+
     pub(super) fn copy<S: Simd>(
         &self,
         s: S,

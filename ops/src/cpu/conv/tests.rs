@@ -138,7 +138,8 @@ impl Problem {
                 let scale = (extras.packed && forward).then(|| sixteenths(filters, 4));
                 let bias = (extras.bias && forward).then(|| sixteenths(filters, 5));
                 let residual =
-                    (extras.residual && to.layout == Layout::ChannelsLast).then(|| sixteenths(target.len(), 6));
+                    (extras.residual && to.layout == Layout::ChannelsLast && !geometry.filter().is_depthwise())
+                        .then(|| sixteenths(target.len(), 6));
                 for (at, sum) in target.iter_mut().enumerate() {
                     let or = |values: &Option<Vec<f64>>, none| values.as_ref().map_or(none, |all| all[at % all.len()]);
                     *sum = *sum * or(&scale, 1.0) + or(&bias, 0.0) + or(&residual, 0.0);
@@ -159,7 +160,7 @@ impl Problem {
             geometry,
             clamp,
             prologue,
-            in_place: extras.in_place && !geometry.filter().is_depthwise(),
+            in_place: extras.in_place,
             weights,
             passes,
             d_weights,

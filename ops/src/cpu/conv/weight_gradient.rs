@@ -14,7 +14,10 @@ use crate::cpu::norm::Source;
 use crate::cpu::simd::Simd;
 use crate::error::Result;
 
-/// The weights in a task's block, and the most channels or filters that it spans.
+/// The weights of a task's block that should stay in the cache, and the most channels that it spans.
+///
+/// A pointwise filter's block has more filters than that allows: it copies the input for each block, and its sums are
+/// prefetched.
 const BLOCK_WEIGHTS: usize = 80 << 10;
 const BLOCK_SIDE: usize = 256;
 
@@ -30,8 +33,8 @@ pub(super) fn compute<S: Simd>(
     let (input, [down, across]) = geometry.reading(Direction::Forward);
     let bands =
         Bands::new(geometry.batch, output.height, (band_pixels(input.channels) / output.width).max(down.halo()));
-    let (taps, most_filters) = (filter.taps(), if filter.taps() == 1 { BLOCK_SIDE } else { BLOCK_SIDE / 2 });
-    let most_channels = |filters: usize| (BLOCK_WEIGHTS / (filters * taps)).min(BLOCK_SIDE);
+    let (taps, most_filters) = (filter.taps(), if filter.taps() == 1 { 4 * BLOCK_SIDE } else { BLOCK_SIDE / 2 });
+    let most_channels = |filters: usize| (BLOCK_WEIGHTS / (filters.min(BLOCK_SIDE) * taps)).min(BLOCK_SIDE);
     let blocks = Blocks::new::<S>(filter, most_filters, most_channels, bands.count());
 
     // The kernel reads one channel of consecutive pixels, which at a pitch of 2^n would share a few cache sets.
@@ -63,6 +66,10 @@ pub(super) fn compute<S: Simd>(
                 block.channels.len(),
             );
         }
+        let (panels, whole_dy) = (
+            block.panels::<S>().collect::<Vec<_>>(),
+            block.filters.len() == output.channels && output.channels <= BLOCK_SIDE,
+        );
         let (mut runs, step) = (Vec::new(), across.step * pitch);
         for (turn, band) in block.units.clone().map(|index| bands.get(index)).enumerate() {
             let region = x_region(&band, block.channels.clone());
@@ -74,16 +81,20 @@ pub(super) fn compute<S: Simd>(
             }
             let next =
                 (block.units.start + turn + 1 < block.units.end).then(|| bands.get(block.units.start + turn + 1));
-            let next = next.map(|next| {
-                let (x_next, dy_next) =
-                    (x_region(&next, block.channels.clone()), dy_region(&next, block.filters.clone()));
-                [x_next.upcoming(&input, x.values), dy_next.upcoming(&output, dy)]
-            });
-            let panels = block.panels::<S>().count();
+            let next_x =
+                next.as_ref().map(|next| x_region(next, block.channels.clone()).upcoming_in_steps(&input, x.values));
             for (index, (panel, sums)) in
-                block.panels::<S>().zip(sums.chunks_mut(block.channels.len() * taps * S::PANEL)).enumerate()
+                panels.iter().zip(sums.chunks_mut(block.channels.len() * taps * S::PANEL)).enumerate()
             {
                 dy_region(&band, panel.clone()).copy(s, &output, Source::plain(dy), dy_copy);
+                let next_dy = if whole_dy {
+                    next.as_ref().map(|next| {
+                        dy_region(next, block.filters.clone()).upcoming(&output, dy).part(panels.len(), index)
+                    })
+                } else {
+                    let next = panels.get(index + 1).map(|panel| (&band, panel)).or(next.as_ref().zip(panels.first()));
+                    next.map(|(band, panel)| dy_region(band, panel.clone()).upcoming_in_steps(&output, dy))
+                };
                 let product = Product {
                     a: x_copy,
                     rows: &rows,
@@ -95,7 +106,8 @@ pub(super) fn compute<S: Simd>(
                     c: Disjoint::new(sums),
                     start: if turn == 0 { Start::Zero } else { Start::Resume },
                     finish: Finish::default(),
-                    upcoming: next.unwrap_or_default().map(|next| next.part(panels, index)),
+                    upcoming: [next_dy, next_x.map(|next| next.part(panels.len(), index))]
+                        .map(Option::unwrap_or_default),
                     repeat: Repeat::ONCE,
                 };
                 // SAFETY: the sums are this thread's scratch memory.

@@ -10,6 +10,7 @@ use smallvec::SmallVec;
 
 use self::tile::{Ahead, tile_rows, tiles};
 use super::memory::{Disjoint, even_part};
+use super::number::Float;
 use super::simd::Simd;
 
 /// How much of a panel is multiplied by every row before the next part is touched.
@@ -97,9 +98,17 @@ pub(crate) enum Start<'a, T> {
 pub(crate) struct Finish<'a, T> {
     /// Laid out as the output is.
     pub(crate) residual: Option<&'a [T]>,
-    /// Adds what the output holds, as a residual that is overwritten. Depthwise convolution cannot.
+    /// Adds what the output holds, as a residual that is overwritten.
     pub(crate) in_place: bool,
     pub(crate) clamp: Option<(T, T)>,
+}
+
+impl<T: Float> Finish<'_, T> {
+    /// The clamp, or one that changes nothing.
+    #[inline(always)]
+    pub(crate) fn bounds(&self) -> (T, T) {
+        self.clamp.unwrap_or((T::neg_infinity(), T::infinity()))
+    }
 }
 
 /// A stretch of memory to prefetch. It is never read, so it need not be valid.
@@ -107,18 +116,33 @@ pub(crate) struct Finish<'a, T> {
 pub(crate) struct Upcoming {
     address: usize,
     bytes: usize,
+    /// Unless zero, the same bytes are wanted again at this distance, for each step of the sum.
+    pitch: usize,
 }
 
 impl Upcoming {
     /// As much of `range` as lies in an array of `len` elements.
     pub(crate) fn of<T>(array: *const T, len: usize, range: std::ops::Range<usize>) -> Self {
         let range = range.start.min(len)..range.end.min(len);
-        Self { address: array.wrapping_add(range.start).addr(), bytes: range.len() * size_of::<T>() }
+        Self { address: array.wrapping_add(range.start).addr(), bytes: range.len() * size_of::<T>(), pitch: 0 }
+    }
+
+    /// Some `columns` of as many rows from `start` on as the product has steps.
+    pub(crate) fn columns<T>(array: *const T, start: usize, columns: usize, pitch: usize) -> Self {
+        Self {
+            address: array.wrapping_add(start).addr(),
+            bytes: columns * size_of::<T>(),
+            pitch: pitch * size_of::<T>(),
+        }
     }
 
     pub(crate) fn part(self, parts: usize, index: usize) -> Self {
-        let bytes = self.bytes / parts;
-        Self { address: self.address + index * bytes, bytes }
+        let bytes = self.bytes.div_ceil(parts).next_multiple_of(64);
+        Self {
+            address: self.address + index * bytes,
+            bytes: bytes.min(self.bytes.saturating_sub(index * bytes)),
+            ..self
+        }
     }
 }
 

@@ -32,9 +32,10 @@ impl Ahead {
     #[inline(always)]
     fn take(&mut self) -> Option<(*const u8, usize)> {
         let part = self.wanted.iter_mut().find(|part| part.bytes > 0)?;
-        let (address, bytes) = (part.address, part.bytes.min(self.stride * self.depth));
-        *part = Upcoming { address: address + bytes, bytes: part.bytes - bytes };
-        Some((std::ptr::without_provenance(address), self.stride))
+        let (stride, bytes) = if part.pitch > 0 { (part.pitch, 64) } else { (self.stride, self.stride * self.depth) };
+        let address = std::ptr::without_provenance(part.address);
+        (part.address, part.bytes) = (part.address + bytes, part.bytes.saturating_sub(bytes));
+        Some((address, stride))
     }
 }
 

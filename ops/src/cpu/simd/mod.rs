@@ -122,6 +122,25 @@ pub(crate) fn prefetch<const NEAR: bool>(address: *const u8) {
     let _ = address;
 }
 
+/// Eight values: `$body` for each index below the constant `$len`, and `$rest` after that.
+///
+/// The compiler does not unroll a loop with a large body, and then keeps the vectors that it indexes in memory.
+macro_rules! unrolled {
+    ($index:ident < $len:expr => $body:expr, $rest:expr) => {
+        unrolled!($index < $len => $body, $rest; 0 1 2 3 4 5 6 7)
+    };
+    ($index:ident < $len:expr => $body:expr, $rest:expr; $($value:literal)*) => {
+        [$(if const { $value < $len } {
+            let $index: usize = $value;
+            $body
+        } else {
+            $rest
+        }),*]
+    };
+}
+
+pub(crate) use unrolled;
+
 /// Defines methods that each are one intrinsic expression.
 #[cfg(target_arch = "x86_64")]
 macro_rules! intrinsics {

@@ -20,7 +20,7 @@ pub(super) fn fill_line<S: Simd>(
         #[inline(always)]
         || {
             for (column, out) in out.chunks_exact_mut(channels).enumerate() {
-                let pixel = Pixel { column, offset: line.first.offset + column * channels, ..line.first };
+                let pixel = Pixel { row: line.row, column };
                 let links = (line.down, columns.of(column));
                 let window = Window { source: line.source, source_line, channels, links, pixel };
                 for channel in (0..grouped).step_by(GROUP * S::LANES) {

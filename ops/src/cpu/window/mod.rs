@@ -110,12 +110,10 @@ pub(crate) struct Lanes {
 pub(crate) struct Pixel {
     pub(crate) row: usize,
     pub(crate) column: usize,
-    /// Where its first channel lies in the whole batch.
-    pub(crate) offset: usize,
 }
 
 /// How the values in a window become one.
-pub(crate) trait Fold<S: Simd>: Sync {
+pub(crate) trait Fold<S: Simd>: Copy + Sync {
     /// Whether a weight depends on the taps alone, and not on where they fall.
     const BY_TAP: bool = true;
     /// Whether it is ever used from the outputs to the inputs. This keeps unused kernels out of the build.
@@ -134,6 +132,12 @@ pub(crate) trait Fold<S: Simd>: Sync {
     #[inline(always)]
     fn weight(&self, s: S, _links: (Link, Link), _lanes: Lanes) -> S::V {
         s.zero()
+    }
+
+    /// The weights of one row of a window that is `KERNEL` wide, if they are [`BY_TAP`](Self::BY_TAP).
+    #[inline(always)]
+    fn row_of_weights<const KERNEL: usize>(&self, s: S, _down: Link, _lanes: Lanes) -> [S::V; KERNEL] {
+        [s.zero(); KERNEL]
     }
 
     /// A value that changes nothing.
@@ -157,8 +161,7 @@ struct Line<'a, T> {
     /// From the first pixel of the source's image on.
     source: &'a [T],
     down: &'a [Link],
-    /// The row's first pixel.
-    first: Pixel,
+    row: usize,
 }
 
 impl Windows {
@@ -171,11 +174,8 @@ impl Windows {
         parallel_chunks(target, line_len * lines_per_task, |task, lines| {
             for (number, out) in (task * lines_per_task..).zip(lines.chunks_exact_mut(line_len)) {
                 let (image, row) = (number / heights.1, number % heights.1);
-                let line = Line {
-                    source: &source[image * heights.0 * widths.0 * self.channels..],
-                    down: rows.of(row),
-                    first: Pixel { row, column: 0, offset: number * line_len },
-                };
+                let line =
+                    Line { source: &source[image * heights.0 * widths.0 * self.channels..], down: rows.of(row), row };
                 match &kernel {
                     Ok(kernel) => kernel(s, self, fold, &line, out),
                     Err(columns) => any::fill_line(s, (self, columns), fold, &line, out),

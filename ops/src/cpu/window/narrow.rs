@@ -4,8 +4,8 @@
 
 use std::slice::{from_raw_parts, from_raw_parts_mut};
 
-use super::{Axis, Direction, Fold, Lanes, Line, Link, Pixel, Windows};
-use crate::cpu::simd::{Simd, prefetch};
+use super::{Axis, Direction, Fold, Lanes, Line, Pixel, Windows};
+use crate::cpu::simd::{Simd, prefetch, unrolled};
 
 type Kernel<S, F> = fn(S, &Windows, &F, &Line<'_, <S as Simd>::T>, &mut [<S as Simd>::T]);
 
@@ -71,6 +71,11 @@ struct Tiles<'a, S: Simd, F, const KERNEL: usize, const STRIDE: usize, const BAC
 impl<S: Simd, F: Fold<S>, const KERNEL: usize, const STRIDE: usize, const BACKWARD: bool>
     Tiles<'_, S, F, KERNEL, STRIDE, BACKWARD>
 {
+    /// The source columns of a tile. There are at most 17.
+    const fn span(pixels: usize) -> usize {
+        KERNEL + if BACKWARD { (pixels - 1) / STRIDE } else { (pixels - 1) * STRIDE }
+    }
+
     /// The pixel of a tile that reads the tile's source column `at` through `tap`. It may lie past the tile.
     #[inline(always)]
     fn reader(at: usize, tap: usize) -> Option<usize> {
@@ -87,9 +92,10 @@ impl<S: Simd, F: Fold<S>, const KERNEL: usize, const STRIDE: usize, const BACKWA
     /// The source's rows and `out` have the lengths that the windows say, and [`kernel`] has accepted those.
     #[inline(always)]
     unsafe fn fill<const PIXELS: usize>(&self, column: &mut usize, width: usize, out: &mut [S::T]) {
-        let Self { s, windows, fold, line, source_width } = *self;
+        // A copy cannot alias the output, so what it holds stays in registers.
+        let (&Self { s, windows, line, source_width, .. }, fold) = (self, *self.fold);
         let (channels, out) = (windows.channels, out.as_mut_ptr());
-        let span = if BACKWARD { (PIXELS - 1) / STRIDE + KERNEL } else { (PIXELS - 1) * STRIDE + KERNEL };
+        let span = Self::span(PIXELS);
         let next_row = line.down.last().map_or(0, |link| link.at + 1) * source_width * channels;
         while *column + PIXELS <= width {
             let origin = if BACKWARD { *column / STRIDE } else { *column * STRIDE };
@@ -100,17 +106,14 @@ impl<S: Simd, F: Fold<S>, const KERNEL: usize, const STRIDE: usize, const BACKWA
                 let lanes = Lanes { channel: (vector * S::LANES).min(channels - S::LANES), count: S::LANES };
                 let mut folded = [fold.start(s, lanes); PIXELS];
                 for &down in line.down {
-                    let mut weights = [s.zero(); KERNEL];
-                    for tap in 0..KERNEL {
-                        weights[tap] = fold.weight(s, (down, Link { tap, at: 0 }), lanes);
-                    }
+                    let weights = fold.row_of_weights::<KERNEL>(s, down, lanes);
                     let first = (down.at * source_width).wrapping_add(left).wrapping_mul(channels);
-                    let mut values = line.source.as_ptr().wrapping_add(first).wrapping_add(lanes.channel);
-                    for at in 0..span {
+                    let values = line.source.as_ptr().wrapping_add(first).wrapping_add(lanes.channel);
+                    unrolled!(at < Self::span(PIXELS) => {
                         let surely_inside = at >= KERNEL / 2 && at + KERNEL / 2 < span;
                         let value = if surely_inside || left.wrapping_add(at) < source_width {
                             // SAFETY: the column lies in a row of the source, and the vector within its pixel.
-                            fold.read(s, s.load(unsafe { from_raw_parts(values, S::LANES) }), lanes)
+                            fold.read(s, s.load(unsafe { from_raw_parts(values.wrapping_add(at * channels), S::LANES) }), lanes)
                         } else {
                             fold.padding(s)
                         };
@@ -119,8 +122,7 @@ impl<S: Simd, F: Fold<S>, const KERNEL: usize, const STRIDE: usize, const BACKWA
                                 folded[pixel] = fold.step(s, folded[pixel], value, weights[tap]);
                             }
                         }
-                        values = values.wrapping_add(channels);
-                    }
+                    }, (); 0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16);
                 }
                 // A tile reads by columns, which the processor's own prefetcher follows badly.
                 for _ in 0..(PIXELS * if BACKWARD { 1 } else { STRIDE } * S::LANES).div_ceil(16) {
@@ -132,7 +134,7 @@ impl<S: Simd, F: Fold<S>, const KERNEL: usize, const STRIDE: usize, const BACKWA
                 }
                 for pixel in 0..PIXELS {
                     let at = (*column + pixel) * channels;
-                    let place = Pixel { column: *column + pixel, offset: line.first.offset + at, ..line.first };
+                    let place = Pixel { column: *column + pixel, row: line.row };
                     // SAFETY: the tile ends within the row.
                     let out = unsafe { from_raw_parts_mut(out.add(at + lanes.channel), S::LANES) };
                     s.store(fold.finish(s, folded[pixel], place, lanes), out);

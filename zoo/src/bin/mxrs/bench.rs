@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context as _, Result};
 use clap::Args;
 use mxrs_engine::Profile;
-use mxrs_gluon::graph::Array;
+use mxrs_gluon::graph::{Array, Predictor};
 use mxrs_gluon::prelude::*;
 use mxrs_gluon::storage::{HostArray, Pool};
 use serde_json::json;
@@ -52,23 +52,30 @@ fn seconds(text: &str) -> Result<Duration, &'static str> {
         .ok_or("it must be a number of seconds")
 }
 
+enum Model {
+    Fixed(Predictor),
+    Block(Box<dyn Block>, Option<Trainer>),
+}
+
 struct Workload {
-    net: Box<dyn Block>,
+    model: Model,
     inputs: Vec<HostArray>,
-    trainer: Option<Trainer>,
     context: Context,
 }
 
 impl Workload {
     fn call(&mut self) -> Result<()> {
-        let inputs = self.inputs.iter().map(|input| Ok(Array::from(input.view().to_owned(self.context)?).into()));
-        let inputs: Vec<NDArray> = inputs.collect::<Result<_>>()?;
-        let Some(trainer) = &mut self.trainer else {
-            let outputs = self.net.forward_many(&inputs)?;
-            return outputs.iter().try_for_each(|output| to_host(output).map(drop));
+        let inputs = self.inputs.iter().map(|input| Ok(Array::from(input.view().to_owned(self.context)?)));
+        let inputs: Vec<Array> = inputs.collect::<Result<_>>()?;
+        let fetch = |outputs: Vec<NDArray>| outputs.iter().try_for_each(|output| to_host(output).map(drop));
+        let (net, trainer) = match &mut self.model {
+            Model::Fixed(predictor) => return fetch(wrapped(predictor.forward(&inputs.iter().collect::<Vec<_>>())?)),
+            Model::Block(net, None) => return fetch(net.forward_many(&wrapped(inputs))?),
+            Model::Block(net, Some(trainer)) => (net, trainer),
         };
+        let inputs = wrapped(inputs);
         let loss = autograd::record(|| {
-            let scores = self.net.forward_many(&inputs)?.swap_remove(0).flatten()?;
+            let scores = net.forward_many(&inputs)?.swap_remove(0).flatten()?;
             loss::SoftmaxCrossEntropyLoss::new().forward(&scores, &NDArray::zeros([scores.shape()[0]], self.context)?)
         })?;
         loss.backward()?;
@@ -76,6 +83,10 @@ impl Workload {
         to_host(&loss)?;
         Ok(wait_all()?)
     }
+}
+
+fn wrapped(arrays: Vec<Array>) -> Vec<NDArray> {
+    arrays.into_iter().map(NDArray::from).collect()
 }
 
 fn to_host(array: &NDArray) -> Result<HostArray> {
@@ -95,12 +106,17 @@ impl Bench {
                 .with_context(|| format!("{name:?} is not an input"))?;
             inputs.push(to_host(&NDArray::normal(0.0, 1.0, shape, context)?.astype(spec.dtype())?)?);
         }
+        if !self.train && !self.imperative {
+            let predictor =
+                Predictor::new(checkpoint, self.shape.iter().map(|input| (&input.name, &input.shape)), context)?;
+            return Ok(Workload { model: Model::Fixed(predictor), inputs, context });
+        }
         let names: Vec<_> = self.shape.iter().map(|input| input.name.as_str()).collect();
         let block = SymbolBlock::from_checkpoint(checkpoint, &names, context)?;
         let trainer = self.train.then(|| Trainer::new(block.parameters(), optim::Sgd::new(1e-4).momentum(0.9)));
         let net: Box<dyn Block> =
             if self.imperative { Box::new(block) } else { Box::new(block.hybridize().static_alloc(true)) };
-        Ok(Workload { net, inputs, trainer, context })
+        Ok(Workload { model: Model::Block(net, trainer), inputs, context })
     }
 
     pub fn run(self, out: &mut impl Write) -> Result<()> {

@@ -173,8 +173,8 @@ impl<T: crate::cpu::number::Float> Output<'_, T> {
     /// No other thread may use these channels of these tiles.
     #[inline(always)]
     unsafe fn write<S: Simd<T = T>, const TILE: usize>(&self, s: S, products: &[T], planes: Planes) {
-        let Operands { bias, finish: Finish { residual, in_place, clamp }, .. } = self.operands;
-        let (low, high) = clamp.unwrap_or((T::neg_infinity(), T::infinity()));
+        let Operands { bias, finish: Finish { residual, in_place, .. }, .. } = self.operands;
+        let (low, high) = self.operands.finish.bounds();
         let (low, high, target) = (s.splat(low), s.splat(high), self.target);
         let size = [Tile::ALL[TILE].points(), self.block.len(), self.channels.len().next_multiple_of(S::LANES)];
         assert!(planes.fit(products.len(), size));

@@ -9,7 +9,7 @@ use std::f64::consts::{FRAC_1_SQRT_2, SQRT_2};
 
 use super::{Side, Tile};
 use crate::cpu::number::Number;
-use crate::cpu::simd::Simd;
+use crate::cpu::simd::{Simd, unrolled};
 
 /// Room for a patch's side. Each transform reads and writes only the start.
 type Line<S> = [<S as Simd>::V; 8];
@@ -164,23 +164,6 @@ ways! {
     TileToPoints: |s, side, line| (side.pixels, side.points()), evaluate(s, side, (side.pixels, false), line);
     /// For the filter's gradient.
     PointsToTaps: |s, side, line| (side.points(), side.taps), gather(s, side, (side.taps, true), line);
-}
-
-/// A line of `$body` for each index below `$len`, and of `$rest` after that.
-///
-/// The compiler would not unroll loops this large, and would keep a patch in memory.
-macro_rules! unrolled {
-    ($index:ident < $len:expr => $body:expr, $rest:expr) => {
-        unrolled!($index < $len => $body, $rest; 0 1 2 3 4 5 6 7)
-    };
-    ($index:ident < $len:expr => $body:expr, $rest:expr; $($value:literal)*) => {
-        [$(if const { $value < $len } {
-            let $index: usize = $value;
-            $body
-        } else {
-            $rest
-        }),*]
-    };
 }
 
 /// Transforms along both axes. `load` and `store` take a position that is counted row by row, and `store` is called in
