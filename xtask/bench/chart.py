@@ -29,8 +29,8 @@ def draw(rows: list[Row]) -> str:
     unit = (WIDTH - LEFT - RIGHT) / math.ceil(max(1, *(row.speed for row in rows)))
     bottom = TOP + LINE * len(rows)
     parts = [
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{bottom + 30}"'
-        ' font-family="sans-serif" font-size="13" fill="#1a202c">',
+        (f'<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{bottom + 30}"'
+        ' font-family="sans-serif" font-size="13" fill="#1a202c">'),
         '<rect width="100%" height="100%" fill="white"/>',
         text(WIDTH / 2, 24, "Speed of mxrs over the fastest peer's, in f32 (longer is better)", "middle"),
     ]

@@ -152,7 +152,7 @@ impl Operator for Pass {
         };
         let method = with_isa!(Isa::current().ok()?, s => Method::choose(s, &self.geometry, true));
         (plain && inputs[0].dtype() == DType::F32).then(|| Prepacked {
-            pack: Pack { filter: self.geometry.filter(), method, bias: self.bias, folding }.into(),
+            pack: Pack { filter: self.geometry.filter(), method: method.packing(), bias: self.bias, folding }.into(),
             run: Self { packed: Some(method), bias: true, ..self.clone() }.into(),
         })
     }

@@ -22,7 +22,7 @@ fn with_add_and_relu(op: &Op) -> Op {
 fn a_fused_convolution_equals_its_parts() {
     let (plain, _turn) = (parse(CONVOLUTION), random_turn());
     let mut inputs = inputs_of(&plain, SHAPES);
-    let fused = plain.channels_last(&inputs.iter().map(Array::spec).collect::<Vec<_>>(), true).unwrap().op;
+    let fused = plain.channels_last(&inputs.iter().map(Array::spec).collect::<Vec<_>>(), false).unwrap().op;
     let y = to_channels_last(&forward(&plain, &inputs).unwrap()[0]);
     inputs.push(call("_plus_scalar scalar=0.001", &[&scattered(y.shape(), 7)]));
     let expected = call("relu", &[&call("elemwise_add", &[&y, &inputs[3]])]);
@@ -61,7 +61,7 @@ fn packed_weights_stand_for_a_convolution_and_its_batch_norm() {
     let narrow = |all: Vec<Array>| all.iter().map(|array| cast(array, DType::F32)).collect::<Vec<_>>();
     let (inputs, mut norm_inputs) = (narrow(inputs_of(&plain, SHAPES)), narrow(inputs_of(&norm, &[&[5][..]; 5])));
     let specs: Vec<_> = inputs.iter().map(Array::spec).collect();
-    let halves = plain.channels_last(&specs, true).unwrap().op.prepacked(&specs, Some(&norm)).unwrap();
+    let halves = plain.channels_last(&specs, false).unwrap().op.prepacked(&specs, Some(&norm)).unwrap();
     let packed = forward(&halves.pack, &[&inputs[1..], &norm_inputs[1..]].concat()).unwrap();
     let y = forward(&halves.run, &[&inputs[..1], &packed].concat()).unwrap();
     norm_inputs[0] = to_channels_last(&forward(&plain, &inputs).unwrap()[0]);

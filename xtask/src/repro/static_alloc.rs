@@ -99,9 +99,9 @@ fn measure(network: &str, training: bool, static_alloc: bool, context: Context) 
         Ok(output)
     };
 
-    // A call on a small input makes everything that does not depend on the batch, so the rest can be told apart.
-    call(&block.clone().hybridize(), &NDArray::normal(0.0, 1.0, [2, 3, 64, 64], context)?)?;
+    // A plan that is then dropped makes what stays with the weights, so the rest can be told apart.
     let x = NDArray::normal(0.0, 1.0, [BATCH, 3, 224, 224], context)?;
+    call(&block.clone().hybridize().static_alloc(static_alloc), &x)?;
     wait_all()?;
     let pool = Pool::of(context);
     pool.empty_cache();

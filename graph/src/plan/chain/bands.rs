@@ -72,11 +72,11 @@ impl Band {
         })
     }
 
-    fn run<'a>(
+    fn run(
         &self,
         context: Context,
         (inputs, image): (&[View<'_>], usize),
-        [mut from, mut to]: [&'a mut [u8]; 2],
+        [mut from, mut to]: [&mut [u8]; 2],
         result: &mut [u8],
     ) -> Result<()> {
         if let Some(rows) = &self.planar_rows {

@@ -20,6 +20,9 @@ const START_COST: f64 = 200e3;
 /// To stream a byte of weights from the core's cache once more.
 const WEIGHT_COST: f64 = 2.0;
 const MOST_STEPS: usize = 4;
+/// These bound the time that planning takes, whatever the shapes.
+const MOST_BANDS: usize = 4096;
+const MOST_ROWS: usize = 256;
 
 pub(super) fn chain_bands(program: &mut Program) -> Result<()> {
     let (steps, threads) = (&program.steps, Engine::global()?.threads());
@@ -84,8 +87,8 @@ fn best_chain(program: &Program, steps: &[Step], threads: usize) -> Option<(f64,
         Band::new(program, steps, top..top + rows)
             .is_some_and(|band| band.scratch_bytes().iter().sum::<usize>() <= room)
     };
-    let tallest = (1..=height).take_while(|&rows| fits(rows)).last()?;
-    let cuts = (height.div_ceil(tallest)..=height).find(balanced)?;
+    let tallest = (1..=height.min(MOST_ROWS)).collect::<Vec<_>>().partition_point(|&rows| fits(rows));
+    let cuts = (height.div_ceil(tallest.max(1))..=height.min(MOST_BANDS)).find(balanced).filter(|_| tallest > 0)?;
     let bands: Vec<_> = (0..cuts).map(|index| band(cuts, index)).collect::<Option<_>>()?;
 
     let flops: f64 = steps.iter().map(|step| step.op.flops(&program.specs_of(&step.inputs))).sum();

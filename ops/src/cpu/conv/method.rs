@@ -20,6 +20,8 @@ const IMAGE_CYCLES: f64 = 4.0;
 const WEIGHT_CYCLES: f64 = 3.5;
 /// Winograd rounds more, so it has to win clearly.
 const MARGIN: f64 = 1.1;
+/// Past this, a tenth more speed is not worth holding a filter at four times its size.
+const MOST_TRANSFORMED_BYTES: usize = 5 << 20;
 
 static WINOGRAD_ALLOWED: LazyLock<bool> =
     LazyLock::new(|| std::env::var("MXRS_WINOGRAD").map_or(true, |text| text.trim() != "0"));
@@ -44,6 +46,12 @@ impl Method {
             Tile::ALL.into_iter().filter(|tile| (tile.down.taps, tile.across.taps) == (height.kernel, width.kernel));
         let winograd =
             tiles.flat_map(|tile| [Transform::Beforehand, Transform::InPassing].map(|when| Self::Winograd(tile, when)));
+        let transformed_bytes =
+            |method: &Self| method.packed_filter(&geometry.filter()).taps() * channels * filters * 4;
+        let winograd = winograd.filter(|method| {
+            !matches!(method, Self::Winograd(_, Transform::Beforehand))
+                || transformed_bytes(method) <= MOST_TRANSFORMED_BYTES
+        });
         let cycles = |method: &Self| method.cycles(geometry, S::LANES, prepacked);
         winograd.chain([Self::Direct]).min_by(|a, b| cycles(a).total_cmp(&cycles(b))).unwrap_or(Self::Direct)
     }
@@ -69,6 +77,15 @@ impl Method {
                 MARGIN * (products.max(streamed) + packing + images)
             }
         }
+    }
+
+    /// One name for all the methods that pack alike, so that plans for different image sizes share their weights.
+    pub(crate) fn packing(self) -> Self {
+        let Self::Winograd(tile, Transform::InPassing) = self else { return self };
+        let alike = Tile::ALL
+            .into_iter()
+            .find(|other| (other.down.taps, other.across.taps) == (tile.down.taps, tile.across.taps));
+        Self::Winograd(alike.unwrap_or(tile), Transform::InPassing)
     }
 
     /// The filter whose packed form is as large as this method's weights, and has the same panels.
