@@ -14,7 +14,7 @@ const FOOTPRINT_SLACK: usize = 32 << 20;
 /// The allocator of one device. It keeps freed blocks by size class and hands them out again.
 ///
 /// Two rules bound what it keeps, and both release the blocks that have been idle longest: cached bytes stay under
-/// the [limit](Self::set_cache_limit), and the cache gives way whenever the pool would grow past 1.25 times the most that
+/// the [limit](Self::set_cache_limit), and the cache gives way whenever the pool would grow past 1.5 times the most that
 /// was ever in use, plus 32 MiB.
 pub struct Pool {
     context: Context,
@@ -127,7 +127,8 @@ impl State {
             return Some(block);
         }
         let peak = self.high_water.max(self.stats.live.saturating_add(class));
-        let room = peak.saturating_add(peak / 4 + FOOTPRINT_SLACK).saturating_sub(class);
+        // With less, a training step that frees blocks of one size and needs another would evict and fault them in each time.
+        let room = peak.saturating_add(peak / 2 + FOOTPRINT_SLACK).saturating_sub(class);
         if self.stats.reserved > room {
             // A short last batch borrows the blocks of a full one. Evicting them would make every epoch fault them in.
             if let Some(block) = self.reuse(class, 8) {

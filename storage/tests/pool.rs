@@ -77,7 +77,7 @@ proptest! {
         let mut reserved = Pool::of(context).stats().reserved;
         run(context, &steps, |_, stats| {
             if stats.reserved > reserved && stats.cached > 0 {
-                assert!(stats.reserved <= stats.peak + stats.peak / 4 + 32 * MIB, "{stats:?}");
+                assert!(stats.reserved <= stats.peak + stats.peak / 2 + 32 * MIB, "{stats:?}");
             }
             reserved = stats.reserved;
         });
@@ -90,7 +90,7 @@ fn ever_larger_requests_do_not_pile_up() {
     for size in 1..=64 {
         drop(Buffer::new(context, size * MIB).unwrap());
     }
-    assert!(Pool::of(context).stats().reserved <= (80 + 32) * MIB);
+    assert!(Pool::of(context).stats().reserved <= (96 + 32) * MIB);
 }
 
 #[test]
