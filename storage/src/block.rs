@@ -1,7 +1,7 @@
 //! Memory as the system hands it out.
 
 use bytemuck::{Pod, Zeroable};
-use memmap2::MmapMut;
+use memmap2::{MmapMut, MmapOptions};
 
 /// From this size on a block is mapped by itself, so that freeing it really shrinks the process.
 const MAPPED_FROM: usize = 128 << 10;
@@ -11,17 +11,30 @@ const HUGE_PAGE: usize = 2 << 20;
 #[repr(C, align(64))]
 pub(crate) struct CacheLine([u8; 64]);
 
+/// What a block is for, which decides the size of its pages.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Purpose {
+    /// Kernels go over it again and again, so it gets huge pages.
+    Work,
+    /// A file is about to be read into it. A virtual machine that returns idle memory to its host takes five times as
+    /// long to supply huge pages as small ones, which would be most of a program's start.
+    Load,
+}
+
 /// Initialised bytes that start on a cache line.
 pub(crate) enum Block {
     Heap(Box<[CacheLine]>),
-    Mapped(MmapMut),
+    Mapped(MmapMut, Purpose),
 }
 
 impl Block {
-    pub(crate) fn allocate(bytes: usize) -> Option<Self> {
+    pub(crate) fn allocate(bytes: usize, purpose: Purpose) -> Option<Self> {
         if bytes < MAPPED_FROM {
             let lines = bytes.div_ceil(size_of::<CacheLine>());
             return bytemuck::allocation::try_zeroed_slice_box(lines).ok().map(Self::Heap);
+        }
+        if purpose == Purpose::Load {
+            return MmapOptions::new().len(bytes).populate().map_anon().ok().map(|map| Self::Mapped(map, purpose));
         }
         let map = MmapMut::map_anon(bytes).ok()?;
         if bytes >= HUGE_PAGE {
@@ -29,20 +42,25 @@ impl Block {
             #[cfg(target_os = "linux")]
             let _ = map.advise(memmap2::Advice::HugePage);
         }
-        Some(Self::Mapped(map))
+        Some(Self::Mapped(map, purpose))
+    }
+
+    /// Whether it is as good for any work as a new block would be.
+    pub(crate) fn is_worth_keeping(&self) -> bool {
+        !matches!(self, Self::Mapped(map, Purpose::Load) if map.len() >= HUGE_PAGE)
     }
 
     pub(crate) fn bytes(&self) -> &[u8] {
         match self {
             Self::Heap(lines) => bytemuck::cast_slice(lines),
-            Self::Mapped(map) => map,
+            Self::Mapped(map, _) => map,
         }
     }
 
     pub(crate) fn bytes_mut(&mut self) -> &mut [u8] {
         match self {
             Self::Heap(lines) => bytemuck::cast_slice_mut(lines),
-            Self::Mapped(map) => map,
+            Self::Mapped(map, _) => map,
         }
     }
 

@@ -3,7 +3,7 @@ use std::fmt;
 use std::ops::{Deref, DerefMut};
 use std::sync::{Mutex, MutexGuard, PoisonError, RwLock};
 
-use crate::block::Block;
+use crate::block::{Block, Purpose};
 use crate::context::Context;
 use crate::error::{Error, Result};
 
@@ -92,10 +92,10 @@ impl Pool {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn take(&self, bytes: usize) -> Result<Block> {
+    fn take(&self, bytes: usize, purpose: Purpose) -> Result<Block> {
         self.context.check()?;
         let mut state = self.lock();
-        let block = size_class(bytes).and_then(|class| state.find(class));
+        let block = size_class(bytes).and_then(|class| state.find(class, purpose));
         let block = block.ok_or_else(|| Error::OutOfMemory {
             device: self.context.to_string(),
             requested: bytes,
@@ -110,7 +110,7 @@ impl Pool {
     fn give_back(&self, block: Block, bytes: usize) {
         let state = &mut *self.lock();
         state.stats.live -= bytes;
-        if block.capacity() > state.cache_limit {
+        if block.capacity() > state.cache_limit || !block.is_worth_keeping() {
             state.stats.reserved -= block.capacity();
             return;
         }
@@ -122,12 +122,12 @@ impl Pool {
 }
 
 impl State {
-    fn find(&mut self, class: usize) -> Option<Block> {
+    fn find(&mut self, class: usize, purpose: Purpose) -> Option<Block> {
         if let Some(block) = self.reuse(class, 2) {
             return Some(block);
         }
         let peak = self.high_water.max(self.stats.live.saturating_add(class));
-        // With less, a training step that frees blocks of one size and needs another would evict and fault them in each time.
+        // With less, every training step would evict blocks of one size to fault in those of another.
         let room = peak.saturating_add(peak / 2 + FOOTPRINT_SLACK).saturating_sub(class);
         if self.stats.reserved > room {
             // A short last batch borrows the blocks of a full one. Evicting them would make every epoch fault them in.
@@ -136,7 +136,7 @@ impl State {
             }
             self.shrink_cache_to(room.saturating_sub(self.stats.reserved - self.stats.cached));
         }
-        self.grow(class)
+        self.grow(class, purpose)
     }
 
     /// The warmest block of this class, or else of the nearest that is at most `ratio` times as large.
@@ -147,10 +147,10 @@ impl State {
         Some(block)
     }
 
-    fn grow(&mut self, class: usize) -> Option<Block> {
-        let block = Block::allocate(class).or_else(|| {
+    fn grow(&mut self, class: usize, purpose: Purpose) -> Option<Block> {
+        let block = Block::allocate(class, purpose).or_else(|| {
             self.shrink_cache_to(0);
-            Block::allocate(class)
+            Block::allocate(class, purpose)
         })?;
         self.stats.reserved += block.capacity();
         Some(block)
@@ -184,8 +184,12 @@ impl Buffer {
     ///
     /// When the system refuses, the pool releases its cache and tries once more.
     pub fn new(context: Context, len: usize) -> Result<Self> {
+        Self::for_purpose(context, len, Purpose::Work)
+    }
+
+    pub(crate) fn for_purpose(context: Context, len: usize, purpose: Purpose) -> Result<Self> {
         let pool = Pool::of(context);
-        Ok(Self { block: pool.take(len)?, len, pool })
+        Ok(Self { block: pool.take(len, purpose)?, len, pool })
     }
 
     /// The device that holds the bytes.

@@ -5,6 +5,7 @@ use std::io::{self, Read, Write};
 
 use super::invalid;
 use super::source::Source;
+use crate::block::Purpose;
 use crate::context::Context;
 use crate::dtype::DType;
 use crate::error::{Error, Result};
@@ -33,7 +34,7 @@ pub(super) fn read(source: &mut Source<impl Read>, shape: Shape, encoding: Encod
     let spec = Spec::new(shape, dtype)?;
     let stored_bytes = spec.size() * stored_size;
     source.require(stored_bytes as u64)?;
-    let mut buffer = Buffer::new(Context::default(), spec.bytes())?;
+    let mut buffer = Buffer::for_purpose(Context::default(), spec.bytes(), Purpose::Load)?;
     source.fill(&mut buffer[..stored_bytes])?;
     match encoding {
         _ if dtype == DType::Bool => buffer.iter_mut().for_each(|byte| *byte = u8::from(*byte != 0)),
