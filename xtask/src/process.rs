@@ -18,7 +18,13 @@ pub fn execute(command: &mut Command) -> Result<()> {
 }
 
 pub fn cargo(words: &str) -> Result<()> {
-    execute(Command::new(env!("CARGO")).args(words.split(' ')).current_dir(root()?).env("RUSTDOCFLAGS", "-D warnings"))
+    let mut cargo = Command::new(env!("CARGO"));
+    // `cargo run` sets these for xtask. Build scripts watch them, so passing them on would rebuild their crates.
+    let describes_xtask = |name: &str| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_");
+    for (name, _) in std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(describes_xtask)) {
+        cargo.env_remove(name);
+    }
+    execute(cargo.args(words.split(' ')).current_dir(root()?).env("RUSTDOCFLAGS", "-D warnings"))
 }
 
 /// Builds the optimised `mxrs` command, and returns its path.
