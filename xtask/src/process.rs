@@ -11,9 +11,12 @@ pub fn root() -> Result<&'static Path> {
 }
 
 pub fn execute(command: &mut Command) -> Result<()> {
-    println!("\n$ {command:?}");
-    let status = command.status().with_context(|| format!("{command:?} does not start"))?;
-    ensure!(status.success(), "{command:?} failed: {status}");
+    let settings = command.get_envs().filter_map(|(name, value)| Some(format!("{}={:?}", name.display(), value?)));
+    let words = [command.get_program()].into_iter().chain(command.get_args()).map(|word| word.display().to_string());
+    let line = settings.chain(words).collect::<Vec<_>>().join(" ");
+    println!("\n$ {line}");
+    let status = command.status().with_context(|| format!("`{line}` does not start"))?;
+    ensure!(status.success(), "`{line}` failed: {status}");
     Ok(())
 }
 
