@@ -223,3 +223,21 @@ impl fmt::Debug for Buffer {
         write!(f, "Buffer({} bytes on {})", self.len, self.context())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_large_block_that_a_file_was_read_into_is_released() {
+        let context = Context::cpu(1);
+        for (bytes, purpose, kept) in
+            [(1 << 20, Purpose::Load, true), (2 << 20, Purpose::Load, false), (2 << 20, Purpose::Work, true)]
+        {
+            drop(Buffer::for_purpose(context, bytes, purpose).unwrap());
+            let (stats, expected) = (Pool::of(context).stats(), if kept { bytes } else { 0 });
+            assert_eq!((stats.cached, stats.reserved), (expected, expected), "{bytes} bytes");
+            Pool::of(context).empty_cache();
+        }
+    }
+}
