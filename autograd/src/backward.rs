@@ -8,9 +8,9 @@ use crate::invoke::wrap;
 use crate::mode::{Mode, pause};
 use crate::ndarray::NDArray;
 use crate::returned::Returned;
-use crate::rule::Rule;
-use crate::tape::Link;
-use crate::walk::{Record, walk};
+use crate::rule::Record;
+use crate::tape::{Link, Rule};
+use crate::walk::walk;
 
 impl NDArray {
     /// Computes the gradient of this array's sum for every array with [`attach_grad`](Self::attach_grad) behind it.

@@ -8,11 +8,11 @@ use mxrs_storage::{Context, Spec};
 
 use crate::invoke::{recorded_links, wrap};
 use crate::lock;
-use crate::mode::Mode;
+use crate::mode::{Mode, is_tracing};
 use crate::ndarray::NDArray;
 use crate::observe::is_observed;
-use crate::rule::Rule;
-use crate::trace::{Captured, Trace, is_tracing};
+use crate::tape::Rule;
+use crate::trace::{Captured, Trace};
 
 /// Runs a function as a compiled plan. The function is traced once for each mode, device and shape of its inputs.
 #[derive(Default)]
@@ -149,5 +149,11 @@ impl CachedOp {
         }
         entries.push(Entry { mode, context, inputs: specs, captured, signature, plan: plan.clone() });
         Ok((plan, arguments))
+    }
+}
+
+impl std::fmt::Debug for CachedOp {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("CachedOp").field("static_alloc", &self.static_alloc).finish_non_exhaustive()
     }
 }

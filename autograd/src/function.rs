@@ -6,10 +6,9 @@ use mxrs_ops::internal::Slot;
 use mxrs_ops::{Array, Result, ensure};
 
 use crate::invoke::{recorded_links, wrap};
-use crate::mode::Mode;
+use crate::mode::{Mode, is_tracing};
 use crate::ndarray::NDArray;
-use crate::rule::{Kept, Rule};
-use crate::trace::is_tracing;
+use crate::tape::{Kept, Linked, Rule};
 
 /// A function with a backward pass of its own.
 ///
@@ -72,21 +71,23 @@ fn call(function: Box<dyn Function>, name: &'static str, inputs: &[&NDArray]) ->
     let inputs_like = inputs.iter().map(|input| (input.spec().clone(), input.context())).collect();
     let kept = saved.iter().map(keep).collect::<Result<_>>()?;
     let own = OwnRule { function, name, inputs_like, training: mode.training };
-    Ok(wrap(arrays(&outputs)?, Some((links, Rule::Function { own, kept }))))
+    let backward = Box::new(move |heads, saved| own.run(heads, saved));
+    Ok(wrap(arrays(&outputs)?, Some((links, Rule::Function { name, backward, kept }))))
 }
 
 /// A recorded call of a [`Function`].
-pub(crate) struct OwnRule {
+struct OwnRule {
     function: Box<dyn Function>,
-    pub(crate) name: &'static str,
+    name: &'static str,
     inputs_like: Vec<(mxrs_storage::Spec, mxrs_storage::Context)>,
     training: bool,
 }
 
 impl OwnRule {
-    pub(crate) fn run(&self, heads: &[NDArray], saved: &[NDArray]) -> Result<Vec<Option<NDArray>>> {
+    fn run(&self, heads: Vec<Linked>, saved: Vec<Linked>) -> Result<Vec<Option<Linked>>> {
+        let [heads, saved] = [heads, saved].map(|all| Vec::from_iter(all.into_iter().map(NDArray::from_linked)));
         let (name, mode) = (self.name, Mode { training: self.training, ..Mode::current() });
-        let gradients = mode.during(|| self.function.backward(heads, saved))?;
+        let gradients = mode.during(|| self.function.backward(&heads, &saved))?;
         let (given, needed) = (gradients.len(), self.inputs_like.len());
         ensure!(given == needed, "the backward of {name} gave {given} gradients for {needed} inputs");
         for (index, (gradient, (spec, context))) in gradients.iter().zip(&self.inputs_like).enumerate() {
@@ -98,6 +99,6 @@ impl OwnRule {
                 );
             }
         }
-        Ok(gradients)
+        gradients.into_iter().map(|gradient| gradient.map(NDArray::into_linked).transpose()).collect()
     }
 }

@@ -7,12 +7,11 @@ use mxrs_ops::{Array, Error, Op, Result, ensure, op};
 use mxrs_storage::Context;
 use smallvec::SmallVec;
 
-use crate::mode::{Mode, pause};
+use crate::mode::{Mode, is_tracing, pause};
 use crate::ndarray::{NDArray, Value};
 use crate::observe;
-use crate::rule::{Rule, by_product};
-use crate::tape::{Links, Node};
-use crate::trace::{self, is_tracing};
+use crate::tape::{Links, Node, Rule};
+use crate::trace;
 
 /// Where the inputs' gradients go, if this thread is recording and any of them has one.
 pub(crate) fn recorded_links(inputs: &[&NDArray]) -> Option<Links> {
@@ -25,6 +24,12 @@ pub(crate) fn wrap(outputs: Vec<Array>, record: Option<(Links, Rule)>) -> Vec<ND
     let node = record.map(|(links, rule)| Node::new(links, rule, &outputs));
     let linked = |(index, output)| NDArray::new(Value::Real(output), node.as_ref().and_then(|node| node.link(index)));
     outputs.into_iter().enumerate().map(linked).collect()
+}
+
+/// A by-product depends on the inputs in a way that no rule knows, so a gradient that reaches it must not vanish.
+pub(crate) fn by_product(name: &str, array: Array, inputs: &Links) -> NDArray {
+    let reason = format!("{name} has no second-order gradient");
+    wrap(vec![array], Some((inputs.clone(), Rule::Missing(reason)))).remove(0)
 }
 
 /// Runs one step of the gradient of the operator `name`, and returns all its outputs, by-products included.

@@ -16,6 +16,8 @@ mod arithmetic;
 mod attached;
 mod backward;
 mod cached;
+mod creation;
+mod display;
 mod files;
 mod function;
 mod invoke;
@@ -41,14 +43,18 @@ pub use mxrs_graph::{GradReq, PlanStats, Symbol};
 pub use mxrs_ops::{Array, Error, Op, Result, allow_tf32, instruction_set, op, random, wait_all};
 pub use mxrs_storage::{Context, DType, Element, Shape, Spec, f16};
 pub use ndarray::NDArray;
+
+/// What `mxrs-gluon` and the `mxrs` command need. Not for users.
 #[doc(hidden)]
-pub use observe::{Observed, observe};
-#[doc(hidden)]
-pub use trace::{Captured, GRAD_REQ_NOTE, Trace, is_tracing, untraced};
-pub use variable::Variable;
+pub mod internal {
+    pub use mxrs_ops::internal::peak_flops;
+
+    pub use crate::mode::is_tracing;
+    pub use crate::observe::{Observed, observe};
+    pub use crate::trace::{Captured, GRAD_REQ_NOTE, Trace, untraced};
+    pub use crate::variable::Variable;
+}
 
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
 }
-#[doc(hidden)]
-pub use mxrs_ops::internal::peak_flops;

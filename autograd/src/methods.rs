@@ -1,7 +1,7 @@
 //! Short names for the operators that are used most. [`NDArray::apply`] takes all the others.
 
 use mxrs_ops::{Op, Result, bail, op};
-use mxrs_storage::{Context, DType};
+use mxrs_storage::DType;
 
 use crate::ndarray::NDArray;
 
@@ -186,11 +186,6 @@ impl NDArray {
     /// One element along an axis for each position. An index that is out of range takes the nearest end.
     pub fn pick(&self, indices: &Self, axis: isize) -> Result<Self> {
         self.apply(op::Pick::new().axis(axis), &[indices])
-    }
-
-    /// The float32 numbers from `start` up to but not including `stop`.
-    pub fn arange(start: f64, stop: f64, step: f64, context: Context) -> Result<Self> {
-        Self::generate(op::Arange::new(start).stop(Some(stop)).step(step), context)
     }
 
     /// A view in the shape of `other`.

@@ -1,4 +1,4 @@
-//! Whether this thread records, and whether it trains.
+//! Whether this thread records, trains and traces.
 
 use std::cell::Cell;
 
@@ -10,6 +10,7 @@ pub(crate) struct Mode {
 
 thread_local! {
     static MODE: Cell<Mode> = const { Cell::new(Mode { recording: false, training: false }) };
+    pub(crate) static TRACING: Cell<bool> = const { Cell::new(false) };
 }
 
 impl Mode {
@@ -58,4 +59,9 @@ pub fn is_recording() -> bool {
 /// Whether this thread is in training mode.
 pub fn is_training() -> bool {
     Mode::current().training
+}
+
+/// Whether this thread is tracing a function.
+pub fn is_tracing() -> bool {
+    TRACING.get()
 }

@@ -3,14 +3,13 @@
 use std::fmt;
 use std::sync::{Arc, Mutex};
 
-use mxrs_graph::GradReq;
-use mxrs_ops::{Array, Error, Result, bail, ensure, op};
+use mxrs_graph::{GradReq, Symbol};
+use mxrs_ops::{Array, Error, Result, bail, ensure};
 use mxrs_storage::{Context, DType, Element, Shape, Spec};
 
 use crate::lock;
-use crate::mode::is_recording;
-use crate::tape::{Leaf, Link};
-use crate::trace::{Traced, is_tracing};
+use crate::mode::{is_recording, is_tracing};
+use crate::tape::{Leaf, Link, Linked};
 
 /// An array on a device, which remembers how it was computed while [`record`](crate::record) is on.
 ///
@@ -28,6 +27,16 @@ pub(crate) enum Value {
     Traced(Traced),
 }
 
+/// A stand-in for an array: it has a shape but no values.
+pub(crate) struct Traced {
+    pub(crate) spec: Spec,
+    pub(crate) context: Context,
+    pub(crate) symbol: Symbol,
+    pub(crate) trace: u64,
+    /// Its place in the tracer's `links`.
+    pub(crate) index: usize,
+}
+
 impl From<Array> for NDArray {
     fn from(array: Array) -> Self {
         Self::new(Value::Real(array), None)
@@ -39,34 +48,17 @@ impl NDArray {
         Self(Arc::new(Inner { value, link: Mutex::new(link) }))
     }
 
+    pub(crate) fn from_linked((array, link): Linked) -> Self {
+        Self::new(Value::Real(array), link)
+    }
+
+    pub(crate) fn into_linked(self) -> Result<Linked> {
+        Ok((self.array()?.clone(), self.link()))
+    }
+
     /// A copy of `values`, which are in row-major order.
     pub fn from_slice<T: Element>(values: &[T], shape: impl Into<Shape>, context: Context) -> Result<Self> {
         Ok(Array::from_slice(values, shape, context)?.into())
-    }
-
-    /// An array with one value throughout.
-    pub fn full(shape: impl Into<Shape>, value: f64, dtype: DType, context: Context) -> Result<Self> {
-        Self::generate(op::Full::new(shape.into().to_vec(), value).dtype(dtype), context)
-    }
-
-    /// Zeros, in float32.
-    pub fn zeros(shape: impl Into<Shape>, context: Context) -> Result<Self> {
-        Self::full(shape, 0.0, DType::F32, context)
-    }
-
-    /// Ones, in float32.
-    pub fn ones(shape: impl Into<Shape>, context: Context) -> Result<Self> {
-        Self::full(shape, 1.0, DType::F32, context)
-    }
-
-    /// Random float32 values from `low` up to but not including `high`.
-    pub fn uniform(low: f64, high: f64, shape: impl Into<Shape>, context: Context) -> Result<Self> {
-        Self::generate(op::RandomUniform::new(shape.into().to_vec()).low(low).high(high), context)
-    }
-
-    /// Random float32 values from a normal distribution.
-    pub fn normal(mean: f64, deviation: f64, shape: impl Into<Shape>, context: Context) -> Result<Self> {
-        Self::generate(op::RandomNormal::new(shape.into().to_vec()).loc(mean).scale(deviation), context)
     }
 
     /// The shape and data type.

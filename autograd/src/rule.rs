@@ -1,80 +1,29 @@
-//! How a node of the tape turns its outputs' gradients into its inputs'.
+//! Checks and runs the rule of one node of the tape.
 
 use std::sync::Arc;
 
-use mxrs_graph::Saved;
-use mxrs_ops::internal::{Gradient, Slot};
-use mxrs_ops::{Array, Error, Op, Result, ensure};
-use mxrs_storage::Context;
-use smallvec::SmallVec;
+use mxrs_ops::internal::Slot;
+use mxrs_ops::{Array, Error, Result, ensure};
 
-use crate::function::OwnRule;
-use crate::invoke::{invoke_step, wrap};
-use crate::ndarray::{NDArray, Value};
-use crate::tape::{Links, Node};
-use crate::walk::Record;
+use crate::invoke::{by_product, invoke_step};
+use crate::ndarray::NDArray;
+use crate::tape::{Kept, Links, Node, Rule};
 
-pub(crate) enum Rule {
-    Operator {
-        op: Op,
-        steps: Gradient,
-        kept: Vec<Kept>,
-    },
-    Function {
-        own: OwnRule,
-        kept: Vec<Kept>,
-    },
-    /// There is no gradient, which is an error only if one reaches the node.
-    Missing(String),
-    /// The gradient is zero.
-    Constant,
-    Plan(Saved),
-    /// A copy from this device.
-    Transfer(Context),
-}
-
-/// An array of the forward pass that the gradient reads.
-pub(crate) struct Kept {
-    /// An output past the node's last is a by-product, which users did not get.
-    slot: Slot,
-    array: Array,
-    version: u64,
-}
-
-impl Kept {
-    pub(crate) fn new(slot: Slot, array: &Array) -> Self {
-        Self { slot, array: array.clone(), version: array.version() }
-    }
-}
-
-/// A by-product depends on the inputs in a way that no rule knows, so a gradient that reaches it must not vanish.
-pub(crate) fn by_product(name: &str, array: Array, inputs: &Links) -> NDArray {
-    let reason = format!("{name} has no second-order gradient");
-    wrap(vec![array], Some((inputs.clone(), Rule::Missing(reason)))).remove(0)
+/// What becomes of the record.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Record {
+    Freed,
+    Retained,
+    /// Retained, and extended by the walk's own steps.
+    Extended,
 }
 
 impl Rule {
-    /// Keeps only the arrays that the gradients of the linked inputs read.
-    pub(crate) fn of_operator(op: &Op, links: &Links, inputs: &[&Array], outputs: &[Array]) -> Self {
-        let input_specs: SmallVec<[_; 5]> = inputs.iter().map(|input| input.spec()).collect();
-        let output_specs: SmallVec<[_; 3]> = outputs.iter().map(Array::spec).collect();
-        let wanted: SmallVec<[_; 8]> = links.iter().map(Option::is_some).collect();
-        match op.differentiate(&input_specs, &output_specs, &wanted) {
-            Err(error) => Self::Missing(error.to_string()),
-            Ok(steps) => {
-                let inputs = inputs.iter().enumerate().map(|(index, &array)| (Slot::Input(index), array));
-                let all = inputs.chain(outputs.iter().enumerate().map(|(index, array)| (Slot::Output(index), array)));
-                let kept = all.filter(|(slot, _)| steps.reads(*slot)).map(|(slot, array)| Kept::new(slot, array));
-                Self::Operator { op: op.clone(), kept: kept.collect(), steps }
-            }
-        }
-    }
-
     /// Its name, and what it keeps.
     fn kept(&self) -> (&'static str, &[Kept]) {
         match self {
             Self::Operator { op, kept, .. } => (op.name(), kept),
-            Self::Function { own, kept } => (own.name, kept),
+            Self::Function { name, kept, .. } => (name, kept),
             _ => ("", &[]),
         }
     }
@@ -120,7 +69,7 @@ impl Rule {
             _ if matches!(self, Self::Operator { op, .. } if op.is_random() && op.input_count() == 1) => None,
             _ => return by_product(self.kept().0, kept.array.clone(), inputs),
         };
-        NDArray::new(Value::Real(kept.array.clone()), link)
+        NDArray::from_linked((kept.array.clone(), link))
     }
 
     /// Pushes the work, and returns each input's gradient. A plan writes straight to the `targets` that it is given.
@@ -133,7 +82,7 @@ impl Rule {
         record: Record,
     ) -> Result<Vec<Option<NDArray>>> {
         // An output that no gradient reached has a gradient of zero.
-        let head = |index: usize| heads[index].clone().map_or_else(|| node.zeros(index), Ok);
+        let head = |index: usize| heads[index].clone().map_or_else(|| node.zeros(index).map(NDArray::from), Ok);
         let all_heads = || (0..heads.len()).map(head).collect::<Result<Vec<_>>>();
         let restore = |kept: &Kept| self.restore(kept, node, inputs, record);
         match self {
@@ -145,7 +94,11 @@ impl Rule {
                 steps
                     .replay(&mut (), fetch, |(), step, operands| invoke_step(op.name(), step, node.context(), operands))
             }
-            Self::Function { own, kept } => own.run(&all_heads()?, &kept.iter().map(restore).collect::<Vec<_>>()),
+            Self::Function { backward, kept, .. } => {
+                let heads = all_heads()?.into_iter().map(NDArray::into_linked).collect::<Result<_>>()?;
+                let kept = kept.iter().map(restore).map(NDArray::into_linked).collect::<Result<_>>()?;
+                Ok(backward(heads, kept)?.into_iter().map(|gradient| gradient.map(NDArray::from_linked)).collect())
+            }
             Self::Missing(reason) => Err(Error::Invalid(reason.clone())),
             Self::Constant => Ok(Vec::new()),
             Self::Plan(saved) => {

@@ -23,8 +23,8 @@ pub use mxrs_storage::StorageType;
 use mxrs_storage::file::{self, ArrayFile, Stored, StoredView};
 use mxrs_storage::{Context, DType, Shape, SparseHostArray, Spec, View};
 
+use crate::mode::is_tracing;
 use crate::ndarray::NDArray;
-use crate::trace::is_tracing;
 
 /// An array of any storage type. No gradient passes back through a sparse one.
 #[derive(Clone, Debug)]

@@ -3,14 +3,13 @@
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
-use mxrs_graph::GradReq;
-use mxrs_ops::{Array, Result};
+use mxrs_graph::{GradReq, Saved};
+use mxrs_ops::internal::{Gradient, Slot};
+use mxrs_ops::{Array, Op, Result};
 use mxrs_storage::{Context, Spec};
 use smallvec::SmallVec;
 
 use crate::lock;
-use crate::ndarray::NDArray;
-use crate::rule::Rule;
 
 /// Where an array's gradient goes.
 #[derive(Clone)]
@@ -84,6 +83,65 @@ pub(crate) struct Body {
     pub(crate) rule: Rule,
 }
 
+/// How a node turns its outputs' gradients into its inputs'.
+pub(crate) enum Rule {
+    Operator {
+        op: Op,
+        steps: Gradient,
+        kept: Vec<Kept>,
+    },
+    Function {
+        name: &'static str,
+        backward: Box<OwnBackward>,
+        kept: Vec<Kept>,
+    },
+    /// There is no gradient, which is an error only if one reaches the node.
+    Missing(String),
+    /// The gradient is zero.
+    Constant,
+    Plan(Saved),
+    /// A copy from this device.
+    Transfer(Context),
+}
+
+/// An array of the forward pass that the gradient reads.
+pub(crate) struct Kept {
+    /// An output past the node's last is a by-product, which users did not get.
+    pub(crate) slot: Slot,
+    pub(crate) array: Array,
+    pub(crate) version: u64,
+}
+
+impl Kept {
+    pub(crate) fn new(slot: Slot, array: &Array) -> Self {
+        Self { slot, array: array.clone(), version: array.version() }
+    }
+}
+
+/// An array, and where its gradient goes.
+pub(crate) type Linked = (Array, Option<Link>);
+
+/// A user's backward pass, from the heads and the kept arrays.
+pub(crate) type OwnBackward = dyn Fn(Vec<Linked>, Vec<Linked>) -> Result<Vec<Option<Linked>>> + Send + Sync;
+
+impl Rule {
+    /// Keeps only the arrays that the gradients of the linked inputs read.
+    pub(crate) fn of_operator(op: &Op, links: &Links, inputs: &[&Array], outputs: &[Array]) -> Self {
+        let input_specs: SmallVec<[_; 5]> = inputs.iter().map(|input| input.spec()).collect();
+        let output_specs: SmallVec<[_; 3]> = outputs.iter().map(Array::spec).collect();
+        let wanted: SmallVec<[_; 8]> = links.iter().map(Option::is_some).collect();
+        match op.differentiate(&input_specs, &output_specs, &wanted) {
+            Err(error) => Self::Missing(error.to_string()),
+            Ok(steps) => {
+                let inputs = inputs.iter().enumerate().map(|(index, &array)| (Slot::Input(index), array));
+                let all = inputs.chain(outputs.iter().enumerate().map(|(index, array)| (Slot::Output(index), array)));
+                let kept = all.filter(|(slot, _)| steps.reads(*slot)).map(|(slot, array)| Kept::new(slot, array));
+                Self::Operator { op: op.clone(), kept: kept.collect(), steps }
+            }
+        }
+    }
+}
+
 impl Node {
     /// Records a call.
     pub(crate) fn new(inputs: Links, rule: Rule, outputs: &[Array]) -> Arc<Self> {
@@ -109,9 +167,9 @@ impl Node {
     }
 
     /// Zeros like one of the outputs.
-    pub(crate) fn zeros(&self, output: usize) -> Result<NDArray> {
+    pub(crate) fn zeros(&self, output: usize) -> Result<Array> {
         let (spec, context) = &self.outputs[output];
-        Ok(zeros(spec, *context)?.into())
+        zeros(spec, *context)
     }
 
     pub(crate) fn body(&self) -> Option<Arc<Body>> {

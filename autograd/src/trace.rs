@@ -10,22 +10,12 @@ use mxrs_ops::{Error, Op, Result, bail, ensure, op};
 use mxrs_storage::{Context, Spec};
 use smallvec::SmallVec;
 
-use crate::mode::Mode;
-use crate::ndarray::{NDArray, Value};
+use crate::mode::{Mode, TRACING};
+use crate::ndarray::{NDArray, Traced, Value};
 use crate::variable::Variable;
 
 /// How a symbol file marks a frozen parameter. MXNet passes over it.
 pub const GRAD_REQ_NOTE: &str = "__grad_req__";
-
-/// A stand-in for an array: it has a shape but no values.
-pub(crate) struct Traced {
-    pub(crate) spec: Spec,
-    pub(crate) context: Context,
-    symbol: Symbol,
-    trace: u64,
-    /// Its place in the tracer's `links`.
-    index: usize,
-}
 
 /// What a variable of a traced symbol stands for.
 #[derive(Clone, Debug)]
@@ -71,24 +61,16 @@ thread_local! {
     static TRACER: RefCell<Option<Tracer>> = const { RefCell::new(None) };
 }
 
-/// Whether this thread is tracing a function.
-pub fn is_tracing() -> bool {
-    TRACER.try_with(|tracer| tracer.borrow().is_some()).unwrap_or(false)
-}
-
-/// The device of the function that this thread is tracing.
-pub(crate) fn context() -> Option<Context> {
-    TRACER.with_borrow(|tracer| Some(tracer.as_ref()?.context))
-}
-
 /// Makes `tracer` this thread's while `body` runs, and gives it back.
 fn with_tracer<R>(tracer: Option<Tracer>, body: impl FnOnce() -> R) -> (R, Option<Tracer>) {
     struct Restore(Option<Tracer>);
     impl Drop for Restore {
         fn drop(&mut self) {
+            TRACING.set(self.0.is_some());
             TRACER.set(self.0.take());
         }
     }
+    TRACING.set(tracer.is_some());
     let _restore = Restore(TRACER.replace(tracer));
     (body(), TRACER.take())
 }
@@ -151,9 +133,23 @@ fn interrupted() -> Error {
     Error::Invalid("the trace of a hybridized block was interrupted".into())
 }
 
-/// The stand-in for an array that the function did not get as an input, or `None` outside a trace.
-pub(crate) fn capture(source: Captured, array: &NDArray) -> Option<NDArray> {
-    TRACER.with_borrow_mut(|tracer| Some(tracer.as_mut()?.capture(source, array)))
+impl Variable {
+    /// The first array. While a block is being hybridized, what stands for the one on that block's device.
+    pub fn get(&self) -> Option<NDArray> {
+        let context = TRACER.with_borrow(|tracer| Some(tracer.as_ref()?.context));
+        let array = context.and_then(|context| self.stored_on(context)).or_else(|| self.stored())?;
+        Some(self.captured(array))
+    }
+
+    /// The array on this device, or what stands for it while a block is being hybridized.
+    pub fn get_on(&self, context: Context) -> Option<NDArray> {
+        self.stored_on(context).map(|array| self.captured(array))
+    }
+
+    fn captured(&self, array: NDArray) -> NDArray {
+        let stand_in = |tracer: &mut Tracer| tracer.capture(Captured::Variable(self.clone()), &array);
+        TRACER.with_borrow_mut(|tracer| tracer.as_mut().map(stand_in)).unwrap_or(array)
+    }
 }
 
 pub(crate) fn apply(name: Option<&str>, op: &Op, context: Context, inputs: &[&NDArray]) -> Result<Vec<NDArray>> {

@@ -4,7 +4,6 @@ use mxrs_storage::Context;
 
 use crate::lock;
 use crate::ndarray::NDArray;
-use crate::trace::{self, Captured};
 
 /// A shared place that holds an array, such as a weight, once on each of its devices. Clones are the same place.
 ///
@@ -16,21 +15,6 @@ impl Variable {
     /// An empty place.
     pub fn new() -> Self {
         Self::default()
-    }
-
-    /// The first array. While a block is being hybridized, what stands for the one on that block's device.
-    pub fn get(&self) -> Option<NDArray> {
-        let array = trace::context().and_then(|context| self.stored_on(context)).or_else(|| self.stored())?;
-        Some(self.captured(array))
-    }
-
-    /// The array on this device, or what stands for it while a block is being hybridized.
-    pub fn get_on(&self, context: Context) -> Option<NDArray> {
-        self.stored_on(context).map(|array| self.captured(array))
-    }
-
-    fn captured(&self, array: NDArray) -> NDArray {
-        trace::capture(Captured::Variable(self.clone()), &array).unwrap_or(array)
     }
 
     /// Replaces the arrays, which are each on a device of their own.
@@ -45,13 +29,11 @@ impl Variable {
     }
 
     /// The first array itself, even during a trace.
-    #[doc(hidden)]
     pub fn stored(&self) -> Option<NDArray> {
         lock(&self.0).first().cloned()
     }
 
     /// All the arrays themselves.
-    #[doc(hidden)]
     pub fn replicas(&self) -> Vec<NDArray> {
         lock(&self.0).clone()
     }

@@ -7,8 +7,8 @@ use mxrs_ops::{Array, Error, Result, op};
 
 use crate::mode::Mode;
 use crate::ndarray::NDArray;
-use crate::rule::Rule;
-use crate::tape::{Leaf, Link, Node};
+use crate::rule::Record;
+use crate::tape::{Leaf, Link, Node, Rule};
 
 /// Where the gradients of a walk end up.
 pub(crate) trait Sink {
@@ -35,15 +35,6 @@ pub(crate) trait Sink {
 
     /// Sees the whole gradients of a node's outputs.
     fn observe(&mut self, _node: &Arc<Node>, _heads: &[Option<NDArray>]) {}
-}
-
-/// What becomes of the record.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Record {
-    Freed,
-    Retained,
-    /// Retained, and extended by the walk's own steps.
-    Extended,
 }
 
 struct Visit {

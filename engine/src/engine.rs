@@ -173,3 +173,9 @@ impl Drop for Engine {
         }
     }
 }
+
+impl std::fmt::Debug for Engine {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "Engine({} threads)", self.threads())
+    }
+}

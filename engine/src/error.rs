@@ -26,19 +26,24 @@ pub struct Failure(Arc<Report>);
 
 #[derive(Debug)]
 struct Report {
-    job: &'static str,
+    job: String,
     message: String,
     reported: AtomicBool,
 }
 
 impl Failure {
-    pub(crate) fn new(job: &'static str, message: String) -> Self {
-        Self(Arc::new(Report { job, message, reported: AtomicBool::new(false) }))
+    pub(crate) fn new(job: &str, message: String) -> Self {
+        Self(Arc::new(Report { job: job.into(), message, reported: AtomicBool::new(false) }))
     }
 
     /// The name of the job that failed.
     pub fn job(&self) -> &str {
-        self.0.job
+        &self.0.job
+    }
+
+    /// The text of its error or its panic.
+    pub fn message(&self) -> &str {
+        &self.0.message
     }
 
     pub(crate) fn is_reported(&self) -> bool {

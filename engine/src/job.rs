@@ -1,4 +1,6 @@
 use std::any::Any;
+use std::borrow::Cow;
+use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use crate::error::Failure;
@@ -11,7 +13,7 @@ pub type JobResult = Result<(), Box<dyn std::error::Error + Send + Sync>>;
 /// A closure and the variables that it uses. The closure must own everything that it touches.
 #[must_use = "a job does nothing until it is pushed"]
 pub struct Job {
-    name: &'static str,
+    name: Cow<'static, str>,
     work: Box<dyn FnOnce() -> JobResult + Send>,
     pub(crate) claims: Claims,
     pub(crate) bytes: usize,
@@ -21,8 +23,8 @@ pub struct Job {
 
 impl Job {
     /// A job that uses no variable yet. Errors call it `name`.
-    pub fn new(name: &'static str, work: impl FnOnce() -> JobResult + Send + 'static) -> Self {
-        Self { name, work: Box::new(work), claims: Claims::default(), bytes: 0, tiny: false, lane: None }
+    pub fn new(name: impl Into<Cow<'static, str>>, work: impl FnOnce() -> JobResult + Send + 'static) -> Self {
+        Self { name: name.into(), work: Box::new(work), claims: Claims::default(), bytes: 0, tiny: false, lane: None }
     }
 
     /// Declares a variable that the job uses.
@@ -58,9 +60,15 @@ impl Job {
                 drop(work);
                 Outcome::Skipped(failure)
             }
-            None => work().map_or_else(|e| Outcome::Failed(Failure::new(name, e.to_string())), |()| Outcome::Done),
+            None => work().map_or_else(|e| Outcome::Failed(Failure::new(&name, e.to_string())), |()| Outcome::Done),
         }));
-        (claims, outcome.unwrap_or_else(|panic| Outcome::Failed(Failure::new(name, describe(&*panic)))))
+        (claims, outcome.unwrap_or_else(|panic| Outcome::Failed(Failure::new(&name, describe(&*panic)))))
+    }
+}
+
+impl fmt::Debug for Job {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Job({})", self.name)
     }
 }
 

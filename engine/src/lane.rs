@@ -12,7 +12,7 @@ type Task = Box<dyn FnOnce() + Send>;
 /// One thread that runs the jobs [sent to it](crate::Job::on), in the order in which they become ready.
 ///
 /// It suits jobs that feed a device. The thread ends with the last clone and the last job.
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub struct Lane(Sender<Task>);
 
 impl Lane {

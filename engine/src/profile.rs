@@ -31,6 +31,7 @@ pub struct Span {
 }
 
 /// The process's recording of spans. Dropping it ends the recording.
+#[derive(Debug)]
 #[must_use]
 #[non_exhaustive]
 pub struct Profile;
@@ -49,6 +50,7 @@ impl Profile {
     }
 
     /// Whether a recording is going on.
+    #[doc(hidden)]
     pub fn is_on() -> bool {
         ON.load(Ordering::Relaxed)
     }

@@ -1,8 +1,8 @@
 //! An operator of one's own: in a block, on the tape and in a plan, and in a symbol file as MXNet's `Custom`.
 
-use mxrs_gluon::custom::{self, Backward, CustomOp, Forward};
+use mxrs_gluon::custom::{Backward, CustomOp, Forward};
+use mxrs_gluon::graph;
 use mxrs_gluon::prelude::*;
-use mxrs_gluon::{Op, graph};
 
 /// Moves every value towards zero by a threshold.
 struct Shrink {
@@ -27,30 +27,17 @@ impl CustomOp for Shrink {
     }
 }
 
-/// A block that applies an operator.
-struct Layer {
-    op: Op,
-}
-
-children!(Layer {});
-
-impl Block for Layer {
-    fn forward(&self, x: &NDArray) -> Result<NDArray> {
-        x.apply(&self.op, &[])
-    }
-}
-
 fn main() -> Result<()> {
     custom::register("shrink", |attributes| {
-        let threshold: f64 = attributes.get("threshold")?.unwrap_or(0.5);
-        Ok(Shrink { threshold: threshold.abs() as f32 })
+        Ok(Shrink { threshold: attributes.get("threshold")?.map_or(0.5, f32::abs) })
     })?;
     let cpu = Context::cpu(0);
     let x = NDArray::from_slice(&[-3.0f32, 0.25, 2.0], [3], cpu)?;
     x.attach_grad(GradReq::Write)?;
 
-    let layer = || Op::parse("shrink", [("threshold", "1")]).map(|op| Layer { op });
-    for block in [&layer()? as &dyn Block, &layer()?.hybridize()] {
+    let shrink = Op::parse("shrink", [("threshold", "1")])?;
+    let layer = nn::Lambda::new(move |x| x.apply(&shrink, &[]));
+    for block in [&layer as &dyn Block, &layer.clone().hybridize()] {
         let y = autograd::record(|| block.forward(&x))?;
         y.backward()?;
         assert_eq!((y.to_vec::<f32>()?, x.grad()?.to_vec::<f32>()?), (vec![-2.0, 0.0, 1.0], vec![1.0, 0.0, 1.0]));

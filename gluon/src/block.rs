@@ -73,7 +73,7 @@ pub trait Block: Children + Send + Sync {
 
     /// Runs it on these inputs in predict mode, and lists its layers with their outputs and parameters.
     fn summary(&self, inputs: &[&NDArray]) -> Result<Summary> {
-        Summary::of(self, inputs)
+        Summary::of(&self.parameters(), inputs, &|inputs| self.forward_many(inputs))
     }
 
     /// See [`Parameters::save`].
@@ -112,6 +112,27 @@ pub(crate) fn only(mut outputs: Vec<NDArray>) -> Result<NDArray> {
     match outputs.len() {
         1 => Ok(outputs.remove(0)),
         count => bail!("the block has {count} outputs; call forward_many"),
+    }
+}
+
+impl<B: Block> Block for Hybrid<B> {
+    fn forward_many(&self, inputs: &[NDArray]) -> Result<Vec<NDArray>> {
+        self.call(inputs, |inputs| self.block().forward_many(inputs))
+    }
+
+    fn input_names(&self) -> Option<&[String]> {
+        self.block().input_names()
+    }
+}
+
+/// `None` gives its inputs, as a residual unit without a shortcut layer does.
+impl<B: Block> Block for Option<B> {
+    fn forward_many(&self, inputs: &[NDArray]) -> Result<Vec<NDArray>> {
+        self.as_ref().map_or_else(|| Ok(inputs.to_vec()), |block| block.forward_many(inputs))
+    }
+
+    fn input_names(&self) -> Option<&[String]> {
+        self.as_ref()?.input_names()
     }
 }
 

@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use mxrs_autograd::{Context, NDArray, Result, op};
+use mxrs_autograd::internal::untraced;
+use mxrs_autograd::{Context, DType, NDArray, Result, op};
 use mxrs_ops::{bail, ensure};
 
 /// One device or several. A [`Context`] converts to it, and so does an array, a slice or a vector of them.
@@ -69,5 +70,13 @@ pub(crate) fn share(len: usize, part: usize, parts: usize) -> Range<usize> {
 
 /// The array on each of the devices. It is itself the one on its own.
 pub(crate) fn replicate(array: &NDArray, contexts: &[Context]) -> Result<Vec<NDArray>> {
-    mxrs_autograd::untraced(|| contexts.iter().map(|&context| array.as_in_context(context)).collect())
+    untraced(|| contexts.iter().map(|&context| array.as_in_context(context)).collect())
+}
+
+/// The array in this data type and on this device. It is the same array if it already is.
+pub(crate) fn conform(array: &NDArray, dtype: DType, context: Context) -> Result<NDArray> {
+    untraced(|| {
+        let cast = if array.dtype() == dtype { array.clone() } else { array.astype(dtype)? };
+        cast.as_in_context(context)
+    })
 }

@@ -1,20 +1,33 @@
 //! Traces a block into a checkpoint.
 
 use std::collections::HashMap;
+use std::path::{Path, PathBuf};
 
-use mxrs_autograd::{Array, Captured, Context, DType, GRAD_REQ_NOTE, GradReq, Result, Spec, Symbol, Trace, pause};
+use mxrs_autograd::internal::{Captured, GRAD_REQ_NOTE, Trace};
+use mxrs_autograd::{Array, Context, DType, GradReq, Result, Spec, Symbol, pause};
 use mxrs_graph::Checkpoint;
-use mxrs_ops::ensure;
+use mxrs_ops::{bail, ensure};
 
 use crate::block::Block;
+use crate::hybrid::Hybrid;
 use crate::parameter::Parameter;
 
-pub(crate) fn export(
-    block: &dyn Block,
-    last_context: Context,
-    last_inputs: &[Spec],
-    fixed_batch: bool,
-) -> Result<Checkpoint> {
+impl<B: Block> Hybrid<B> {
+    /// The graph and the weights, for inputs like the last call's.
+    pub fn to_checkpoint(&self) -> Result<Checkpoint> {
+        let Some((context, inputs)) = self.last_inputs() else {
+            bail!("call the hybridized block once before exporting it, so that it knows its inputs");
+        };
+        export(self.block(), context, &inputs, self.fixed_batch)
+    }
+
+    /// Writes `PREFIX-symbol.json` and `PREFIX-EPOCH.params`, which MXNet 1.9.1 opens, and returns their paths.
+    pub fn export(&self, prefix: impl AsRef<Path>, epoch: u32) -> Result<(PathBuf, PathBuf)> {
+        self.to_checkpoint()?.save(prefix, epoch)
+    }
+}
+
+fn export(block: &dyn Block, last_context: Context, last_inputs: &[Spec], fixed_batch: bool) -> Result<Checkpoint> {
     let parameters = block.parameters();
     let variable = |(name, parameter): (&str, &Parameter)| Ok((parameter.id(), describe(name, parameter)?));
     let variables: HashMap<_, _> = parameters.iter().map(variable).collect::<Result<_>>()?;

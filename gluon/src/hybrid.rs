@@ -1,29 +1,24 @@
-use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use mxrs_autograd::{CachedOp, Context, NDArray, PlanStats, Result, Spec};
-use mxrs_graph::Checkpoint;
-use mxrs_ops::bail;
 
-use crate::block::Block;
 use crate::children::{Children, Visitor};
-use crate::export::export;
 use crate::lock;
 
 type Signature = (Context, Vec<Spec>);
 
-/// A block that runs as a compiled plan, from [`Block::hybridize`].
+/// A block that runs as a compiled plan, from [`Block::hybridize`](crate::Block::hybridize).
 ///
 /// Its `forward` is traced once for each mode, device and input shape. It may branch on those, but cannot read values.
 #[derive(Clone)]
 pub struct Hybrid<B> {
     block: B,
     cached: Arc<CachedOp>,
-    fixed_batch: bool,
+    pub(crate) fixed_batch: bool,
     last_inputs: Arc<Mutex<Option<Signature>>>,
 }
 
-impl<B: Block> Hybrid<B> {
+impl<B> Hybrid<B> {
     pub(crate) fn new(block: B) -> Self {
         Self { block, cached: Arc::default(), fixed_batch: false, last_inputs: Arc::default() }
     }
@@ -50,35 +45,24 @@ impl<B: Block> Hybrid<B> {
         self.cached.plans()
     }
 
-    /// The graph and the weights, for inputs like the last call's.
-    pub fn to_checkpoint(&self) -> Result<Checkpoint> {
-        let Some((context, inputs)) = lock(&self.last_inputs).clone() else {
-            bail!("call the hybridized block once before exporting it, so that it knows its inputs");
-        };
-        export(&self.block, context, &inputs, self.fixed_batch)
+    pub(crate) fn call(
+        &self,
+        inputs: &[NDArray],
+        forward: impl FnOnce(&[NDArray]) -> Result<Vec<NDArray>>,
+    ) -> Result<Vec<NDArray>> {
+        let outputs = self.cached.call(inputs, forward)?;
+        let specs = inputs.iter().map(|input| input.spec().clone()).collect();
+        *lock(&self.last_inputs) = inputs.first().map(|first| (first.context(), specs));
+        Ok(outputs)
     }
 
-    /// Writes `PREFIX-symbol.json` and `PREFIX-EPOCH.params`, which MXNet 1.9.1 opens, and returns their paths.
-    pub fn export(&self, prefix: impl AsRef<Path>, epoch: u32) -> Result<(PathBuf, PathBuf)> {
-        self.to_checkpoint()?.save(prefix, epoch)
+    pub(crate) fn last_inputs(&self) -> Option<Signature> {
+        lock(&self.last_inputs).clone()
     }
 }
 
 impl<B: Children> Children for Hybrid<B> {
     fn visit(&self, visitor: &mut Visitor) {
         self.block.visit(visitor);
-    }
-}
-
-impl<B: Block> Block for Hybrid<B> {
-    fn forward_many(&self, inputs: &[NDArray]) -> Result<Vec<NDArray>> {
-        let outputs = self.cached.call(inputs, |inputs| self.block.forward_many(inputs))?;
-        let specs = inputs.iter().map(|input| input.spec().clone()).collect();
-        *lock(&self.last_inputs) = inputs.first().map(|first| (first.context(), specs));
-        Ok(outputs)
-    }
-
-    fn input_names(&self) -> Option<&[String]> {
-        self.block.input_names()
     }
 }

@@ -33,10 +33,12 @@
 //! ```
 
 #![forbid(unsafe_code)]
+#![warn(missing_debug_implementations)]
 
 mod block;
 mod children;
 pub mod data;
+mod debug;
 mod devices;
 mod export;
 mod hybrid;
@@ -65,6 +67,7 @@ pub use kvstore::KVStore;
 pub use loading::LoadOptions;
 pub use mxrs_autograd as autograd;
 pub use mxrs_autograd::{Error, Result};
+pub use mxrs_engine as engine;
 pub use mxrs_graph as graph;
 pub use mxrs_ops::{Op, custom};
 pub use mxrs_storage as storage;
@@ -76,14 +79,14 @@ pub use trainer::Trainer;
 
 /// What most programs use.
 pub mod prelude {
-    pub use mxrs_autograd::{Context, DType, Error, GradReq, NDArray, Result, Shape, Symbol, op, random, wait_all};
+    pub use mxrs_autograd::{Context, DType, Error, GradReq, NDArray, Op, Result, Shape, Symbol, op, random, wait_all};
 
     pub use crate::data::{DataLoader, Dataset};
     pub use crate::metric::Metric;
     pub use crate::{
         Block, Hybrid, KVStore, Parameter, Parameters, SymbolBlock, Trainer, expect_inputs, split_and_load,
     };
-    pub use crate::{autograd, children, data, init, loss, metric, nn, optim, rnn, schedule};
+    pub use crate::{autograd, children, custom, data, init, loss, metric, nn, optim, rnn, schedule};
 }
 
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {

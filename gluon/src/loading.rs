@@ -8,8 +8,8 @@ use mxrs_graph::Checkpoint;
 use mxrs_ops::ensure;
 
 use crate::children::Named;
-use crate::devices::{Contexts, replicate};
-use crate::parameters::{Parameters, about, conform};
+use crate::devices::{Contexts, conform, replicate};
+use crate::parameters::{Parameters, about};
 use crate::some_of;
 
 /// How strictly a file must match a block. By default it has every parameter and nothing else.

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use mxrs_autograd::{DType, GRAD_REQ_NOTE, GradReq, Result, Shape, Symbol};
+use mxrs_autograd::internal::GRAD_REQ_NOTE;
+use mxrs_autograd::{DType, GradReq, Result, Shape, Symbol};
 use mxrs_ops::internal::Attribute;
 use serde_json::Value;
 

@@ -1,7 +1,8 @@
 use std::fmt;
 use std::sync::{Arc, Mutex};
 
-use mxrs_autograd::{Context, DType, Error, GradReq, NDArray, Result, Shape, Variable, untraced};
+use mxrs_autograd::internal::{Variable, untraced};
+use mxrs_autograd::{Context, DType, Error, GradReq, NDArray, Result, Shape};
 use mxrs_ops::ensure;
 
 use crate::devices::replicate;

@@ -2,12 +2,12 @@ use std::collections::HashSet;
 use std::path::Path;
 use std::sync::Arc;
 
-use mxrs_autograd::{Context, DType, Error, GradReq, NDArray, Result, untraced};
+use mxrs_autograd::{Context, DType, Error, GradReq, NDArray, Result};
 use mxrs_ops::ensure;
 
 use crate::children::{Children, Named, Visitor};
-use crate::devices::{Contexts, replicate};
-use crate::init::Initializer;
+use crate::devices::{Contexts, conform, replicate};
+use crate::init::{Initializer, Mixed};
 use crate::parameter::Parameter;
 
 /// A block's parameters by name, in the order in which it lists them.
@@ -94,6 +94,20 @@ impl Parameters {
         self.try_each(|parameter| parameter.initialize(&initializer, &contexts))
     }
 
+    /// Makes each pattern's initializer the own one of the parameters that it matches, biases included, and then does
+    /// as [`initialize`](Self::initialize). A pattern that matches nothing is an error.
+    pub fn initialize_mixed(&self, mixed: &Mixed, contexts: impl Into<Contexts>) -> Result<()> {
+        let matched = |(pattern, initializer): &(String, Arc<dyn Initializer>)| {
+            let matched = self.matching(pattern)?;
+            ensure!(!matched.is_empty(), "no parameter's name matches {pattern:?}");
+            Ok((matched, initializer.clone()))
+        };
+        for (matched, initializer) in mixed.choices.iter().map(matched).collect::<Result<Vec<_>>>()?.iter().rev() {
+            matched.iter().for_each(|(_, parameter)| drop(parameter.clone().initializer(initializer.clone())));
+        }
+        self.initialize(mixed.otherwise.clone(), contexts)
+    }
+
     /// Like [`initialize`](Self::initialize), but also for those that have values, as Gluon's `force_reinit`.
     pub fn reinitialize(&self, initializer: impl Initializer, contexts: impl Into<Contexts>) -> Result<()> {
         let (initializer, contexts): (Arc<dyn Initializer>, _) = (Arc::new(initializer), Contexts::checked(contexts)?);
@@ -172,12 +186,4 @@ impl Parameters {
         let arrays = self.named.iter().map(|named| (&named.name, named.parameter.stored().unwrap_or(empty.clone())));
         mxrs_autograd::save(path, &arrays.collect::<Vec<_>>())
     }
-}
-
-/// The array in this data type and on this device. It is the same array if it already is.
-pub(crate) fn conform(array: &NDArray, dtype: DType, context: Context) -> Result<NDArray> {
-    untraced(|| {
-        let cast = if array.dtype() == dtype { array.clone() } else { array.astype(dtype)? };
-        cast.as_in_context(context)
-    })
 }

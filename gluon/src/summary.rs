@@ -3,11 +3,12 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::fmt;
 
-use mxrs_autograd::{GradReq, NDArray, Observed, Result, Shape, observe, pause};
+use mxrs_autograd::internal::{Observed, observe};
+use mxrs_autograd::{GradReq, NDArray, Result, Shape, pause};
 
-use crate::block::Block;
+use crate::parameters::Parameters;
 
-/// A block's layers and sizes, from [`Block::summary`]. Print it to see the table.
+/// A block's layers and sizes, from [`Block::summary`](crate::Block::summary). Print it to see the table.
 #[derive(Clone, Debug)]
 pub struct Summary {
     rows: Vec<SummaryRow>,
@@ -32,9 +33,13 @@ pub struct SummaryRow {
 }
 
 impl Summary {
-    pub(crate) fn of(block: &(impl Block + ?Sized), inputs: &[&NDArray]) -> Result<Self> {
-        let (inputs, parameters) = (inputs.iter().copied().cloned().collect::<Vec<_>>(), block.parameters());
-        let run = || observe(|| pause(|| block.forward_many(&inputs)));
+    pub(crate) fn of(
+        parameters: &Parameters,
+        inputs: &[&NDArray],
+        forward: &dyn Fn(&[NDArray]) -> Result<Vec<NDArray>>,
+    ) -> Result<Self> {
+        let inputs: Vec<_> = inputs.iter().copied().cloned().collect();
+        let run = || observe(|| pause(|| forward(&inputs)));
         // Initializers run operators too.
         if parameters.iter().any(|(_, parameter)| parameter.stored().is_none()) {
             run().0?;

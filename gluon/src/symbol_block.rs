@@ -137,7 +137,9 @@ impl Block for SymbolBlock {
         );
         let own = || self.parameters.iter().find_map(|(_, parameter)| parameter.context());
         let context = inputs.first().map(NDArray::context).or_else(own).unwrap_or_default();
-        if mxrs_autograd::is_tracing() || self.parameters.iter().any(|(_, parameter)| parameter.stored().is_none()) {
+        if mxrs_autograd::internal::is_tracing()
+            || self.parameters.iter().any(|(_, parameter)| parameter.stored().is_none())
+        {
             self.settle_shapes(inputs, context)?;
         }
         evaluate(&self.symbol, context, |name| {

@@ -283,3 +283,9 @@ impl Executor {
         Ok(())
     }
 }
+
+impl std::fmt::Debug for Executor {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Executor").field("context", &self.context).finish_non_exhaustive()
+    }
+}

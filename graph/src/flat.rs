@@ -116,12 +116,12 @@ impl Symbol {
 
     /// Every variable, arguments and states alike, in the order in which they are first used.
     pub fn variables(&self) -> Vec<Self> {
-        Flat::new(self).variables().map(|(_, flat)| flat.node.clone().into()).collect()
+        Flat::new(self).variables().map(|(_, flat)| Self::of(flat.node.clone())).collect()
     }
 
     /// A group of every variable and every output of every node, from which [`output`](Self::output) picks a layer.
     pub fn internals(&self) -> Self {
-        Self { entries: Flat::new(self).nodes.iter().flat_map(|flat| Self::from(flat.node.clone()).entries).collect() }
+        Self { entries: Flat::new(self).nodes.iter().flat_map(|flat| Self::of(flat.node.clone()).entries).collect() }
     }
 
     /// A copy in which `replace` may give a node another operator and change its inputs.

@@ -51,6 +51,7 @@ impl Symbol {
     /// The same graph, in which the loss heads whose label is `missing` give their output without it.
     ///
     /// They get their labels back in a file, since MXNet has no such operators.
+    #[doc(hidden)]
     pub fn without_labels(&self, missing: impl Fn(&str) -> bool) -> Result<Self> {
         let labels: HashSet<_> = self.list_labels().into_iter().filter(|label| missing(label)).collect();
         if labels.is_empty() {

@@ -64,10 +64,10 @@ impl Node {
 
     /// The outputs of a node like this one, with `op` on `inputs`. A variable, which has no operator, stays itself.
     pub(crate) fn rebuilt(self: &Arc<Self>, op: Option<Op>, inputs: Vec<Entry>) -> Result<Vec<Entry>> {
-        let Some(op) = op else { return Ok(Symbol::from(self.clone()).entries) };
+        let Some(op) = op else { return Ok(Symbol::of(self.clone()).entries) };
         let mut node = Self::operator(&self.name, op, inputs)?;
         node.notes.clone_from(&self.notes);
-        Ok(Symbol::from(Arc::new(node)).entries)
+        Ok(Symbol::of(Arc::new(node)).entries)
     }
 
     pub(crate) fn output_count(&self) -> usize {
@@ -84,17 +84,15 @@ impl Entry {
     }
 }
 
-/// Every output of the node.
-impl From<Arc<Node>> for Symbol {
-    fn from(node: Arc<Node>) -> Self {
+impl Symbol {
+    /// All the outputs of a node.
+    pub(crate) fn of(node: Arc<Node>) -> Self {
         Self { entries: (0..node.output_count()).map(|output| Entry { node: node.clone(), output }).collect() }
     }
-}
 
-impl Symbol {
     /// An input, a weight or a state. Variables of one name are one variable.
     pub fn variable(name: impl Into<String>) -> Self {
-        Arc::new(Node::variable(name.into())).into()
+        Self::of(Arc::new(Node::variable(name.into())))
     }
 
     /// Applies an operator to symbols of one output each.
@@ -105,7 +103,7 @@ impl Symbol {
             [entry] => Ok(entry.clone()),
             all => Err(Error::Invalid(format!("an input of node {name:?} has {} outputs; pick one", all.len()))),
         };
-        Ok(Arc::new(Node::operator(name, op.into(), inputs.iter().map(entry).collect::<Result<_>>()?)?).into())
+        Ok(Self::of(Arc::new(Node::operator(name, op.into(), inputs.iter().map(entry).collect::<Result<_>>()?)?)))
     }
 
     /// One symbol with the outputs of several.

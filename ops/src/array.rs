@@ -11,7 +11,6 @@ use mxrs_storage::{Buffer, Context, DType, Element, HostArray, Shape, Spec, View
 
 use crate::ensure;
 use crate::error::Result;
-use crate::launch::fetched;
 
 /// How many results of [`Array::derived`] one array keeps.
 const DERIVED_LIMIT: usize = 4;
@@ -129,22 +128,6 @@ impl Array {
     pub fn wait(&self) -> Result<()> {
         Engine::global()?.wait_for(self.var())?;
         Ok(if self.context().is_gpu() { Gpu::of(self.context())?.synchronize() } else { Ok(()) }?)
-    }
-
-    /// The values in row-major order. Fails unless `T` is the array's data type.
-    pub fn to_vec<T: Element>(&self) -> Result<Vec<T>> {
-        Self::read_all(&[self], |views| Ok(views[0].values()?.to_vec()))
-    }
-
-    /// Waits for several arrays, and lends their values to `read`, which must not wait for other arrays.
-    /// Those on a GPU are copied to the host for it.
-    pub fn read_all<R>(arrays: &[&Self], read: impl FnOnce(&[View<'_>]) -> Result<R>) -> Result<R> {
-        Engine::global()?.read(arrays.iter().map(|array| array.var()), || {
-            let arrays: Vec<_> = arrays.iter().copied().map(fetched).collect::<Result<_>>()?;
-            let guards: Vec<_> = arrays.iter().map(Self::lock_shared).collect();
-            let views = arrays.iter().zip(&guards).map(|(array, bytes)| View::new(&array.spec, &bytes[array.range()]));
-            read(&views.collect::<Result<Vec<_>, _>>()?)
-        })?
     }
 
     /// A view of the same elements in another shape.

@@ -28,6 +28,7 @@ pub(crate) fn excerpt(text: &str) -> String {
 }
 
 /// Attributes that are being read. What is left at the end is unknown to the operator.
+#[derive(Debug)]
 pub(crate) struct Unread<'a>(pub(crate) Vec<(&'a str, &'a str)>, bool);
 
 impl<'a> Unread<'a> {
@@ -68,6 +69,37 @@ impl<'a> Unread<'a> {
     }
 }
 
+/// A node's attributes. One that the operator does not ask for is an error.
+#[derive(Debug)]
+pub struct Reader<'a, 'b> {
+    pub(crate) unread: &'a mut Unread<'b>,
+    read: Vec<(&'static str, String)>,
+}
+
+impl<'a, 'b> Reader<'a, 'b> {
+    pub(crate) fn new(unread: &'a mut Unread<'b>) -> Self {
+        Self { unread, read: Vec::new() }
+    }
+
+    /// Those that were asked for, as they were written.
+    pub(crate) fn into_texts(self) -> Vec<(&'static str, String)> {
+        self.read
+    }
+
+    /// An attribute, unless it is missing or `None`.
+    ///
+    /// `T` is `String`, `bool`, `usize`, `isize`, `i32`, `i64`, `f32`, `f64`, `DType` or, for a tuple, a `Vec` of one of them.
+    pub fn get<T: Attribute>(&mut self, key: &'static str) -> Result<Option<T>> {
+        self.read.extend(self.unread.take(key)?.map(|text| (key, text)));
+        Unread::new(self.read.iter().map(|(key, text)| (*key, text.as_str()))).take(key)
+    }
+
+    /// An attribute that must be there.
+    pub fn require<T: Attribute>(&mut self, key: &'static str) -> Result<T> {
+        self.get(key)?.map_or_else(|| crate::bail!("attribute {key} is missing"), Ok)
+    }
+}
+
 impl Attribute for bool {
     fn expected() -> String {
         "True or False".into()
@@ -105,7 +137,10 @@ macro_rules! numbers {
     )*};
 }
 
-numbers!(usize: "a whole number that is not negative", isize: "a whole number", f64: "a number");
+numbers!(
+    usize: "a whole number that is not negative", isize: "a whole number", i64: "a whole number",
+    i32: "a whole number of 32 bits", f64: "a number", f32: "a number"
+);
 
 impl Attribute for String {
     fn expected() -> String {
@@ -165,95 +200,3 @@ impl Attribute for DType {
         self.name().into()
     }
 }
-
-/// Declares an operator's struct, with `new` for its required attributes and a builder method for each other one.
-///
-/// `ignored` attributes are accepted and dropped. `inner` fields are not attributes, and start at their default.
-macro_rules! attributes {
-    (
-        $(#[$doc:meta])*
-        $name:ident {
-            $(required { $($required:ident: $required_type:ty),* $(,)? })?
-            $(optional { $($(#[$optional_doc:meta])* $optional:ident: $optional_type:ty = $default:expr),* $(,)? })?
-            $(ignored { $($ignored:literal),* $(,)? })?
-            $(inner { $($inner:ident: $inner_type:ty),* $(,)? })?
-        }
-    ) => {
-        $(#[$doc])*
-        #[derive(Clone, Debug)]
-        #[must_use]
-        pub struct $name {
-            $($($required: $required_type,)*)?
-            $($($optional: $optional_type,)*)?
-            $($($inner: $inner_type,)*)?
-        }
-
-        #[allow(clippy::new_without_default)]
-        impl $name {
-            /// The operator, with MXNet's defaults for what is not given.
-            pub fn new($($($required: $required_type),*)?) -> Self {
-                Self { $($($required,)*)? $($($optional: $default,)*)? $($($inner: Default::default(),)*)? }
-            }
-
-            $($(
-                $(#[$optional_doc])*
-                pub fn $optional(mut self, $optional: $optional_type) -> Self {
-                    self.$optional = $optional;
-                    self
-                }
-            )*)?
-
-            #[allow(unused_variables, dead_code)]
-            pub(crate) fn parse(unread: &mut $crate::attributes::Unread<'_>) -> $crate::Result<Self> {
-                $(unread.ignore(&[$($ignored),*]);)?
-                Ok(Self {
-                    $($($required: unread.require(stringify!($required))?,)*)?
-                    $($($optional: unread.take(stringify!($optional))?.unwrap_or($default),)*)?
-                    $($($inner: Default::default(),)*)?
-                })
-            }
-        }
-
-        impl $crate::attributes::Attributes for $name {
-            #[allow(unused_mut)]
-            fn attributes(&self) -> Vec<(&'static str, String)> {
-                let mut all = vec![$($((stringify!($required), $crate::attributes::Attribute::write(&self.$required))),*)?];
-                $($(
-                    let default: $optional_type = $default;
-                    if self.$optional != default {
-                        all.push((stringify!($optional), $crate::attributes::Attribute::write(&self.$optional)));
-                    }
-                )*)?
-                all
-            }
-        }
-    };
-}
-
-/// Declares an attribute that is one of a few words.
-macro_rules! choice {
-    ($(#[$doc:meta])* $name:ident { $($(#[$variant_doc:meta])* $variant:ident = $word:literal),* $(,)? }) => {
-        $(#[$doc])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-        #[non_exhaustive]
-        pub enum $name {
-            $(#[doc = concat!("`", $word, "`.")] $(#[$variant_doc])* $variant,)*
-        }
-
-        impl $crate::attributes::Attribute for $name {
-            fn expected() -> String {
-                format!("one of {}", [$($word),*].join(", "))
-            }
-
-            fn read(text: &str) -> Option<Self> {
-                match text { $($word => Some(Self::$variant),)* _ => None }
-            }
-
-            fn write(&self) -> String {
-                match self { $(Self::$variant => $word,)* }.into()
-            }
-        }
-    };
-}
-
-pub(crate) use {attributes, choice};

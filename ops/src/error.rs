@@ -30,6 +30,15 @@ pub enum Error {
     /// Any other wrong argument or wrong use. The text names it.
     #[error("{0}")]
     Invalid(String),
+    /// A program's own error, from a block, a data set, an operator or its `main`. See [`Error::other`].
+    #[error(transparent)]
+    Other(Box<dyn std::error::Error + Send + Sync>),
+}
+
+impl From<std::io::Error> for Error {
+    fn from(error: std::io::Error) -> Self {
+        Self::other(error)
+    }
 }
 
 const INPUTS_ARE: &str = "; its inputs are ";
@@ -46,6 +55,11 @@ impl std::fmt::Debug for Error {
 }
 
 impl Error {
+    /// An [`Error::Other`] of any error or text: `text.parse().map_err(Error::other)?`.
+    pub fn other(error: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
+        Self::Other(error.into())
+    }
+
     /// Names the operator that an error came from, and what it was given.
     #[doc(hidden)]
     pub fn in_operator(self, operator: &str, inputs: &[&Spec]) -> Self {

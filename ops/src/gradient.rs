@@ -6,39 +6,23 @@
 use mxrs_storage::{Shape, Spec};
 use smallvec::SmallVec;
 
-use crate::error::Result;
-use crate::op;
-use crate::operator::Op;
+use crate::error::{Error, Result};
+use crate::operator::{Op, Rule, Slot, Slots, Step};
 
-/// A value that a rule can read.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Slot {
-    /// An input of the forward operator.
-    Input(usize),
-    /// One of its outputs.
-    Output(usize),
-    /// The gradient that arrives at one of its visible outputs.
-    Head(usize),
-    /// A result of the rule's own steps.
-    Result(usize),
-}
-
-/// The gradient of each input.
-pub type Slots = Vec<Option<Slot>>;
-
-#[derive(Clone, Debug)]
-pub(crate) struct Step {
-    pub(crate) op: Op,
-    pub(crate) operands: SmallVec<[Slot; 3]>,
-    pub(crate) results: std::ops::Range<usize>,
-}
-
-/// Records a gradient rule.
-pub struct Rule<'a> {
-    inputs: &'a [&'a Spec],
-    outputs: &'a [&'a Spec],
-    results: Vec<Spec>,
-    steps: Vec<Step>,
+impl Op {
+    /// The steps that give the `wanted` inputs' gradients.
+    #[doc(hidden)]
+    pub fn differentiate(&self, inputs: &[&Spec], outputs: &[&Spec], wanted: &[bool]) -> Result<Gradient> {
+        let mut rule = Rule::new(inputs, outputs);
+        // A step that fails is an operator that the user never called.
+        let slots = self.gradient(&mut rule).map_err(|error| match error {
+            Error::Operator { .. } => {
+                Error::Invalid(format!("its gradient fails in {error}")).in_operator(self.name(), &[])
+            }
+            _ => error.in_operator(self.name(), inputs),
+        })?;
+        Ok(rule.finish(slots, wanted))
+    }
 }
 
 impl<'a> Rule<'a> {
@@ -84,45 +68,8 @@ impl<'a> Rule<'a> {
         Ok(results.map(Slot::Result).collect())
     }
 
-    /// `a * b`, broadcast.
-    pub(crate) fn mul(&mut self, a: Slot, b: Slot) -> Result<Slot> {
-        self.apply(op::Binary::broadcast(op::Arithmetic::Mul), &[a, b])
-    }
-
-    /// `a / b`, broadcast.
-    pub(crate) fn div(&mut self, a: Slot, b: Slot) -> Result<Slot> {
-        self.apply(op::Binary::broadcast(op::Arithmetic::Div), &[a, b])
-    }
-
-    /// `a - b`, broadcast.
-    pub(crate) fn sub(&mut self, a: Slot, b: Slot) -> Result<Slot> {
-        self.apply(op::Binary::broadcast(op::Arithmetic::Sub), &[a, b])
-    }
-
-    pub(crate) fn scale(&mut self, x: Slot, factor: f64) -> Result<Slot> {
-        if factor == 1.0 { Ok(x) } else { self.apply(op::Scalar::new(op::ScalarKind::Mul, factor), &[x]) }
-    }
-
-    pub(crate) fn reshape(&mut self, x: Slot, shape: Shape) -> Result<Slot> {
-        if *self.spec(x).shape() == shape { Ok(x) } else { self.apply(op::WithShape(shape), &[x]) }
-    }
-
-    /// Sums over `axes`, and keeps them with length one.
-    pub(crate) fn sum(&mut self, x: Slot, axes: impl IntoIterator<Item = usize>) -> Result<Slot> {
-        let axes: Vec<_> = axes.into_iter().map(|axis| axis as isize).collect();
-        if axes.is_empty() { Ok(x) } else { self.apply(op::Reduce::sum().axis(axes).keepdims(true), &[x]) }
-    }
-
-    /// Undoes a broadcast from `shape`.
-    pub(crate) fn sum_to(&mut self, x: Slot, shape: Shape) -> Result<Slot> {
-        let full = self.shape(x);
-        let added = full.len() - shape.len();
-        let sum = self.sum(x, (0..full.len()).filter(|&axis| axis < added || shape[axis - added] != full[axis]))?;
-        self.reshape(sum, shape)
-    }
-
     /// Drops every step that no wanted gradient needs.
-    pub(crate) fn finish(mut self, mut gradients: Slots, wanted: &[bool]) -> Gradient {
+    fn finish(mut self, mut gradients: Slots, wanted: &[bool]) -> Gradient {
         gradients.resize(self.inputs.len(), None);
         gradients.iter_mut().zip(wanted).filter(|(_, wanted)| !**wanted).for_each(|(slot, _)| *slot = None);
         let mut readers = vec![0; self.results.len()];

@@ -6,13 +6,13 @@ use smallvec::SmallVec;
 
 use crate::array::Array;
 use crate::call::Call;
-use crate::cuda::{Operand, Routine};
 use crate::ensure;
 use crate::error::Result;
 use crate::launch::Launch;
 use crate::op;
 use crate::operator::Op;
 use crate::random::Stream;
+use crate::routine::{Operand, Routine};
 
 impl Op {
     /// Checks the inputs, pushes the work and returns its outputs, which are on the inputs' device.

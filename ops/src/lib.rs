@@ -5,7 +5,7 @@
 //! use mxrs_storage::Context;
 //!
 //! let x = Array::from_slice(&[1.0f32, -2.0, 3.0, -4.0], [1, 1, 2, 2], Context::cpu(0))?;
-//! let typed = Op::from(op::Pooling::new().kernel(vec![2, 1]));
+//! let typed = Op::from(op::Pooling::new().kernel([2, 1]));
 //! let named = Op::parse("Pooling", [("kernel", "(2, 1)")])?;
 //! for pooling in [typed, named] {
 //!     assert_eq!(pooling.invoke(&[&x])?[0].to_vec::<f32>()?, [3.0, -2.0]);
@@ -21,16 +21,21 @@ mod cpu;
 mod cuda;
 pub mod custom;
 mod error;
+mod execute;
+mod expansion;
 mod gradient;
 mod invoke;
 mod launch;
+mod lowering;
 pub mod op;
 mod operator;
+mod parse;
 pub mod random;
-mod recipe;
 mod registry;
 mod rewrite;
+mod routine;
 mod sparse;
+mod transfer;
 
 pub use array::{Array, wait_all};
 pub use cpu::simd::instruction_set;
@@ -46,11 +51,12 @@ pub mod internal {
     pub use crate::call::Call;
     pub use crate::cpu::machine::{cache_bytes, peak_flops};
     pub use crate::cuda::device::{Compiler, Memory, Queue};
-    pub use crate::cuda::{Expression, Operand, Routine, Work, fused, is_tf32_allowed};
-    pub use crate::gradient::{Gradient, Slot};
+    pub use crate::cuda::{Expression, Work, fused, is_tf32_allowed};
+    pub use crate::gradient::Gradient;
     pub use crate::launch::{Launch, Team};
-    pub use crate::operator::{Operator, Specs};
-    pub use crate::recipe::Expansion;
-    pub use crate::registry::{Listed, operators};
-    pub use crate::rewrite::{Among, Banded, ChannelsLast, Prepacked, Prologue, Stage, Thinned};
+    pub use crate::op::operators;
+    pub use crate::operator::{Banded, ChannelsLast, Expansion, Operator, Prepacked, Slot, Specs, Thinned};
+    pub use crate::registry::Listed;
+    pub use crate::rewrite::{Among, Prologue, Stage};
+    pub use crate::routine::{Operand, Routine};
 }

@@ -1,4 +1,5 @@
-//! What an operator must say about itself, and the handle through which everything else uses one.
+//! What an operator must say about itself, the handle through which everything else uses one, and the answers in
+//! which an operator names others.
 
 use std::any::Any;
 use std::fmt;
@@ -11,10 +12,8 @@ use smallvec::SmallVec;
 use crate::attributes::Attributes;
 use crate::call::Call;
 use crate::cuda::{Expression, Tensor, Work};
-use crate::error::{Error, Result};
-use crate::gradient::{Gradient, Rule, Slots};
-use crate::recipe::Expansion;
-use crate::rewrite::{Among, Banded, ChannelsLast, Prepacked, Prologue, Stage, Thinned};
+use crate::error::Result;
+use crate::rewrite::{Among, Prologue, Stage};
 use crate::{bail, ensure};
 
 /// The shapes and data types of an operator's outputs.
@@ -131,11 +130,9 @@ pub trait Operator: Attributes + Any + fmt::Debug + Send + Sync {
     }
 
     /// What [`run`](Self::run) does, on a GPU. A view, an expression and an expansion need nothing more. Any other
-    /// operator without this runs through the host.
-    fn kernels(&self, work: &mut Work, inputs: &[Tensor], outputs: &[Tensor]) -> Result<()> {
-        work.by_definition(inputs, outputs, &|specs| {
-            (self.is_view(specs), self.expression(specs), self.expansion(specs))
-        })
+    /// operator without this runs through the host. To use another operator's kernels, call `Work::include`.
+    fn kernels(&self, work: &mut Work, _inputs: &[Tensor], _outputs: &[Tensor]) -> Result<()> {
+        work.go_by_definition()
     }
 
     /// The gradient of each input, in other operators. `None`, or a short list, is a gradient that is zero.
@@ -300,21 +297,82 @@ impl Op {
         checked().map_err(|error| error.in_operator(self.name(), inputs))
     }
 
-    /// The steps that give the `wanted` inputs' gradients.
-    #[doc(hidden)]
-    pub fn differentiate(&self, inputs: &[&Spec], outputs: &[&Spec], wanted: &[bool]) -> Result<Gradient> {
-        let mut rule = Rule::new(inputs, outputs);
-        // A step that fails is an operator that the user never called.
-        let slots = self.gradient(&mut rule).map_err(|error| match error {
-            Error::Operator { .. } => {
-                Error::Invalid(format!("its gradient fails in {error}")).in_operator(self.name(), &[])
-            }
-            _ => error.in_operator(self.name(), inputs),
-        })?;
-        Ok(rule.finish(slots, wanted))
-    }
-
     pub(crate) fn downcast<T: Operator>(&self) -> Option<&T> {
         (&*self.0 as &dyn Any).downcast_ref()
     }
+}
+
+/// A value that a rule can read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Slot {
+    /// An input of the forward operator.
+    Input(usize),
+    /// One of its outputs.
+    Output(usize),
+    /// The gradient that arrives at one of its visible outputs.
+    Head(usize),
+    /// A result of the rule's own steps.
+    Result(usize),
+}
+
+/// The gradient of each input.
+pub type Slots = Vec<Option<Slot>>;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Step {
+    pub(crate) op: Op,
+    pub(crate) operands: SmallVec<[Slot; 3]>,
+    pub(crate) results: Range<usize>,
+}
+
+/// Records a gradient rule.
+pub struct Rule<'a> {
+    pub(crate) inputs: &'a [&'a Spec],
+    pub(crate) outputs: &'a [&'a Spec],
+    pub(crate) results: Vec<Spec>,
+    pub(crate) steps: Vec<Step>,
+}
+
+/// A recipe's steps for certain inputs. A plan takes them in the operator's place, and can then fuse them.
+#[derive(Debug)]
+pub struct Expansion {
+    pub(crate) steps: Vec<Step>,
+    pub(crate) inputs: usize,
+    pub(crate) result: usize,
+}
+
+/// An operator that writes NHWC.
+pub struct ChannelsLast {
+    /// The operator.
+    pub op: Op,
+    /// How many of its first inputs it reads as NHWC. It reads the others as they were.
+    pub images: usize,
+}
+
+/// An operator in two halves.
+pub struct Prepacked {
+    /// Reads every input but the first, and then those of the folded normalisation.
+    pub pack: Op,
+    /// Reads the first input, and then the outputs of `pack`.
+    pub run: Op,
+    /// Whether the operator as it is packs a part of its weights at a time, and so needs less memory for one pass.
+    pub is_leaner_whole: bool,
+}
+
+/// An operator that computes some rows of one channels-last image.
+pub struct Banded {
+    /// The operator. Its further images, such as a residual, have the rows of its output.
+    pub op: Op,
+    /// The rows of the first input that it takes.
+    pub reads: Range<usize>,
+    /// Whether that input has its channels first.
+    pub planar: bool,
+}
+
+/// How an operator gives only every so many rows and columns of its output.
+pub enum Thinned {
+    /// It is given only those of its images, as each pixel depends on that pixel alone.
+    Inputs,
+    /// This takes its place.
+    Strided(Op),
 }

@@ -1,12 +1,10 @@
 //! Operators by the names that MXNet's files use.
 
 use std::collections::HashMap;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use crate::attributes::Unread;
-use crate::custom;
 use crate::error::Result;
-use crate::op::FAMILIES;
 use crate::operator::Op;
 
 type Parser = dyn Fn(&'static str, &mut Unread<'_>) -> Result<Op> + Send + Sync;
@@ -38,25 +36,24 @@ pub(crate) struct Registry {
     family: &'static str,
 }
 
-static BUILT_IN: LazyLock<Registry> = LazyLock::new(|| {
-    let mut registry = Registry::default();
-    for &(family, register) in FAMILIES {
-        registry.family = family;
-        register(&mut registry);
-    }
-    registry
-});
-
-/// Every built-in operator, family by family.
-pub fn operators() -> &'static [Listed] {
-    &BUILT_IN.listed
-}
-
-pub(crate) fn is_built_in(name: &str) -> bool {
-    name == custom::CUSTOM || BUILT_IN.parsers.contains_key(name)
-}
-
 impl Registry {
+    pub(crate) fn of(families: &[Family]) -> Self {
+        let mut registry = Self::default();
+        for &(family, register) in families {
+            registry.family = family;
+            register(&mut registry);
+        }
+        registry
+    }
+
+    pub(crate) fn listed(&self) -> &[Listed] {
+        &self.listed
+    }
+
+    pub(crate) fn has(&self, name: &str) -> bool {
+        self.parsers.contains_key(name)
+    }
+
     /// Gives another name to an operator of an earlier family.
     pub(crate) fn alias(&mut self, alias: &'static str, name: &str) {
         let is_named = |listed: &&mut Listed| listed.name == name || listed.aliases.contains(&name);
@@ -92,35 +89,10 @@ impl Registry {
         self.extensions.insert(name, extension);
     }
 
-    fn parse(&self, name: &str, unread: &mut Unread<'_>) -> Result<Op> {
-        let Some((name, parse)) = self.parsers.get_key_value(name) else { return custom::parse(name, unread) };
-        let extended = self.extensions.get(name).map_or(Ok(None), |extension| extension(unread))?;
-        extended.map_or_else(|| parse(name, unread), Ok)
-    }
-}
-
-impl Op {
-    /// The operator that MXNet calls `name`, or that was [registered](custom::register) under it, with attributes as
-    /// files spell them.
-    pub fn parse<'a>(name: &str, attributes: impl IntoIterator<Item = (&'a str, &'a str)>) -> Result<Self> {
-        Self::read(name, Unread::new(attributes), false)
-    }
-
-    /// [`parse`](Self::parse) for a file's node. MXNet never looks at what is given to an operator that has no
-    /// attributes, so files have all sorts there.
-    #[doc(hidden)]
-    pub fn parse_node<'a>(name: &str, attributes: impl IntoIterator<Item = (&'a str, &'a str)>) -> Result<Self> {
-        Self::read(name, Unread::new(attributes), true)
-    }
-
-    fn read(name: &str, mut unread: Unread<'_>, is_from_file: bool) -> Result<Self> {
-        let checked = BUILT_IN.parse(name, &mut unread).and_then(|op| {
-            if unread.was_asked() || !is_from_file || !is_built_in(name) {
-                unread.finish()?;
-            }
-            op.check()?;
-            Ok(op)
-        });
-        checked.map_err(|error| error.in_operator(name, &[]))
+    /// `None` if no operator has the name.
+    pub(crate) fn parse(&self, name: &str, unread: &mut Unread<'_>) -> Option<Result<Op>> {
+        let (name, parse) = self.parsers.get_key_value(name)?;
+        let extended = self.extensions.get(name).and_then(|extension| extension(unread).transpose());
+        Some(extended.unwrap_or_else(|| parse(name, unread)))
     }
 }

@@ -3,25 +3,6 @@
 use crate::cpu::conv::Finish;
 use crate::cpu::norm::Normalised;
 use crate::cpu::number::Number;
-use crate::operator::Op;
-
-/// An operator that writes NHWC.
-pub struct ChannelsLast {
-    /// The operator.
-    pub op: Op,
-    /// How many of its first inputs it reads as NHWC. It reads the others as they were.
-    pub images: usize,
-}
-
-/// An operator in two halves.
-pub struct Prepacked {
-    /// Reads every input but the first, and then those of the folded normalisation.
-    pub pack: Op,
-    /// Reads the first input, and then the outputs of `pack`.
-    pub run: Op,
-    /// Whether the operator as it is packs a part of its weights at a time, and so needs less memory for one pass.
-    pub is_leaner_whole: bool,
-}
 
 /// The place of some channels in wider channels-last images.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -30,24 +11,6 @@ pub struct Among {
     pub first: usize,
     /// How many channels the wider images have.
     pub total: usize,
-}
-
-/// An operator that computes some rows of one channels-last image.
-pub struct Banded {
-    /// The operator. Its further images, such as a residual, have the rows of its output.
-    pub op: Op,
-    /// The rows of the first input that it takes.
-    pub reads: std::ops::Range<usize>,
-    /// Whether that input has its channels first.
-    pub planar: bool,
-}
-
-/// How an operator gives only every so many rows and columns of its output.
-pub enum Thinned {
-    /// It is given only those of its images, as each pixel depends on that pixel alone.
-    Inputs,
-    /// This takes its place.
-    Strided(Op),
 }
 
 /// A normalisation and a clamp that a kernel can apply as it reads its first input.

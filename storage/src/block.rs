@@ -6,8 +6,9 @@ use memmap2::{MmapMut, MmapOptions};
 use crate::context::Context;
 use crate::cuda::{DeviceMemory, Gpu};
 
-/// From this size on a block is mapped by itself, so that freeing it really shrinks the process.
-const MAPPED_FROM: usize = 128 << 10;
+/// From this size on a block is mapped by itself, so that freeing it really shrinks the process. AddressSanitizer
+/// guards only the ends of the heap's blocks.
+const MAPPED_FROM: usize = if cfg!(asan) { usize::MAX } else { 128 << 10 };
 const HUGE_PAGE: usize = 2 << 20;
 
 #[derive(Clone, Copy, Pod, Zeroable)]

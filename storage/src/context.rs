@@ -1,7 +1,6 @@
 use std::fmt;
 use std::str::FromStr;
 
-use crate::cuda::Gpu;
 use crate::error::{Error, Result};
 
 /// A device that holds arrays.
@@ -32,11 +31,6 @@ impl Context {
     /// The device's number among those of its kind.
     pub const fn id(self) -> u32 {
         self.id
-    }
-
-    /// Says why arrays cannot live on this device, if they cannot. The first check of a GPU loads NVIDIA's libraries.
-    pub fn check(self) -> Result<()> {
-        if self.gpu { Gpu::of(self).map(drop) } else { Ok(()) }
     }
 }
 

@@ -19,6 +19,15 @@ impl HostArray {
         Ok(Self { spec, buffer })
     }
 
+    /// Zeros in the pool of a CPU context.
+    pub fn zeros(shape: impl Into<Shape>, dtype: DType, context: Context) -> Result<Self> {
+        check_host(context)?;
+        let spec = Spec::new(shape, dtype)?;
+        let mut buffer = Buffer::new(context, spec.bytes())?;
+        buffer.fill(0);
+        Ok(Self { spec, buffer })
+    }
+
     /// A copy of `values` on `cpu(0)`.
     pub fn from_slice<T: Element>(values: &[T], shape: impl Into<Shape>) -> Result<Self> {
         let spec = Spec::new(shape, T::DTYPE)?;
@@ -33,6 +42,16 @@ impl HostArray {
     /// Borrows the array.
     pub fn view(&self) -> View<'_> {
         View { spec: &self.spec, bytes: &self.buffer }
+    }
+
+    /// The elements. Fails unless `T` is the array's data type.
+    pub fn values<T: Element>(&self) -> Result<&[T]> {
+        self.view().values()
+    }
+
+    /// The same, for writing.
+    pub fn values_mut<T: Element>(&mut self) -> Result<&mut [T]> {
+        typed_mut(&self.spec, &mut self.buffer)
     }
 
     /// Takes the array apart without a copy.
@@ -126,16 +145,20 @@ impl<'a> ViewMut<'a> {
 
     /// The elements. Fails unless `T` is the array's data type.
     pub fn values<T: Element>(&mut self) -> Result<&mut [T]> {
-        check_dtype::<T>(self.spec)?;
-        if self.bytes.is_empty() {
-            return Ok(&mut []);
-        }
-        if T::DTYPE == DType::Bool {
-            // Memory from the pool may hold any byte.
-            self.bytes.iter_mut().for_each(|byte| *byte = u8::from(*byte != 0));
-        }
-        bytemuck::checked::try_cast_slice_mut(self.bytes).map_err(|_| unreadable(self.spec))
+        typed_mut(self.spec, self.bytes)
     }
+}
+
+fn typed_mut<'a, T: Element>(spec: &Spec, bytes: &'a mut [u8]) -> Result<&'a mut [T]> {
+    check_dtype::<T>(spec)?;
+    if bytes.is_empty() {
+        return Ok(&mut []);
+    }
+    if T::DTYPE == DType::Bool {
+        // Memory from the pool may hold any byte.
+        bytes.iter_mut().for_each(|byte| *byte = u8::from(*byte != 0));
+    }
+    bytemuck::checked::try_cast_slice_mut(bytes).map_err(|_| unreadable(spec))
 }
 
 fn check_host(context: Context) -> Result<()> {
@@ -154,4 +177,16 @@ fn check_dtype<T: Element>(spec: &Spec) -> Result<()> {
 
 fn unreadable(spec: &Spec) -> Error {
     Error::Invalid(format!("the bytes of an array of {spec} are misaligned or are not valid values"))
+}
+
+impl std::fmt::Debug for View<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "View({})", self.spec)
+    }
+}
+
+impl std::fmt::Debug for ViewMut<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "ViewMut({})", self.spec)
+    }
 }

@@ -23,6 +23,7 @@ pub mod file;
 #[doc(hidden)]
 pub mod folders;
 mod host_array;
+mod poison;
 mod pool;
 mod shape;
 mod sparse;

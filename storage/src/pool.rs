@@ -6,8 +6,9 @@ use std::sync::{Mutex, MutexGuard, PoisonError, RwLock};
 
 use crate::block::{Block, Purpose};
 use crate::context::Context;
-use crate::cuda::Gpu;
+use crate::cuda::{DeviceMemory, Gpu};
 use crate::error::{Error, Result};
+use crate::poison;
 
 const DEFAULT_CACHE_LIMIT: usize = 1 << 30;
 /// What a pool may hold beyond its allowance over the peak, so that small programs never evict.
@@ -126,7 +127,11 @@ impl Pool {
         // Rounding serves reuse, and would only add to what a loaded model takes.
         let class =
             if purpose.is_worth_keeping(bytes) { size_class(bytes) } else { bytes.checked_next_multiple_of(64) };
-        let find = || class.and_then(|class| self.lock(share).lend(bytes, class, purpose));
+        self.insisting(bytes, || class.and_then(|class| self.lock(share).lend(bytes, class, purpose)))
+    }
+
+    /// Releases the cache and tries again if `find` gives nothing.
+    fn insisting<T>(&self, bytes: usize, find: impl Fn() -> Option<T>) -> Result<T> {
         let after_releasing = || {
             self.empty_cache();
             find()
@@ -135,7 +140,7 @@ impl Pool {
     }
 
     /// Why the device gave no memory.
-    pub(crate) fn refusal(&self, requested: usize) -> Error {
+    fn refusal(&self, requested: usize) -> Error {
         // A GPU that has failed refuses everything.
         let failure = self.context.is_gpu().then(|| Gpu::of(self.context).and_then(Gpu::synchronize).err()).flatten();
         failure.unwrap_or(Error::OutOfMemory { device: self.context.to_string(), requested, live: self.stats().live })
@@ -152,6 +157,13 @@ impl Pool {
         state.tick += 1;
         state.free.entry(block.capacity()).or_default().push_back((state.tick, block));
         state.shrink_cache_to(state.cache_limit);
+    }
+}
+
+impl DeviceMemory {
+    /// Memory that the pool does not count, for a library to keep. The pool gives way if there is none.
+    pub fn outside_pool(gpu: &'static Gpu, bytes: usize) -> Result<Self> {
+        Pool::of(gpu.context()).insisting(bytes, || Self::allocate(gpu, bytes))
     }
 }
 
@@ -232,7 +244,9 @@ impl Buffer {
 
     pub(crate) fn for_purpose(context: Context, len: usize, purpose: Purpose) -> Result<Self> {
         let (pool, share) = (Pool::of(context), SHARE.get());
-        Ok(Self { block: pool.take(share, len, purpose)?, len, pool, share })
+        let block = pool.take(share, len, purpose)?;
+        poison::allow_only(block.bytes(), len);
+        Ok(Self { block, len, pool, share })
     }
 
     /// The device that holds the bytes.
@@ -271,6 +285,7 @@ impl DerefMut for Buffer {
 
 impl Drop for Buffer {
     fn drop(&mut self) {
+        poison::allow_only(self.block.bytes(), 0);
         self.pool.give_back(self.share, std::mem::take(&mut self.block), self.len);
     }
 }
@@ -281,10 +296,25 @@ impl fmt::Debug for Buffer {
     }
 }
 
+impl fmt::Debug for Pool {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Pool({}, {:?})", self.context, self.stats())
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
 
+    #[cfg(asan)]
+    #[test]
+    #[ignore = "the sanitizer must stop it, which `cargo xtask sanitize` checks"]
+    fn an_overrun_within_a_block() {
+        let buffer = Buffer::new(Context::cpu(2), 100).unwrap();
+        std::hint::black_box(std::hint::black_box(buffer.block.bytes())[buffer.len()]);
+    }
+
+    #[cfg(not(asan))]
     #[test]
     fn a_large_block_that_a_file_was_read_into_is_exact_and_is_released() {
         let context = Context::cpu(1);

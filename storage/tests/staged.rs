@@ -169,3 +169,46 @@ mod unix {
         assert_alone(&path, "old");
     }
 }
+
+/// Replaces `weights` and then the key, `graph`, and stops after so many of the two have arrived.
+fn replacing(folder: &Path, arrivals: usize) -> file::Replacement {
+    let [graph, weights, new] = ["graph", "weights", "new"].map(|name| folder.join(name));
+    let mut replacement = file::Replacement::begin([graph.clone(), weights.clone()]).unwrap();
+    for target in [weights, graph].iter().take(arrivals) {
+        fs::write(&new, "new").unwrap();
+        replacement.place(&new, target).unwrap();
+    }
+    replacement
+}
+
+/// Each file as `name=text`.
+fn contents(folder: &Path) -> Vec<String> {
+    let entries = fs::read_dir(folder).unwrap().map(Result::unwrap);
+    let mut all: Vec<_> =
+        entries.map(|it| format!("{}={}", it.file_name().display(), fs::read_to_string(it.path()).unwrap())).collect();
+    all.sort();
+    all
+}
+
+#[test]
+fn a_replacement_that_fails_is_undone() {
+    for arrivals in 0..=2 {
+        let (folder, graph) = old_file("graph");
+        fs::write(graph.with_file_name("weights"), "old").unwrap();
+        drop(replacing(folder.path(), arrivals));
+        assert_eq!(contents(folder.path()), ["graph=old", "weights=old"]);
+    }
+}
+
+#[test]
+fn a_replacement_that_is_killed_again_and_again_keeps_the_old_files_and_is_noticed() {
+    let (folder, graph) = old_file("graph");
+    fs::write(graph.with_file_name("weights"), "old").unwrap();
+    for arrivals in [0, 1, 1, 0] {
+        std::mem::forget(replacing(folder.path(), arrivals));
+        assert_refused(file::identify(&graph), "a save was interrupted");
+        assert_eq!(contents(folder.path())[..2], ["graph.mxrs-previous=old", "weights.mxrs-previous=old"]);
+    }
+    replacing(folder.path(), 2).finish();
+    assert_eq!(contents(folder.path()), ["graph=new", "weights=new"]);
+}

@@ -10,7 +10,7 @@ from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 # The groups in which nothing may go through the host.
-STRICT = ("core", "graphs")
+STRICT = (HERE / "strict-groups.txt").read_text().split()
 
 Step = tuple[list[str | Path], dict[str, str]]
 

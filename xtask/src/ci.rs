@@ -5,7 +5,7 @@ use std::process::Command;
 
 use anyhow::Result;
 
-use crate::process::{build_mxrs, cargo, cargo_command, execute, root};
+use crate::process::{build_mxrs, cargo, cargo_command, execute, files_in, root};
 
 const PARITY_GROUPS: [&str; 10] =
     ["core", "graphs", "tensor", "layers", "detection", "gluon", "contrib", "special", "linalg", "numpy"];
@@ -16,18 +16,19 @@ pub fn run() -> Result<()> {
     std::env::set_current_dir(root()?)?;
     let python = |words: &str| execute(Command::new("python3").args(words.split(' ')));
 
-    cargo("fmt --all --check")?;
+    format(&["--check"])?;
     cargo("clippy --locked --workspace --all-targets -- -D warnings")?;
     cargo("clippy --locked --workspace --all-targets --features mpi -- -D warnings")?;
     cargo("clippy --locked --package mxrs-zoo --no-default-features -- -D warnings")?;
-    cargo("fmt --check --manifest-path xtask/fuzz/Cargo.toml")?;
     cargo("clippy --manifest-path xtask/fuzz/Cargo.toml --target-dir target -- -D warnings")?;
     cargo("doc --locked --no-deps --lib")?;
     python("-m ruff check --no-cache .")?;
+    python("-B xtask/lint/imports.py")?;
     // xtask's scripts import each other by their bare names, and the other scripts share file names.
     for scripts in [
         "xtask/bench",
         "xtask/gpu",
+        "xtask/lint",
         "xtask/onnx",
         "xtask/parity",
         "--exclude=^(target|xtask)/ --explicit-package-bases .",
@@ -53,6 +54,20 @@ pub fn run() -> Result<()> {
         execute(check.args(["-B", "xtask/parity/check.py"]).arg(&mxrs).args(&cases).args(flags).env("MXRS_ISA", isa))?;
     }
     if cfg!(target_os = "linux") { crate::gpu::simulate::run() } else { Ok(()) }
+}
+
+/// `cargo fmt` passes over the operators' files, which a macro declares, and over the fuzzer.
+pub fn format(flags: &[&str]) -> Result<()> {
+    execute(cargo_command("fmt --all")?.args(flags))?;
+    execute(cargo_command("fmt --manifest-path xtask/fuzz/Cargo.toml")?.args(flags))?;
+    for family in std::fs::read_dir(root()?.join("ops/src/op"))? {
+        let family = family?.path();
+        if family.is_dir() {
+            let names = files_in(&family, "rs")?.into_iter().filter_map(|file| Some(file.file_name()?.to_owned()));
+            execute(Command::new("rustfmt").args(flags).args(names).current_dir(family))?;
+        }
+    }
+    Ok(())
 }
 
 pub fn loom() -> Result<()> {

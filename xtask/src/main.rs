@@ -11,6 +11,7 @@ mod probe;
 mod process;
 mod record;
 mod repro;
+mod sanitize;
 mod soak;
 
 use std::process::ExitCode;
@@ -23,6 +24,8 @@ enum Task {
     Repro(repro::Repro),
     /// Runs every check: formatting, lints, tests, the scenarios and the parity cases
     Ci,
+    /// Formats all the Rust code, some of which `cargo fmt` does not find
+    Fmt,
     Bench(bench::Bench),
     Record(record::Record),
     /// Builds a bundle that checks and times mxrs on a machine with a GPU, and runs it if this is one
@@ -31,6 +34,8 @@ enum Task {
     GpuSimulate,
     /// Runs small programs on the engine under every schedule that loom finds
     Loom,
+    /// Runs the kernels' tests and the scenarios under AddressSanitizer. It needs the nightly toolchain
+    Sanitize,
     Fuzz(fuzz::Fuzz),
     Soak(soak::Soak),
     #[command(subcommand, hide = true)]
@@ -41,11 +46,13 @@ fn main() -> ExitCode {
     let outcome = match Task::parse() {
         Task::Repro(repro) => repro.run(),
         Task::Ci => ci::run(),
+        Task::Fmt => ci::format(&[]),
         Task::Bench(bench) => bench.run(),
         Task::Record(record) => record.run(),
         Task::GpuCheck => gpu::bundle::run(),
         Task::GpuSimulate => gpu::simulate::run(),
         Task::Loom => ci::loom(),
+        Task::Sanitize => sanitize::run(),
         Task::Fuzz(fuzz) => fuzz.run(),
         Task::Soak(soak) => soak.run(),
         Task::Probe(probe) => probe.run(),

@@ -35,23 +35,27 @@ fn peak_rss() -> Result<f64> {
     Ok(status_kib("VmHWM:").unwrap_or(0).max(HIGHEST_SEEN_KIB.load(Ordering::Relaxed)) as f64 / 1024.0)
 }
 
-/// What memory is measured by on a device: the process's RSS or, on a GPU, the pool. NVIDIA's libraries keep much of
-/// their own on the host.
+/// What memory is measured by on a device: the process's RSS or else the pool, where NVIDIA's libraries or
+/// AddressSanitizer keep much of their own on the host.
 #[derive(Clone, Copy)]
 pub struct Memory(pub Context);
 
 impl Memory {
+    fn is_pool(self) -> bool {
+        self.0.is_gpu() || cfg!(asan)
+    }
+
     pub fn name(self) -> &'static str {
-        if self.0.is_gpu() { "pool size" } else { "RSS" }
+        if self.is_pool() { "pool size" } else { "RSS" }
     }
 
     /// In MiB.
     pub fn now(self) -> Result<f64> {
-        if self.0.is_gpu() { Ok(mib(Pool::of(self.0).stats().reserved)) } else { rss() }
+        if self.is_pool() { Ok(mib(Pool::of(self.0).stats().reserved)) } else { rss() }
     }
 
     pub fn peak(self) -> Result<f64> {
-        if self.0.is_gpu() { Ok(mib(Pool::of(self.0).stats().peak).max(self.now()?)) } else { peak_rss() }
+        if self.is_pool() { Ok(mib(Pool::of(self.0).stats().peak).max(self.now()?)) } else { peak_rss() }
     }
 }
 

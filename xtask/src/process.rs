@@ -1,4 +1,4 @@
-//! Runs other programs.
+//! Runs other programs and threads, and finds their files.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -25,7 +25,14 @@ pub fn cargo(words: &str) -> Result<()> {
 }
 
 pub fn cargo_command(words: &str) -> Result<Command> {
-    let mut cargo = Command::new(env!("CARGO"));
+    in_workspace(Command::new(env!("CARGO")), words)
+}
+
+pub fn nightly_cargo(words: &str) -> Result<Command> {
+    in_workspace(Command::new("rustup"), &format!("run nightly cargo {words}"))
+}
+
+fn in_workspace(mut cargo: Command, words: &str) -> Result<Command> {
     // `cargo run` sets these for xtask. Build scripts watch them, so passing them on would rebuild their crates.
     let describes_xtask = |name: &str| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_");
     for (name, _) in std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(describes_xtask)) {
@@ -58,4 +65,9 @@ pub fn files_in(folder: &Path, ending: &str) -> Result<Vec<PathBuf>> {
     files.retain(|file| file.extension().is_some_and(|own| own == ending));
     files.sort();
     Ok(files)
+}
+
+/// What a thread gave. Its panic goes on here.
+pub fn joined<T>(thread: std::thread::ScopedJoinHandle<'_, T>) -> T {
+    thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }

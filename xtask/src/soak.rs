@@ -9,6 +9,7 @@ use mxrs_gluon::data::ArrayDataset;
 use mxrs_gluon::prelude::*;
 
 use crate::measure::{Memory, are_telling, relative_error};
+use crate::process::joined;
 
 const CPU: Context = Context::cpu(0);
 const SERVERS: usize = 8;
@@ -48,10 +49,6 @@ impl Soak {
         ensure!(growth <= MOST_GROWTH, "RSS grew by {:.1}% after the warm-up", 100.0 * growth);
         Ok(())
     }
-}
-
-fn joined<T>(thread: thread::ScopedJoinHandle<'_, T>) -> T {
-    thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }
 
 fn median_rss(length: Duration, has_ended: impl Fn() -> bool) -> Result<f64> {

@@ -87,6 +87,12 @@ impl ClassifierInfo {
 
     /// Writes the file of a checkpoint's prefix. A failure leaves an older one whole.
     pub fn save(&self, prefix: impl AsRef<Path>) -> Result<()> {
+        Ok(self.stage(prefix)?.commit()?)
+    }
+
+    /// [`save`](Self::save) without the commit.
+    #[doc(hidden)]
+    pub fn stage(&self, prefix: impl AsRef<Path>) -> Result<Staged> {
         let (path, own) = (Self::path_of(prefix), self.preprocessing);
         own.check()?;
         let [channels, height, width] = own.shape();
@@ -104,6 +110,6 @@ impl ClassifierInfo {
         let text = serde_json::to_string_pretty(&stored).map_err(|error| FileError::file(&path, error))?;
         let mut file = Staged::create(&path)?;
         writeln!(file, "{text}").map_err(|error| Error::Invalid(error.to_string()))?;
-        Ok(file.commit()?)
+        Ok(file)
     }
 }

@@ -30,6 +30,11 @@ mod pretrained;
 #[cfg(feature = "download")]
 mod published;
 
+/// The manual's whole programs, so that they go on compiling.
+#[cfg(doctest)]
+#[doc = concat!(include_str!("../../README.md"), include_str!("../../docs/getting-started.md"))]
+struct Manual;
+
 pub use classifier_info::ClassifierInfo;
 pub use model::{Model, NAMES, get_model};
 pub use preprocessing::Preprocessing;

@@ -68,6 +68,7 @@ impl Pretrained {
     /// The optimizer that fine-tunes these weights well at its own default rate, for [`optim::create`].
     ///
     /// The downloaded weights are about ten times the usual size, so SGD hardly moves them, and they take Adam.
+    #[doc(hidden)]
     pub fn optimizer_name(&self) -> &'static str {
         self.optimizer_name
     }

@@ -2,7 +2,8 @@
 
 use std::cell::{Cell, RefCell};
 
-use mxrs_autograd::{CachedOp, Context, GradReq, NDArray, Result, Variable, op};
+use mxrs_autograd::internal::Variable;
+use mxrs_autograd::{CachedOp, Context, GradReq, NDArray, Result, op};
 use mxrs_autograd::{pause, predict_mode, record, train_mode};
 
 use crate::common::*;

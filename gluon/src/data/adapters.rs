@@ -1,19 +1,10 @@
-//! Data sets that are made from another.
-
-use std::sync::Arc;
+//! How the data sets that are made from another give their samples.
 
 use mxrs_autograd::{Error, Result};
 
-use super::dataset::{Dataset, forward, item};
+use super::dataset::{Dataset, Subset, Transformed, TransformedFirst, forward, item};
 use super::sample::HasInput;
 use super::transforms::Transform;
-
-/// From [`Dataset::transform`].
-#[derive(Clone)]
-pub struct Transformed<D, F> {
-    pub(super) dataset: D,
-    pub(super) transform: F,
-}
 
 impl<D: Dataset, F: Fn(D::Sample) -> Result<S> + Send + Sync + 'static, S> Dataset for Transformed<D, F> {
     type Sample = S;
@@ -23,13 +14,6 @@ impl<D: Dataset, F: Fn(D::Sample) -> Result<S> + Send + Sync + 'static, S> Datas
     fn get(&self, index: usize) -> Result<S> {
         (self.transform)(self.dataset.get(index)?)
     }
-}
-
-/// From [`Dataset::transform_first`].
-#[derive(Clone)]
-pub struct TransformedFirst<D, T> {
-    pub(super) dataset: D,
-    pub(super) transform: T,
 }
 
 impl<D: Dataset<Sample: HasInput>, T: Transform> Dataset for TransformedFirst<D, T> {
@@ -44,13 +28,6 @@ impl<D: Dataset<Sample: HasInput>, T: Transform> Dataset for TransformedFirst<D,
         *input = self.transform.apply(input)?;
         Ok(sample)
     }
-}
-
-/// Some of a data set's samples, which keep their names.
-#[derive(Clone)]
-pub struct Subset<D> {
-    pub(super) dataset: D,
-    pub(super) indices: Arc<[usize]>,
 }
 
 impl<D: Dataset> Dataset for Subset<D> {

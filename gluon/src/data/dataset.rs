@@ -5,9 +5,7 @@ use std::sync::Arc;
 use mxrs_autograd::Result;
 use mxrs_ops::{bail, ensure};
 
-use super::adapters::{Subset, Transformed, TransformedFirst};
 use super::sample::HasInput;
-use super::sampler::{FilterSampler, Sampler};
 use super::transforms::Transform;
 
 /// Samples by number. Only [`len`](Self::len) and [`get`](Self::get) need writing.
@@ -85,21 +83,12 @@ pub trait Dataset: Send + Sync + 'static {
         Ok(Subset { indices: checked.collect::<Result<_>>()?, dataset: self })
     }
 
-    /// The samples of one epoch of `sampler`.
-    fn sample(self, sampler: &impl Sampler) -> Result<Subset<Self>>
-    where
-        Self: Sized,
-    {
-        self.subset(sampler.epoch()?)
-    }
-
     /// The samples that `keep` accepts. Every sample is read now.
     fn filter(self, keep: impl FnMut(&Self::Sample) -> Result<bool>) -> Result<Subset<Self>>
     where
         Self: Sized,
     {
-        let sampler = FilterSampler::new(&self, keep)?;
-        self.sample(&sampler)
+        Ok(Subset { indices: accepted(&self, keep)?.into(), dataset: self })
     }
 
     /// The first `count` samples, or all if there are fewer.
@@ -120,6 +109,36 @@ pub trait Dataset: Send + Sync + 'static {
         let start = |shard: usize| each * shard + shard.min(over);
         self.subset(start(index)..start(index + 1))
     }
+}
+
+/// From [`Dataset::transform`].
+#[derive(Clone)]
+pub struct Transformed<D, F> {
+    pub(super) dataset: D,
+    pub(super) transform: F,
+}
+
+/// From [`Dataset::transform_first`].
+#[derive(Clone)]
+pub struct TransformedFirst<D, T> {
+    pub(super) dataset: D,
+    pub(super) transform: T,
+}
+
+/// Some of a data set's samples, which keep their names.
+#[derive(Clone)]
+pub struct Subset<D> {
+    pub(super) dataset: D,
+    pub(super) indices: Arc<[usize]>,
+}
+
+/// The numbers of the samples that `keep` accepts.
+pub(super) fn accepted<D: Dataset + ?Sized>(
+    dataset: &D,
+    mut keep: impl FnMut(&D::Sample) -> Result<bool>,
+) -> Result<Vec<usize>> {
+    let judge = |index| Ok(keep(&dataset.get(index)?)?.then_some(index));
+    (0..dataset.len()).map(judge).filter_map(Result::transpose).collect()
 }
 
 pub(super) fn check_index(index: usize, len: usize) -> Result<()> {

@@ -18,6 +18,7 @@ pub(super) fn blames_file<T>(result: Result<T>) -> bool {
 
 /// A regular file and its length.
 pub(super) fn open(path: &Path) -> Result<(File, u64)> {
+    mxrs_storage::file::refuse_interrupted(path)?;
     let opened = path.metadata().and_then(|metadata| {
         // Opening a pipe would wait for ever.
         if !metadata.is_file() {

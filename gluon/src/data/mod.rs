@@ -25,9 +25,8 @@ mod sampler;
 pub mod transforms;
 mod vision;
 
-pub use adapters::{Subset, Transformed, TransformedFirst};
 pub use arrays::{ArrayDataset, Arrays, SimpleDataset};
-pub use dataset::Dataset;
+pub use dataset::{Dataset, Subset, Transformed, TransformedFirst};
 pub use loader::{Batches, DataLoader, Skipped};
 pub use record::{IRHeader, RecordFileDataset, RecordWriter};
 pub use sample::{Batchify, HasInput};

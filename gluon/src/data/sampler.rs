@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use mxrs_autograd::{Error, Result, random};
 use mxrs_ops::ensure;
 
-use super::dataset::Dataset;
+use super::dataset::{Dataset, accepted};
 use crate::lock;
 
 /// Chooses the samples of each epoch by their numbers. A `Sampler<Vec<usize>>` chooses whole batches.
@@ -89,14 +89,8 @@ pub struct FilterSampler(Vec<usize>);
 
 impl FilterSampler {
     /// Reads every sample now, and remembers those that `keep` accepts.
-    pub fn new<D: Dataset + ?Sized>(dataset: &D, mut keep: impl FnMut(&D::Sample) -> Result<bool>) -> Result<Self> {
-        let mut kept = Vec::new();
-        for index in 0..dataset.len() {
-            if keep(&dataset.get(index)?)? {
-                kept.push(index);
-            }
-        }
-        Ok(Self(kept))
+    pub fn new<D: Dataset + ?Sized>(dataset: &D, keep: impl FnMut(&D::Sample) -> Result<bool>) -> Result<Self> {
+        accepted(dataset, keep).map(Self)
     }
 }
 

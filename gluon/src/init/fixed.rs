@@ -4,7 +4,7 @@ use mxrs_autograd::{Context, DType, NDArray, Result, Shape};
 use mxrs_ops::{bail, ensure};
 
 use super::Initializer;
-use crate::parameters::conform;
+use crate::devices::conform;
 use crate::shapes::broadcasts_to;
 
 /// Zeros.

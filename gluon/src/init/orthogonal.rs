@@ -26,6 +26,11 @@ impl Default for Orthogonal {
 }
 
 impl Orthogonal {
+    /// With MXNet's defaults.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
     /// The length of each row or column.
     pub fn scale(self, scale: f64) -> Self {
         Self { scale, ..self }

@@ -82,6 +82,11 @@ impl Default for Xavier {
 }
 
 impl Xavier {
+    /// With MXNet's defaults.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
     /// Draws from a normal distribution, and not a uniform one.
     pub fn gaussian(self, gaussian: bool) -> Self {
         Self { gaussian, ..self }
@@ -135,6 +140,11 @@ impl Default for MsraPrelu {
 }
 
 impl MsraPrelu {
+    /// With MXNet's defaults.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
     /// Which connections are counted.
     pub fn factor_type(self, factor_type: FactorType) -> Self {
         Self(self.0.factor_type(factor_type))

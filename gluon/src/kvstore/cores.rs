@@ -2,8 +2,8 @@
 
 use mxrs_autograd::Result;
 
+use super::launcher::usable_cores;
 use super::ranks::{Place, Transport};
-use super::usable_cores;
 
 /// Asks every rank for its machine and its cores.
 pub(super) fn place(transport: &dyn Transport, rank: usize, machine: &str) -> Result<Place> {

@@ -1,4 +1,4 @@
-//! Tells from the environment whether a launcher has started several processes.
+//! What the environment tells of the launcher that started this process.
 
 /// Open MPI's, MPICH's and Intel's, MVAPICH's and `srun`'s. `SLURM_NTASKS` is set in a batch script's one process too.
 const COUNTS: [&str; 4] = ["OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "MV2_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS"];
@@ -16,4 +16,9 @@ pub(super) fn announcement() -> Option<String> {
         None => first_set(RANKS).filter(|&(_, rank)| rank > 0),
     }?;
     Some(format!("{name} is {value}"))
+}
+
+/// The cores that it has left this process.
+pub(super) fn usable_cores() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from)
 }

@@ -11,7 +11,8 @@ mod ranks;
 use std::fmt::{self, Display};
 use std::sync::Arc;
 
-use mxrs_autograd::{Array, Context, DType, Error, NDArray, Result, Spec, untraced};
+use mxrs_autograd::internal::untraced;
+use mxrs_autograd::{Array, Context, DType, Error, NDArray, Result, Spec};
 use mxrs_ops::{bail, ensure};
 use mxrs_storage::View;
 
@@ -44,7 +45,7 @@ impl KVStore {
 
     /// For all the processes of an MPI job. It needs the feature `mpi`.
     ///
-    /// Call it before any work on arrays, so that the engine starts with this rank's [share](Self::cores) of the cores.
+    /// Call it before any work on arrays, so that the engine starts with this rank's share of the cores.
     /// MPI ends when the last clone is dropped, and cannot start again.
     pub fn mpi() -> Result<Self> {
         #[cfg(feature = "mpi")]
@@ -79,8 +80,9 @@ impl KVStore {
     }
 
     /// The cores that this process may run on, over the number of ranks that may run on the same ones.
+    #[doc(hidden)]
     pub fn cores(&self) -> usize {
-        self.ranks.as_ref().map_or_else(usable_cores, |ranks| ranks.place.cores)
+        self.ranks.as_ref().map_or_else(launcher::usable_cores, |ranks| ranks.place.cores)
     }
 
     /// Whether the launcher has bound the ranks of this machine so narrowly that they leave many of its cores idle.
@@ -90,6 +92,7 @@ impl KVStore {
     }
 
     /// Whether sums on GPUs go through NCCL, and not through host memory. The first such sum settles it.
+    #[doc(hidden)]
     pub fn uses_nccl(&self) -> bool {
         self.others().is_some_and(Ranks::has_team)
     }
@@ -157,11 +160,13 @@ impl KVStore {
     }
 
     /// The bytes of every rank, in the ranks' order. Together they must be less than 2 GiB.
+    #[doc(hidden)]
     pub fn all_gather(&self, bytes: &[u8]) -> Result<Vec<Vec<u8>>> {
         self.others().map_or_else(|| Ok(vec![bytes.into()]), |ranks| ranks.meet("bytes to gather", &[])?.gather(bytes))
     }
 
     /// The bytes that rank 0 gives.
+    #[doc(hidden)]
     pub fn broadcast_bytes(&self, mut bytes: Vec<u8>) -> Result<Vec<u8>> {
         if let Some(ranks) = self.others() {
             ranks.meet("bytes to broadcast", &[])?.broadcast(&mut bytes);
@@ -170,6 +175,7 @@ impl KVStore {
     }
 
     /// Fails unless every rank has the same facts, with `the ranks' SUBJECT differ: rank 0 has FACT, but rank 1 has …`.
+    #[doc(hidden)]
     pub fn check_same(&self, subject: &str, facts: &[String]) -> Result<()> {
         self.others().map_or(Ok(()), |ranks| ranks.meet(subject, facts).map(drop))
     }
@@ -191,10 +197,6 @@ impl fmt::Debug for KVStore {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "KVStore(rank {} of {})", self.rank(), self.num_workers())
     }
-}
-
-fn usable_cores() -> usize {
-    std::thread::available_parallelism().map_or(1, usize::from)
 }
 
 /// The first replica of each value, if all are like theirs.

@@ -6,16 +6,7 @@ use mxrs_ops::bail;
 use super::declare::settings;
 use super::weighting::{cast, widened};
 use crate::Block;
-
-/// The axes of a [`CtcLoss`]'s predictions.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Layout {
-    /// Item, step, symbol.
-    Ntc,
-    /// Step, item, symbol.
-    Tnc,
-}
+use crate::rnn::Layout;
 
 /// The axes of a [`CtcLoss`]'s labels.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -34,10 +34,12 @@ mod weighting;
 
 pub use binary::{HingeLoss, LabelFormat, LogisticLoss, SigmoidBinaryCrossEntropyLoss, SquaredHingeLoss};
 pub use classes::{KlDivLoss, SoftmaxCrossEntropyLoss};
-pub use ctc::{CtcLoss, LabelLayout, Layout};
+pub use ctc::{CtcLoss, LabelLayout};
 pub use embedding::{CosineEmbeddingLoss, TripletLoss};
 pub use regression::{HuberLoss, L1Loss, L2Loss, PoissonNllLoss};
 pub use weighting::{Weighting, conform};
 
 /// Keeps a logarithm or a quotient finite.
 const TINY: f64 = 1e-12;
+
+pub use crate::rnn::Layout;

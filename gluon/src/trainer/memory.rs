@@ -3,8 +3,8 @@
 use mxrs_autograd::{DType, NDArray, Result, Shape, op};
 use mxrs_ops::ensure;
 
+use crate::devices::conform;
 use crate::optim::{Optimizer, State};
-use crate::parameters::conform;
 
 pub(super) struct Memory {
     /// The weight's.

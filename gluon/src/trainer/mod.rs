@@ -3,7 +3,9 @@
 mod loss_scale;
 mod memory;
 mod saving;
+mod scaling;
 mod sharing;
+mod trainee;
 
 use std::collections::HashMap;
 
@@ -11,7 +13,7 @@ use loss_scale::LossScale;
 use memory::Memory;
 use mxrs_autograd::{Result, pause};
 use mxrs_ops::ensure;
-use sharing::Sharing;
+use trainee::{Sharing, Trainee};
 
 use crate::kvstore::{KVStore, copy_first};
 use crate::optim::{Optimizer, Update};
@@ -40,14 +42,6 @@ struct Progress {
     steps: u64,
     scalars: Vec<f64>,
     loss_scale: Option<LossScale>,
-}
-
-struct Trainee {
-    name: String,
-    parameter: Parameter,
-    /// From its first step on.
-    memory: Option<Memory>,
-    sharing: Sharing,
 }
 
 impl Trainer {
@@ -107,6 +101,7 @@ impl Trainer {
     }
 
     /// Refuses settings of the optimizer or the schedule that make no sense. Each step does so first.
+    #[doc(hidden)]
     pub fn check(&self) -> Result<()> {
         self.optimizer.check()?;
         self.schedule.iter().try_for_each(|schedule| schedule.check())?;
@@ -127,7 +122,7 @@ impl Trainer {
     pub fn step(&mut self, batch_size: usize) -> Result<()> {
         self.check_batch_size(batch_size)?;
         let samples = self.sum_with_samples(batch_size)?;
-        self.apply_mean(samples)
+        self.apply(samples)
     }
 
     /// The second half of a [`step`](Self::step), after [`allreduce_grads`](Self::allreduce_grads).
@@ -135,16 +130,7 @@ impl Trainer {
         self.check_batch_size(batch_size)?;
         let mut samples = [batch_size as f64];
         self.kvstore.allreduce(&mut samples)?;
-        self.apply_mean(samples[0])
-    }
-
-    /// A [`step`](Self::step) by the gradients times any factor.
-    pub fn step_scaled(&mut self, rescale_grad: f64) -> Result<()> {
-        ensure!(rescale_grad.is_finite(), "a step cannot scale the gradients by {rescale_grad}");
-        self.check()?;
-        self.kvstore.check_same("steps", &[format!("a factor of {rescale_grad}")])?;
-        self.allreduce_grads()?;
-        self.apply(rescale_grad)
+        self.apply(samples[0])
     }
 
     fn check_batch_size(&self, batch_size: usize) -> Result<()> {
@@ -152,13 +138,9 @@ impl Trainer {
         self.check()
     }
 
-    fn apply_mean(&mut self, samples: f64) -> Result<()> {
-        if samples == 0.0 { Ok(()) } else { self.apply(1.0 / samples) }
-    }
-
-    fn apply(&mut self, rescale_grad: f64) -> Result<()> {
-        let (rate, rescale_grad) = (self.learning_rate(), rescale_grad / self.loss_scale());
-        if self.drops_overflow()? {
+    fn apply(&mut self, samples: f64) -> Result<()> {
+        let (rate, rescale_grad) = (self.learning_rate(), 1.0 / samples / self.loss_scale());
+        if samples == 0.0 || self.drops_overflow()? {
             return Ok(());
         }
         let Self { optimizer, progress, trainees, .. } = self;

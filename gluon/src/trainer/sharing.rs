@@ -1,54 +1,10 @@
 //! Keeps the replicas of a trainer's parameters alike, on all devices and ranks.
 
-use mxrs_autograd::{GradReq, NDArray, Result};
+use mxrs_autograd::Result;
 
-use super::{Trainee, Trainer};
+use super::Trainer;
+use super::trainee::{Sharing, Trainee, is_new, versions};
 use crate::kvstore::{KVStore, copy_first};
-use crate::parameter::Parameter;
-
-/// What a trainer knows of the other replicas of one parameter.
-#[derive(Default)]
-pub(super) struct Sharing {
-    /// Whether the ranks have been given rank 0's values.
-    is_broadcast: bool,
-    /// Those of a state's replicas when they were last made alike.
-    versions: Vec<u64>,
-    /// Whether its first replica holds a sum of gradients that no update has used.
-    pub(super) is_due: bool,
-}
-
-fn versions(parameter: &Parameter) -> Result<Vec<u64>> {
-    parameter.replicas().iter().map(|replica| Ok(replica.array()?.version())).collect()
-}
-
-impl Trainee {
-    fn description(&self) -> String {
-        let Self { name, parameter, .. } = self;
-        let Some(array) = parameter.stored() else {
-            return format!("parameter {name:?} with no values yet (calling the block once gives it some)");
-        };
-        let is_frozen = parameter.grad_req() == GradReq::Null && !parameter.is_state();
-        format!("{}parameter {name:?} of {}", if is_frozen { "frozen " } else { "" }, array.spec())
-    }
-
-    /// Whether each replica has something to add: a new gradient or, for a state, values that have moved.
-    fn take_news(&self) -> Result<Vec<bool>> {
-        let Self { parameter, sharing, .. } = self;
-        if !(parameter.is_state() && parameter.dtype().is_float()) {
-            return Ok(parameter.replicas().iter().map(NDArray::take_fresh_grad).collect());
-        }
-        Ok(versions(parameter)?.iter().map(|version| !sharing.versions.contains(version)).collect())
-    }
-
-    /// What each replica adds to the sum: its gradient, or a copy of a state, or zeros if it has no news.
-    fn terms(&self, news: &[bool]) -> Result<Vec<NDArray>> {
-        let term = |(replica, &is_new): (&NDArray, &bool)| {
-            let term = if self.parameter.is_state() { replica.copy() } else { replica.grad() }?;
-            if is_new { Ok(term) } else { term.fill(0.0).map(|()| term) }
-        };
-        self.parameter.replicas().iter().zip(news).map(term).collect()
-    }
-}
 
 impl Trainer {
     /// Trains together with the other ranks of a store, which must all call this.
@@ -73,7 +29,8 @@ impl Trainer {
     }
 
     /// The first half of a [`step`](Self::step): sums each new gradient over the devices and ranks, into
-    /// [`Parameter::grad`], and averages the states that have moved, such as BatchNorm's statistics.
+    /// [`Parameter::grad`](crate::Parameter::grad), and averages the states that have moved, such as BatchNorm's
+    /// statistics.
     ///
     /// The sums may then be changed, as by [`clip_global_norm`](crate::optim::clip_global_norm), before
     /// [`update`](Self::update).
@@ -88,7 +45,9 @@ impl Trainer {
             let count = |news: &Vec<bool>| news.iter().filter(|&&is_new| is_new).count() as f64;
             let mut counts: Vec<_> = news.iter().map(count).collect();
             counts.extend([samples as f64, f64::from(self.trainees.iter().any(is_new))]);
-            self.kvstore.allreduce_about("trainers", &self.settings(), &mut counts)?;
+            if self.kvstore.num_workers() > 1 {
+                self.kvstore.allreduce_about("trainers", &self.settings(), &mut counts)?;
+            }
             let (samples, any_is_new) = (counts[news.len()], counts[news.len() + 1] > 0.0);
             if any_is_new && self.kvstore.num_workers() > 1 {
                 self.broadcast_new_parameters()?;
@@ -131,9 +90,4 @@ impl Trainer {
         }
         Ok(())
     }
-}
-
-/// Whether it has values that the ranks have not been given.
-fn is_new(trainee: &Trainee) -> bool {
-    !trainee.sharing.is_broadcast && trainee.parameter.stored().is_some()
 }

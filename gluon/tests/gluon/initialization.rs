@@ -187,8 +187,8 @@ fn training_leaves_the_array_that_a_weight_began_as() -> Result<()> {
 fn the_first_pattern_that_matches_a_name_chooses_its_initializer() -> Result<()> {
     let (net, constant) = (network(), init::Constant::new);
     let mixed = init::Mixed::new(constant(1.0)).with(r"3\.", constant(2.0)).with(r"\d\.weight", constant(3.0));
-    assert_fails(mixed.clone().with("4", init::Zero).initialize(&net.parameters(), CPU), &["\"4\""]);
-    mixed.initialize(&net.parameters(), CPU)?;
+    assert_fails(net.parameters().initialize_mixed(&mixed.clone().with("4", init::Zero), CPU), &["\"4\""]);
+    net.parameters().initialize_mixed(&mixed, CPU)?;
     net.forward(&images())?;
     let names = ["3.weight", "3.bias", "0.weight", "0.bias", "1.0.shortcut.weight"];
     assert_eq!(names.map(|name| values(&net, name)[0]), [2.0, 2.0, 3.0, 0.0, 1.0]);

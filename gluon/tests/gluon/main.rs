@@ -14,6 +14,7 @@ mod metrics;
 mod mpi;
 mod mxnet;
 mod optimizers;
+mod released;
 mod rnn;
 mod saving;
 mod training;

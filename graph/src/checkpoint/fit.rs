@@ -110,6 +110,7 @@ fn check_node(
 
 impl Checkpoint {
     /// Checks each weight's shape, as far as the attributes of its layer and of those before it tell it.
+    #[doc(hidden)]
     pub fn check_shapes(&self) -> Result<()> {
         let variable = |name: &str| Ok(Value { variable: Some(name.into()), lengths: None });
         let apply = |_: &str, op: &Op, inputs: &[Value]| {

@@ -8,7 +8,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use mxrs_ops::{Array, Result, bail, ensure};
-use mxrs_storage::file::{self, Kind, StoredView};
+use mxrs_storage::file::{self, Kind, Staged, StoredView};
 use mxrs_storage::{Error as FileError, SparseHostArray};
 
 use crate::first_few;
@@ -30,6 +30,10 @@ fn with_suffix(prefix: &Path, suffix: &str) -> PathBuf {
     name.into()
 }
 
+fn paths_of(prefix: &Path, epoch: u32) -> (PathBuf, PathBuf) {
+    (with_suffix(prefix, "-symbol.json"), with_suffix(prefix, &format!("-{epoch:04}.params")))
+}
+
 /// The symbol file, and then the array file.
 fn in_order<'a>(first: &'a Path, second: &'a Path) -> Result<(&'a Path, &'a Path)> {
     let is_swapped = file::identify(first)? != Kind::Json && file::identify(second)? == Kind::Json;
@@ -48,6 +52,12 @@ impl Checkpoint {
         let checkpoint = Self::load_unchecked(symbol, params)?;
         checkpoint.check().map_err(|error| FileError::file(params, error))?;
         Ok(checkpoint)
+    }
+
+    /// [`load`](Self::load) of `PREFIX-symbol.json` and `PREFIX-EPOCH.params`, as MXNet's `load_checkpoint`.
+    pub fn load_epoch(prefix: impl AsRef<Path>, epoch: u32) -> Result<Self> {
+        let (symbol, params) = paths_of(prefix.as_ref(), epoch);
+        Self::load(symbol, params)
     }
 
     /// [`load`](Self::load) for a pair that does not fit yet, such as one whose last layer is to be replaced.
@@ -77,7 +87,8 @@ impl Checkpoint {
         Ok(checkpoint)
     }
 
-    /// Checks that each of the symbol's [weights](Symbol::list_weights) has an array, and [its shape](Self::check_shapes).
+    /// Checks that each of the symbol's [weights](Symbol::list_weights) has an array, of the shape that the attributes
+    /// of its layer and of those before it tell.
     pub fn check(&self) -> Result<()> {
         let missing: Vec<_> =
             self.symbol.list_weights().into_iter().filter(|name| !self.arrays.contains_key(name)).collect();
@@ -118,6 +129,7 @@ impl Checkpoint {
         let symbol = with_suffix(prefix.as_ref(), "-symbol.json");
         let missing = |what: &str| FileError::file(prefix.as_ref(), format!("this is no checkpoint's prefix: {what}"));
         if !symbol.exists() {
+            file::refuse_interrupted(&symbol)?;
             return Err(missing(&format!("there is no {}", symbol.display())).into());
         }
         let name = symbol.file_name().unwrap_or_default().to_string_lossy();
@@ -134,21 +146,22 @@ impl Checkpoint {
 
     /// Writes `PREFIX-symbol.json` and `PREFIX-EPOCH.params`, and returns their paths.
     ///
-    /// Both are written in full before either replaces an older file.
+    /// A failure leaves the older files as they were. If the process is killed, they stay too, and no reader finds the
+    /// symbol of one save beside the weights of the other.
     pub fn save(&self, prefix: impl AsRef<Path>, epoch: u32) -> Result<(PathBuf, PathBuf)> {
-        self.save_with_sparse(prefix, epoch, &BTreeMap::new())
+        let paths = paths_of(prefix.as_ref(), epoch);
+        file::commit_all(self.stage(&paths.0, &paths.1, &BTreeMap::new())?)?;
+        Ok(paths)
     }
 
-    /// [`save`](Self::save), with these in the place of the arrays of their names.
+    /// [`save`](Self::save) without the commit, and with `sparse` in the place of the arrays of their names.
     #[doc(hidden)]
-    pub fn save_with_sparse(
+    pub fn stage(
         &self,
-        prefix: impl AsRef<Path>,
-        epoch: u32,
+        symbol: &Path,
+        params: &Path,
         sparse: &BTreeMap<String, SparseHostArray>,
-    ) -> Result<(PathBuf, PathBuf)> {
-        let symbol = with_suffix(prefix.as_ref(), "-symbol.json");
-        let params = with_suffix(prefix.as_ref(), &format!("-{epoch:04}.params"));
+    ) -> Result<Vec<Staged>> {
         let states: HashSet<_> = self.symbol.list_auxiliary_states().into_iter().collect();
         let key = |name: &String| format!("{}:{name}", if states.contains(name) { "aux" } else { "arg" });
         let keys: Vec<_> = self.arrays.keys().map(key).collect();
@@ -158,9 +171,10 @@ impl Checkpoint {
                 .keys()
                 .zip(views)
                 .map(|(name, &dense)| sparse.get(name).map_or(StoredView::Dense(dense), StoredView::Sparse));
-            Ok(file::stage(&params, keys.iter().map(String::as_str).zip(stored))?)
+            Ok(file::stage(params, keys.iter().map(String::as_str).zip(stored))?)
         })?;
-        file::commit_all(vec![staged, self.symbol.stage(&symbol)?])?;
-        Ok((symbol, params))
+        // From one epoch to the next the symbol stays, and the save is a single rename.
+        let is_saved = symbol.is_file() && file::read_text(symbol).is_ok_and(|old| old == self.symbol.to_json());
+        Ok(if is_saved { vec![staged] } else { vec![staged, self.symbol.stage(symbol)?] })
     }
 }

@@ -1,5 +1,6 @@
 //! MXNet's symbol files: every era is read, and 1.9.1's is written.
 
+mod node;
 mod open_batch;
 mod pooling_v1;
 mod read;

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use mxrs_ops::Op;
 use mxrs_ops::internal::Attribute;
 
-use super::read::FileNode;
+use super::node::FileNode;
 
 /// The shape, if the node is zeros whose first axis is open. The others are all known or, as in zoneout, all open.
 fn open_shape(node: &FileNode) -> Option<Vec<usize>> {

@@ -6,7 +6,7 @@
 use mxrs_ops::Op;
 use mxrs_ops::internal::Attribute;
 
-use super::read::FileNode;
+use super::node::FileNode;
 
 pub(super) fn spell_out(nodes: &mut Vec<FileNode>) {
     for at in 0..nodes.len() {

@@ -6,6 +6,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::Unsupported;
+use super::node::FileNode;
 use crate::symbol::{Entry, Node, Symbol, is_note};
 
 const NODE_LIMIT: usize = 1_000_000;
@@ -40,20 +41,6 @@ impl File {
         }
         counts
     }
-}
-
-#[derive(Deserialize)]
-#[serde(expecting = "a node")]
-pub(super) struct FileNode {
-    pub(super) op: String,
-    pub(super) name: String,
-    #[serde(default)]
-    pub(super) inputs: Vec<Vec<usize>>,
-    /// Until 0.8 the operator's attributes, with the user's own under `attr`.
-    param: Option<BTreeMap<String, Value>>,
-    /// Both kinds until 1.0.
-    attr: Option<BTreeMap<String, Value>>,
-    attrs: Option<BTreeMap<String, Value>>,
 }
 
 type Texts = BTreeMap<String, String>;

@@ -6,7 +6,7 @@ use mxrs_ops::Result;
 use mxrs_storage::Spec;
 
 use super::lengths::{Symbolic, layouts};
-use super::variable;
+use super::options::variable;
 use crate::flat::Flat;
 use crate::symbol::Symbol;
 

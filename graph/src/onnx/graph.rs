@@ -8,7 +8,13 @@ use mxrs_ops::Array;
 use mxrs_storage::{DType, f16};
 
 use super::proto;
-use super::value::Value;
+
+#[derive(Clone, Copy)]
+pub(super) struct Value<'g> {
+    pub(super) graph: &'g Graph,
+    pub(super) id: usize,
+    pub(super) dtype: DType,
+}
 
 /// Values refer to it and add their own nodes, so that a formula can be written as one.
 #[derive(Default)]

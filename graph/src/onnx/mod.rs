@@ -16,9 +16,9 @@ use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use mxrs_ops::{Array, Result, ensure};
-use mxrs_storage::{DType, Spec};
+use mxrs_storage::DType;
 pub use options::OnnxOptions;
-use translate::translate;
+use translate::{translate, with_weights};
 
 use crate::checkpoint::Checkpoint;
 use crate::first_few;
@@ -83,14 +83,6 @@ impl Checkpoint {
         );
         Ok(stored.into_iter().map(|name| (name.clone(), self.arrays[&name].clone())).collect())
     }
-}
-
-fn with_weights(inputs: &[(String, Spec)], weights: &BTreeMap<String, Array>) -> Vec<(String, Spec)> {
-    weights.iter().map(|(name, array)| (name.clone(), array.spec().clone())).chain(inputs.iter().cloned()).collect()
-}
-
-fn variable(symbol: &Symbol, name: &str) -> Option<Symbol> {
-    symbol.variables().into_iter().find(|variable| variable.list_outputs() == [name])
 }
 
 /// The type of inputs that have none: float32, unless the graph works only with the type of some weights.

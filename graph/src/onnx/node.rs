@@ -7,13 +7,17 @@ use mxrs_ops::internal::Attribute;
 use mxrs_ops::{Error, Op, Result, bail, ensure};
 use mxrs_storage::DType;
 
-use super::forms::Form;
 use super::graph::Graph;
+use super::graph::Value;
 use super::lengths::{Layout, Length};
-use super::value::Value;
 
 /// For each length that varies, the first value that has it, and on which axis.
 pub(super) type Known<'g> = HashMap<Length, (Value<'g>, i64)>;
+
+/// Adds the nodes that stand for an operator. Its result is cast to the operator's data type afterwards.
+///
+/// An error continues the operator's name, as in "with mode=always".
+pub(super) type Form = for<'a, 'g> fn(&Node<'a, 'g>) -> Result<Value<'g>>;
 
 pub(super) struct Node<'a, 'g> {
     pub(super) op: &'a Op,

@@ -6,7 +6,6 @@ use mxrs_ops::{Result, bail, ensure};
 use mxrs_storage::{DType, Shape, Spec};
 
 use super::lengths::Symbolic;
-use super::variable;
 use crate::symbol::Symbol;
 
 /// The inputs and settings of [`Checkpoint::export_onnx`](crate::Checkpoint::export_onnx).
@@ -124,4 +123,8 @@ impl OnnxOptions {
         all.retain(|symbolic| !symbolic.axes.is_empty());
         Some(all)
     }
+}
+
+pub(super) fn variable(symbol: &Symbol, name: &str) -> Option<Symbol> {
+    symbol.variables().into_iter().find(|variable| variable.list_outputs() == [name])
 }

@@ -6,9 +6,9 @@ use mxrs_storage::Spec;
 
 use super::forms;
 use super::graph::Graph;
+use super::graph::Value;
 use super::lengths::Layout;
 use super::node::{Known, Node};
-use super::value::Value;
 
 /// An operator and what it reads. The operator's inputs are numbered first, and then each step's outputs.
 struct Step {

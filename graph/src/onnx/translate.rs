@@ -5,12 +5,12 @@ use std::collections::BTreeMap;
 use mxrs_ops::{Array, Result, ensure};
 use mxrs_storage::Spec;
 
+use super::graph::Value;
 use super::graph::{Graph, Stored};
 use super::lengths::{Layout, Length, Symbolic, layouts};
 use super::node::Known;
+use super::proto;
 use super::steps::Translator;
-use super::value::Value;
-use super::{proto, with_weights};
 use crate::flat::Flat;
 use crate::symbol::Symbol;
 
@@ -97,4 +97,8 @@ fn remember<'g>(known: &mut Known<'g>, value: Value<'g>, layout: &Layout) {
     for (length, axis) in layout.shape.iter().zip(0..).filter(|(length, _)| length.fixed().is_none()) {
         known.entry(length.clone()).or_insert((value, axis));
     }
+}
+
+pub(super) fn with_weights(inputs: &[(String, Spec)], weights: &BTreeMap<String, Array>) -> Vec<(String, Spec)> {
+    weights.iter().map(|(name, array)| (name.clone(), array.spec().clone())).chain(inputs.iter().cloned()).collect()
 }

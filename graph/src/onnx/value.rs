@@ -4,15 +4,8 @@ use std::ops;
 
 use mxrs_storage::DType;
 
-use super::graph::Graph;
+use super::graph::Value;
 use super::proto::Attribute;
-
-#[derive(Clone, Copy)]
-pub(super) struct Value<'g> {
-    pub(super) graph: &'g Graph,
-    pub(super) id: usize,
-    pub(super) dtype: DType,
-}
 
 /// A value, or a number that takes the data type of the value beside it.
 pub(super) trait Operand<'g>: Copy {

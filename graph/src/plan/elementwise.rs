@@ -16,7 +16,7 @@ pub(super) fn split_biases(program: &mut Program) -> Result<()> {
         };
         let sum = program.push(&step.origin, op, inputs)?[0];
         let lengths = (axis..program.specs[sum].shape().len()).map(|at| if at == axis { -1 } else { 1 });
-        let bias = program.push(&step.origin, op::Reshape::new().shape(lengths.collect()), &[*bias])?[0];
+        let bias = program.push(&step.origin, op::Reshape::new().shape(Vec::from_iter(lengths)), &[*bias])?[0];
         let op = op::Binary::broadcast(op::Arithmetic::Add).into();
         program.steps.push(Step { op, inputs: [sum, bias][..].into(), ..step });
     }

@@ -143,3 +143,13 @@ fn a_backward_pass_in_several_jobs_gives_what_one_job_does() {
         repeated.iter().chain(&in_place).for_each(|gradients| assert_agree(&gradients[at], &alone[0][at]));
     }
 }
+
+#[test]
+fn planning_takes_no_memory_for_the_weights_that_a_symbol_only_claims() {
+    let enlarged = node("up", "UpSampling scale=65537 sample_type=bilinear num_filter=1 num_args=2", &[&var("data")]);
+    let arguments = enlarged.infer_shape([("data", [1, 1, 2, 2])]).unwrap().arguments;
+    assert!(arguments[1].1.bytes() > 1 << 35);
+    let inputs: Vec<_> =
+        arguments.into_iter().map(|(_, spec)| mxrs_graph::PlanInput { spec, wants_gradient: false }).collect();
+    mxrs_graph::Plan::compile(&enlarged, &inputs, Default::default()).unwrap();
+}

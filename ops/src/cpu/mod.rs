@@ -2,6 +2,7 @@
 
 pub(crate) mod channels;
 pub(crate) mod conv;
+mod elementary;
 pub(crate) mod elementwise;
 pub(crate) mod layout;
 pub(crate) mod machine;
@@ -11,6 +12,7 @@ pub(crate) mod norm;
 pub(crate) mod number;
 pub(crate) mod optimizer;
 pub(crate) mod pooling;
+mod random;
 pub(crate) mod reduce;
 pub(crate) mod resample;
 pub(crate) mod row_norm;

@@ -3,7 +3,7 @@
 use bytemuck::Pod;
 use mxrs_storage::{Element, f16};
 
-use super::tensor::elementary;
+use super::elementary;
 
 /// Integer arithmetic wraps, and division by zero gives zero: no value makes a kernel panic.
 pub(crate) trait Number: Element + Pod {

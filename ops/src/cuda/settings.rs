@@ -26,7 +26,7 @@ pub fn is_tf32_allowed() -> bool {
 }
 
 /// Whether an operator without kernels is an error.
-pub(super) fn is_strict() -> bool {
+pub(crate) fn is_strict() -> bool {
     static STRICT: LazyLock<bool> = LazyLock::new(|| is_set("MXRS_GPU_STRICT"));
     *STRICT
 }

@@ -6,12 +6,11 @@ use std::sync::Arc;
 
 use mxrs_storage::{Shape, Spec, View};
 
-use super::{Backward, CUSTOM, CustomOp, Forward};
+use super::interface::{Backward, CUSTOM, CustomOp, Forward};
 use crate::attributes::Attributes;
 use crate::call::Call;
 use crate::error::{Error, Result};
-use crate::gradient::{Rule, Slot, Slots};
-use crate::operator::{Op, Operator, Specs};
+use crate::operator::{Op, Operator, Rule, Slot, Slots, Specs};
 use crate::{bail, ensure};
 
 /// Runs a user's code. However it fails, the error names their operator.

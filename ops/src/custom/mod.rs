@@ -19,7 +19,7 @@
 //!     }
 //! }
 //!
-//! custom::register("shift", |attributes| Ok(Shift(attributes.require::<f64>("by")? as f32)))?;
+//! custom::register("shift", |attributes| Ok(Shift(attributes.require("by")?)))?;
 //! let x = Array::from_slice(&[1.0f32, 2.0], [2], Context::cpu(0))?;
 //! for op in [Op::parse("shift", [("by", "3")])?, Op::parse("Custom", [("op_type", "shift"), ("by", "3")])?] {
 //!     assert_eq!(op.invoke(&[&x])?[0].to_vec::<f32>()?, [4.0, 5.0]);
@@ -28,6 +28,7 @@
 //! ```
 
 mod adapter;
+mod interface;
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, PoisonError, RwLock};
@@ -35,105 +36,14 @@ use std::sync::{Arc, PoisonError, RwLock};
 pub use mxrs_storage::{Shape, Spec, View, ViewMut};
 
 use self::adapter::{Adapter, guarded};
-pub use crate::attributes::Attribute;
+use self::interface::CUSTOM;
+pub use self::interface::{Backward, CustomOp, Forward};
 use crate::attributes::Unread;
+pub use crate::attributes::{Attribute, Reader as Attributes};
+use crate::ensure;
 use crate::error::{Error, Result};
+use crate::op::BUILT_IN;
 use crate::operator::Op;
-use crate::registry::is_built_in;
-use crate::{bail, ensure};
-
-/// MXNet's name for every operator that was written in Python.
-pub(crate) const CUSTOM: &str = "Custom";
-
-/// An operator with its attributes set. An error or a panic in any method becomes an error that names the operator.
-///
-/// The kernels run on the engine's threads, several calls at once, and must not wait for arrays. They get and give
-/// f32 in the place of f16.
-pub trait CustomOp: Send + Sync + 'static {
-    /// The names of the inputs. A symbol makes a variable `{node}_{name}` for each of the last that are left out.
-    fn input_names(&self) -> &[&'static str] {
-        &["data"]
-    }
-
-    /// The names of the outputs, of which there is at least one.
-    fn output_names(&self) -> &[&'static str] {
-        &["output"]
-    }
-
-    /// The shapes of the inputs after the first, if they follow from its shape. Inputs are then held to them.
-    fn weight_shapes(&self, _data: &Shape) -> Result<Vec<Shape>> {
-        Ok(Vec::new())
-    }
-
-    /// Checks the inputs, and gives each output's shape and data type. The default is the first input's.
-    fn infer(&self, inputs: &[&Spec]) -> Result<Vec<Spec>> {
-        Ok(inputs.first().map_or(Vec::new(), |&first| vec![first.clone(); self.output_names().len()]))
-    }
-
-    /// Fills the outputs.
-    fn forward(&self, pass: Forward<'_, '_>) -> Result<()>;
-
-    /// Fills the gradients. Without this method, a gradient that reaches the operator is an error.
-    fn backward(&self, _pass: Backward<'_, '_>) -> Result<()> {
-        bail!("it has no gradient")
-    }
-}
-
-/// The arrays of a forward pass.
-#[non_exhaustive]
-pub struct Forward<'a, 'b> {
-    /// As [`CustomOp::infer`] accepted them.
-    pub inputs: &'a [View<'a>],
-    /// They start as zeros.
-    pub outputs: &'a mut [ViewMut<'b>],
-    /// Whether the pass is in training mode.
-    pub training: bool,
-}
-
-/// The arrays of a backward pass.
-#[non_exhaustive]
-pub struct Backward<'a, 'b> {
-    /// Those of the forward pass.
-    pub inputs: &'a [View<'a>],
-    /// Those of the forward pass.
-    pub outputs: &'a [View<'a>],
-    /// The gradient that arrives at each output.
-    pub output_gradients: &'a [View<'a>],
-    /// One for each input, with its shape and data type. They start as zeros.
-    pub input_gradients: &'a mut [ViewMut<'b>],
-    /// Whether the forward pass was in training mode.
-    pub training: bool,
-}
-
-/// A node's attributes. One that the operator does not ask for is an error.
-pub struct Attributes<'a, 'b> {
-    unread: &'a mut Unread<'b>,
-    read: Vec<(&'static str, String)>,
-}
-
-impl<'a, 'b> Attributes<'a, 'b> {
-    pub(crate) fn new(unread: &'a mut Unread<'b>) -> Self {
-        Self { unread, read: Vec::new() }
-    }
-
-    /// Those that were asked for, as they were written.
-    pub(crate) fn into_texts(self) -> Vec<(&'static str, String)> {
-        self.read
-    }
-
-    /// An attribute, unless it is missing or `None`.
-    ///
-    /// `T` is `String`, `bool`, `usize`, `isize`, `f64`, `DType` or, for a tuple, a `Vec` of one of them.
-    pub fn get<T: Attribute>(&mut self, key: &'static str) -> Result<Option<T>> {
-        self.read.extend(self.unread.take(key)?.map(|text| (key, text)));
-        Unread::new(self.read.iter().map(|(key, text)| (*key, text.as_str()))).take(key)
-    }
-
-    /// An attribute that must be there.
-    pub fn require<T: Attribute>(&mut self, key: &'static str) -> Result<T> {
-        self.get(key)?.map_or_else(|| bail!("attribute {key} is missing"), Ok)
-    }
-}
 
 type Maker = dyn Fn(&mut Attributes<'_, '_>) -> Result<Arc<dyn CustomOp>> + Send + Sync;
 
@@ -163,6 +73,10 @@ pub fn register_op_type<T: CustomOp>(
     ensure!(!registered.contains_key(op_type), "an operator named {op_type:?} is already registered");
     registered.insert(op_type, Arc::new(move |attributes| Ok(Arc::new(make(attributes)?))));
     Ok(())
+}
+
+pub(crate) fn is_built_in(name: &str) -> bool {
+    name == CUSTOM || BUILT_IN.has(name)
 }
 
 /// Reads a node whose operator is not built in.

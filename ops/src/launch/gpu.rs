@@ -1,15 +1,15 @@
 //! Jobs whose arrays are on a GPU.
 
-use mxrs_engine::Access;
-use mxrs_storage::{Buffer, Context, View, ViewMut};
+use mxrs_storage::{Buffer, Context};
 
-use super::{Launch, on_host};
+use super::Launch;
 use crate::array::Array;
 use crate::cpu::elementwise::copy;
 use crate::cuda::ALIGNMENT;
 use crate::cuda::device::{Device, Memory, Queue};
 use crate::ensure;
 use crate::error::Result;
+use crate::transfer::{download, fetched, memory_of, upload};
 
 impl Launch {
     fn arrays(&self) -> impl Iterator<Item = &Array> {
@@ -73,44 +73,4 @@ impl Launch {
             device.queue().end_job(held)
         })
     }
-}
-
-fn memory_of<'a>(array: &Array, buffer: &'a Buffer) -> Memory<'a> {
-    Memory::of(buffer).part(array.range().start, array.range().len())
-}
-
-fn upload(from: &Array, to: &Array) -> Result<()> {
-    Device::of(to.context())?.queue().upload(&from.lock_shared()[from.range()], memory_of(to, &to.lock_shared()))
-}
-
-fn download(from: &Array, to: &Array) -> Result<()> {
-    Device::of(from.context())?
-        .queue()
-        .download(memory_of(from, &from.lock_shared()), &mut to.lock_exclusive()[to.range()])
-}
-
-/// The array itself if it is in host memory, and otherwise a copy that is. The caller must hold its variable.
-pub(crate) fn fetched(array: &Array) -> Result<Array> {
-    if !array.context().is_gpu() {
-        return Ok(array.clone());
-    }
-    let copy = Array::allocate(array.spec().clone(), Context::default())?;
-    download(array, &copy).map(|()| copy)
-}
-
-pub(super) fn through_host(
-    reads: &[Array],
-    writes: &[(Array, Access)],
-    work: impl FnOnce(&[View<'_>], &mut [ViewMut<'_>]) -> Result<()>,
-) -> Result<()> {
-    let stand_in = |(array, access): &(Array, Access)| match access {
-        Access::Write if array.context().is_gpu() => {
-            Ok((Array::allocate(array.spec().clone(), Context::default())?, *access))
-        }
-        _ => Ok((fetched(array)?, *access)),
-    };
-    let stand_ins: Vec<_> = writes.iter().map(stand_in).collect::<Result<_>>()?;
-    on_host(&reads.iter().map(fetched).collect::<Result<Vec<_>>>()?, &stand_ins, work)?;
-    let on_gpus = writes.iter().zip(&stand_ins).filter(|((array, _), _)| array.context().is_gpu());
-    on_gpus.into_iter().try_for_each(|((array, _), (stand_in, _))| upload(stand_in, array))
 }

@@ -1,13 +1,14 @@
 //! Turns work on arrays into an engine job.
 
 mod gpu;
+mod host;
 mod team;
 
 use mxrs_engine::{Access, Engine, Job, Lane, Var};
 use mxrs_storage::{View, ViewMut};
 use smallvec::SmallVec;
 
-pub(crate) use self::gpu::fetched;
+use self::host::{on_host, through_host};
 pub use self::team::Team;
 use crate::array::Array;
 use crate::ensure;
@@ -68,7 +69,7 @@ impl Launch {
     pub fn push(self, work: impl FnOnce(&[View<'_>], &mut [ViewMut<'_>]) -> Result<()> + Send + 'static) -> Result<()> {
         match self.gpu()? {
             None => self.submit(None, |reads, writes| on_host(reads, writes, work)),
-            Some(device) => self.submit(Some(&device.lane), |reads, writes| gpu::through_host(reads, writes, work)),
+            Some(device) => self.submit(Some(&device.lane), |reads, writes| through_host(reads, writes, work)),
         }
     }
 
@@ -96,21 +97,4 @@ impl Launch {
         self.writes.iter().for_each(|(array, _)| array.mark_written());
         Ok(())
     }
-}
-
-fn on_host(
-    reads: &[Array],
-    writes: &[(Array, Access)],
-    work: impl FnOnce(&[View<'_>], &mut [ViewMut<'_>]) -> Result<()>,
-) -> Result<()> {
-    let read_guards: SmallVec<[_; 4]> = reads.iter().map(Array::lock_shared).collect();
-    let mut write_guards: SmallVec<[_; 2]> = writes.iter().map(|(array, _)| array.lock_exclusive()).collect();
-    let (mut inputs, mut outputs) = (SmallVec::<[_; 4]>::new(), Vec::with_capacity(writes.len()));
-    for (array, bytes) in reads.iter().zip(&read_guards) {
-        inputs.push(View::new(array.spec(), &bytes[array.range()])?);
-    }
-    for ((array, _), bytes) in writes.iter().zip(&mut write_guards) {
-        outputs.push(ViewMut::new(array.spec(), &mut bytes[array.range()])?);
-    }
-    work(&inputs, &mut outputs)
 }

@@ -11,8 +11,8 @@ use crate::attributes::Attributes;
 use crate::call::Call;
 use crate::cpu::number::Float;
 use crate::error::Result;
-use crate::gradient::{Rule, Slot, Slots};
 use crate::operator::{Op, Operator, Specs};
+use crate::operator::{Rule, Slot, Slots};
 use crate::{bail, ensure};
 
 /// About how many multiplications are worth a task.
@@ -20,6 +20,7 @@ const TASK_WORK: usize = 32 << 10;
 
 impl SparseArray {
     /// The operator that multiplies this matrix, or its transpose, by its one input. It has a gradient.
+    #[doc(hidden)]
     pub fn dot_operator(&self, transposed: bool) -> Result<Op> {
         ensure!(self.spec().shape().len() == 2, "dot takes a sparse matrix, not {self:?}");
         let is_csr = self.0.stype() == StorageType::Csr;

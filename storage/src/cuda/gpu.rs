@@ -39,6 +39,13 @@ unsafe impl Sync for Gpu {}
 
 static OPEN: RwLock<BTreeMap<Context, &'static Gpu>> = RwLock::new(BTreeMap::new());
 
+impl Context {
+    /// Says why arrays cannot live on this device, if they cannot. The first check of a GPU loads NVIDIA's libraries.
+    pub fn check(self) -> Result<()> {
+        if self.is_gpu() { Gpu::of(self).map(drop) } else { Ok(()) }
+    }
+}
+
 impl Gpu {
     /// The first call opens it.
     pub fn of(context: Context) -> Result<&'static Self> {

@@ -3,8 +3,6 @@
 use cudarc::driver::sys;
 
 use super::gpu::Gpu;
-use crate::error::Result;
-use crate::pool::Pool;
 
 /// Bytes on a GPU, aligned to 256. Dropping them waits for its work.
 pub struct DeviceMemory {
@@ -14,16 +12,6 @@ pub struct DeviceMemory {
 }
 
 impl DeviceMemory {
-    /// Memory that the pool does not count, for a library to keep. The pool gives way if there is none.
-    pub fn outside_pool(gpu: &'static Gpu, bytes: usize) -> Result<Self> {
-        let pool = Pool::of(gpu.context());
-        let after_releasing = || {
-            pool.empty_cache();
-            Self::allocate(gpu, bytes)
-        };
-        Self::allocate(gpu, bytes).or_else(after_releasing).ok_or_else(|| pool.refusal(bytes))
-    }
-
     pub(crate) fn allocate(gpu: &'static Gpu, bytes: usize) -> Option<Self> {
         let mut address = 0;
         // SAFETY: it only writes the address.

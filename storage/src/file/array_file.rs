@@ -2,85 +2,15 @@
 
 use std::path::Path;
 
-use super::params::Form;
+use super::errors::{in_array, invalid, naming};
+use super::kind::{self, Kind};
+use super::limits::{self, check_names};
 use super::source::Source;
-use super::{Kind, Record, check_names, in_array, invalid, kind, limits, naming, npy, npz, params, safetensors};
+use super::stored::{Entry, Record, Stored};
+use super::write::stage_records;
+use super::{npy, npz, params, safetensors};
 use crate::error::Result;
-use crate::host_array::{HostArray, View};
-use crate::shape::Spec;
-use crate::sparse::{SparseHostArray, StorageType};
-
-/// An array of a file.
-#[derive(Debug)]
-#[allow(clippy::large_enum_variant, reason = "either is small beside its elements")]
-pub enum Stored {
-    /// With all its elements.
-    Dense(HostArray),
-    /// Row-sparse or CSR.
-    Sparse(SparseHostArray),
-}
-
-impl Stored {
-    /// The shape and data type.
-    pub fn spec(&self) -> &Spec {
-        match self {
-            Self::Dense(array) => array.spec(),
-            Self::Sparse(array) => array.spec(),
-        }
-    }
-
-    /// Dense, row-sparse or CSR.
-    pub fn stype(&self) -> StorageType {
-        if let Self::Sparse(array) = self { array.stype() } else { StorageType::Dense }
-    }
-
-    /// The bytes that it takes.
-    pub fn bytes(&self) -> usize {
-        if let Self::Sparse(array) = self { array.bytes() } else { self.spec().bytes() }
-    }
-
-    /// Borrows the array.
-    pub fn view(&self) -> StoredView<'_> {
-        match self {
-            Self::Dense(array) => StoredView::Dense(array.view()),
-            Self::Sparse(array) => StoredView::Sparse(array),
-        }
-    }
-}
-
-/// A borrowed array that can be saved.
-#[derive(Clone, Copy)]
-pub enum StoredView<'a> {
-    /// With all its elements.
-    Dense(View<'a>),
-    /// Row-sparse or CSR.
-    Sparse(&'a SparseHostArray),
-}
-
-impl<'a> From<View<'a>> for StoredView<'a> {
-    fn from(array: View<'a>) -> Self {
-        Self::Dense(array)
-    }
-}
-
-impl<'a> From<&'a SparseHostArray> for StoredView<'a> {
-    fn from(array: &'a SparseHostArray) -> Self {
-        Self::Sparse(array)
-    }
-}
-
-#[derive(Debug)]
-pub(super) struct Entry {
-    pub(super) name: String,
-    pub(super) array: Stored,
-    pub(super) form: Form,
-}
-
-impl Entry {
-    pub(super) fn new(name: impl Into<String>, array: Stored) -> Self {
-        Self { name: name.into(), array, form: Form::default() }
-    }
-}
+use crate::host_array::HostArray;
 
 /// A file's arrays, sparse ones as such, with all else that it says about them.
 ///
@@ -111,7 +41,7 @@ impl ArrayFile {
     /// Writes the arrays, in any format, as [`save`](super::save) does.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         let records = self.entries.iter().map(|Entry { name, array, form }| Record { name, array: array.view(), form });
-        super::stage_records(path.as_ref(), &records.collect::<Vec<_>>())?.commit()
+        stage_records(path.as_ref(), &records.collect::<Vec<_>>())?.commit()
     }
 
     /// The arrays in the file's order. Those without names have `"0"`, `"1"` and so on.

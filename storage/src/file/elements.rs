@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::io::{self, Read, Write};
 
-use super::invalid;
+use super::errors::invalid;
 use super::source::Source;
 use crate::block::Purpose;
 use crate::context::Context;

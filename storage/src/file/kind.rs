@@ -5,7 +5,8 @@ use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Read, Seek};
 use std::path::Path;
 
-use super::{cannot_read, invalid, npy, npz, params};
+use super::errors::{cannot_read, invalid, refuse_interrupted};
+use super::{npy, npz, params};
 use crate::error::Result;
 
 const HEAD_BYTES: usize = 64;
@@ -46,6 +47,7 @@ impl fmt::Display for Kind {
 
 /// The file's kind, a reader at its start, and its length. Any zip counts as [`Kind::Npz`] here.
 pub(super) fn open(path: &Path) -> Result<(Kind, BufReader<File>, u64)> {
+    refuse_interrupted(path)?;
     // Look before opening, which would wait for ever on a pipe.
     let metadata = fs::metadata(path).map_err(cannot_read)?;
     if metadata.is_dir() {

@@ -1,6 +1,9 @@
 //! Bounds on what a file may claim, so that a damaged one cannot exhaust memory.
 
-use super::{StoredView, in_array, invalid};
+use std::collections::HashSet;
+
+use super::errors::{in_array, invalid};
+use super::stored::StoredView;
 use crate::error::Result;
 use crate::shape::Spec;
 use crate::sparse::SparseHostArray;
@@ -40,4 +43,16 @@ pub(super) fn check_densified<'a>(mut arrays: impl Iterator<Item = (&'a str, Sto
         check("what the sparse arrays grow by once dense, in bytes,", total, SparseHostArray::MAX_DENSE_BYTES)
             .map_err(|error| in_array(format_args!("{name:?}"), error))
     })
+}
+
+pub(super) fn check_names<'a>(names: impl ExactSizeIterator<Item = &'a str>) -> Result<()> {
+    check_array_count(names.len() as u64)?;
+    let mut seen = HashSet::new();
+    for name in names {
+        check_name_length(name.len() as u64)?;
+        if !seen.insert(name) {
+            return Err(invalid(format!("two arrays are named {name:?}")));
+        }
+    }
+    Ok(())
 }

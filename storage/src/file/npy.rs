@@ -3,8 +3,9 @@
 use std::io::{self, Read, Write};
 
 use super::elements::{self, Encoding};
+use super::errors::invalid;
+use super::limits;
 use super::source::Source;
-use super::{invalid, limits};
 use crate::dtype::DType;
 use crate::error::Result;
 use crate::host_array::{HostArray, View};

@@ -10,9 +10,10 @@ use zip::result::ZipError;
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipArchive, ZipWriter};
 
-use super::array_file::Entry;
+use super::errors::{cannot_read, in_array, invalid};
 use super::source::Source;
-use super::{Record, Stored, StoredView, cannot_read, in_array, invalid, limits, npy};
+use super::stored::{Entry, Record, Stored, StoredView};
+use super::{limits, npy};
 use crate::error::{Error, Result};
 use crate::host_array::{HostArray, View};
 use crate::sparse::{SparseHostArray, StorageType, as_indices};

@@ -2,10 +2,11 @@
 
 use std::io::{self, Read, Write};
 
-use super::array_file::Entry;
 use super::elements::{self, Encoding};
+use super::errors::{in_array, invalid};
+use super::limits;
 use super::source::Source;
-use super::{Record, Stored, StoredView, in_array, invalid, limits};
+use super::stored::{Entry, Form, Record, Stored, StoredView};
 use crate::dtype::DType;
 use crate::error::Result;
 use crate::host_array::HostArray;
@@ -29,20 +30,6 @@ const UNDEFINED_STORAGE: i32 = -1;
 const FIRST_CPU: [i32; 2] = [1, 0];
 const BFLOAT16: i32 = 12;
 const SHORTEST_ARRAY_BYTES: u64 = 4;
-
-/// What a file says about an array besides its values, kept so that it can be written again.
-#[derive(Debug, Default)]
-pub(super) struct Form {
-    has_name: bool,
-    is_v3: bool,
-    is_bfloat16: bool,
-    /// The type and the number of the device that it was saved from.
-    device: Option<[i32; 2]>,
-    /// The shape of a sparse array's data. MXNet writes it without waiting for the array, so it can be stale.
-    data_shape: Option<Shape>,
-    /// The storage type of a "none" array.
-    none: Option<i32>,
-}
 
 pub(super) fn read(source: &mut Source<impl Read>) -> Result<Vec<Entry>> {
     let _magic_and_reserved = source.fixed::<16>()?;

@@ -8,10 +8,11 @@ use safetensors::tensor::{Dtype, Metadata, TensorInfo};
 use serde::de::{IgnoredAny, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serializer};
 
-use super::array_file::Entry;
 use super::elements::{self, Encoding};
+use super::errors::{in_array, invalid};
+use super::limits::{self, check_names};
 use super::source::Source;
-use super::{Stored, check_names, in_array, invalid, limits};
+use super::stored::{Entry, Stored};
 use crate::dtype::DType;
 use crate::error::Result;
 use crate::host_array::View;

@@ -2,7 +2,7 @@
 
 use std::io::Read;
 
-use super::{cannot_read, invalid};
+use super::errors::{cannot_read, invalid};
 use crate::error::Result;
 
 pub(super) struct Source<R> {

@@ -6,6 +6,8 @@ use std::path::{Path, PathBuf};
 
 use tempfile::TempPath;
 
+use super::errors::cannot_write;
+use super::replacement::{Replacement, rename};
 use crate::error::{Error, Result};
 
 /// Linux's limit.
@@ -65,17 +67,6 @@ impl Staged {
         if self.rename.is_some() { self.writer.get_ref().sync_all() } else { Ok(()) }
     }
 
-    fn replace_target(self) -> Result<()> {
-        drop(self.writer);
-        let Some(Rename { from, to }) = self.rename else { return Ok(()) };
-        from.persist(&to).map_err(|failure| cannot_write(&self.path, &failure.error))?;
-        // This makes the rename outlast a power cut. Not every system can do it, and the file is in place either way.
-        if let Some(Ok(folder)) = to.parent().map(File::open) {
-            let _ = folder.sync_all();
-        }
-        Ok(())
-    }
-
     fn named(&self, error: io::Error) -> io::Error {
         io::Error::new(error.kind(), cannot_write(&self.path, &error))
     }
@@ -100,19 +91,24 @@ impl Seek for Staged {
     }
 }
 
-/// Commits files that belong together. All are on the disk before the first is renamed, so a full disk changes none.
+/// Commits files that belong together, as a [`Replacement`] whose key is the last.
+///
+/// All are on the disk before the first is renamed, so a full disk changes none.
 pub fn commit_all(mut files: Vec<Staged>) -> Result<()> {
     for file in &mut files {
         file.sync().map_err(|error| cannot_write(&file.path, &error))?;
     }
-    files.into_iter().try_for_each(Staged::replace_target)
-}
-
-pub(super) fn cannot_write(path: &Path, error: &io::Error) -> Error {
-    match error.kind() {
-        io::ErrorKind::NotFound => Error::file(path, "the file cannot be written: its directory does not exist"),
-        _ => Error::file(path, format!("the file cannot be written: {error}")),
+    // This closes the files.
+    let mut renames: Vec<_> = files.into_iter().filter_map(|file| file.rename).collect();
+    if let [Rename { from, to }] = &renames[..] {
+        rename(from, to)?;
+    } else {
+        let mut replacement = Replacement::begin(renames.iter().rev().map(|it| it.to.clone()))?;
+        renames.iter().try_for_each(|it| replacement.place(&it.from, &it.to))?;
+        replacement.finish();
     }
+    renames.iter_mut().for_each(|it| it.from.disable_cleanup(true));
+    Ok(())
 }
 
 fn create_beside(path: &Path, old_permissions: Option<Permissions>) -> io::Result<(File, Option<Rename>)> {

@@ -3,7 +3,7 @@
 use std::io::Read;
 use std::path::Path;
 
-use super::{cannot_read, invalid, naming};
+use super::errors::{cannot_read, invalid, naming};
 use crate::error::Result;
 
 const LIMIT: u64 = 256 << 20;

@@ -7,7 +7,7 @@ use anyhow::{Context, Error, Result, ensure};
 use mxrs_ops::internal::Compiler;
 use mxrs_storage::cuda::Library;
 
-use crate::process::files_in;
+use crate::process::{files_in, joined};
 
 const CAPABILITIES: [u32; 2] = [80, 90];
 
@@ -29,8 +29,6 @@ pub fn compile_all(folder: &Path) -> Result<()> {
     let parts = sources.chunks(sources.len().div_ceil(thread::available_parallelism()?.get()));
     thread::scope(|scope| {
         let threads: Vec<_> = parts.map(|part| scope.spawn(|| compile(part))).collect();
-        threads
-            .into_iter()
-            .try_for_each(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+        threads.into_iter().try_for_each(joined)
     })
 }

@@ -7,13 +7,13 @@ use super::{faults, kernels};
 use crate::process::{build_mxrs, cargo_command, execute, files_in, root};
 
 /// The groups in which nothing may go through the host.
-const STRICT: [&str; 2] = ["core", "graphs"];
+const STRICT: &str = include_str!("../../gpu/strict-groups.txt");
 
 pub fn run() -> Result<()> {
     let (mxrs, simulator) = (build_mxrs()?, Simulator::build()?);
     let all = files_in(&root()?.join("autograd/tests/fixtures"), "jsonl")?;
     let (strict, rest): (Vec<_>, Vec<_>) =
-        all.iter().partition(|path| STRICT.iter().any(|group| path.file_stem().is_some_and(|stem| stem == *group)));
+        all.iter().partition(|path| STRICT.lines().any(|group| path.file_stem().is_some_and(|stem| stem == group)));
     let parity = |cases: &[_], flags: &[&str]| -> Result<_> {
         let mut check = simulator.command("python3");
         check.arg("-B").arg(root()?.join("xtask/parity/check.py")).arg(&mxrs).args(cases);

@@ -6,7 +6,8 @@ use anyhow::Result;
 use mxrs_gluon::graph::{Array, Bindings, Checkpoint, Executor, Spec};
 use mxrs_gluon::prelude::*;
 
-use super::{Repro, check, lively};
+use super::common::{check, lively};
+use super::options::Repro;
 use crate::measure::{are_telling, relative_error};
 
 const INPUT: [usize; 4] = [1, 3, 32, 32];

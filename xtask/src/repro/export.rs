@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use anyhow::Result;
 use mxrs_gluon::prelude::*;
 
-use super::{Repro, check, lively};
+use super::common::{check, lively};
+use super::options::Repro;
 use crate::measure::{are_telling, mib};
 
 const REPORTED: [&str; 5] = ["mobilenet1.0", "alexnet", "densenet121", "squeezenet1.0", "resnet18_v2"];

@@ -4,7 +4,9 @@ use anyhow::{Result, ensure};
 use mxrs_gluon::data::{Cifar10, Split};
 use mxrs_gluon::prelude::*;
 
-use super::{Repro, Scenario, WHOLE, check, generated_cifar};
+use super::common::check;
+use super::generated_cifar;
+use super::options::{Repro, Scenario, WHOLE};
 use crate::measure::{Memory, mib, spread};
 
 const BATCH: usize = 256;
@@ -31,11 +33,7 @@ impl Unit {
 
 impl Block for Unit {
     fn forward(&self, x: &NDArray) -> mxrs_gluon::Result<NDArray> {
-        let body = self.body.forward(x)?;
-        match &self.shortcut {
-            Some(shortcut) => body + shortcut.forward(x)?,
-            None => body + x,
-        }
+        self.body.forward(x)? + self.shortcut.forward(x)?
     }
 }
 

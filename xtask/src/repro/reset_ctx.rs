@@ -6,7 +6,8 @@ use anyhow::Result;
 use mxrs_gluon::prelude::*;
 use mxrs_gluon::storage::Pool;
 
-use super::{Repro, Scenario, WHOLE, check, lively};
+use super::common::{check, lively};
+use super::options::{Repro, Scenario, WHOLE};
 use crate::measure::{are_telling, mib, relative_error};
 
 const PROCESSES: usize = 20;

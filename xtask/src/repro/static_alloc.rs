@@ -9,7 +9,8 @@ use mxrs_gluon::prelude::*;
 use mxrs_gluon::storage::Pool;
 use serde::{Deserialize, Serialize};
 
-use super::{Repro, Scenario, WHOLE, check, lively};
+use super::common::{check, lively};
+use super::options::{Repro, Scenario, WHOLE};
 use crate::measure::{Memory, are_telling, hash_bits, mib, spread};
 
 const BATCH: usize = 8;

@@ -44,19 +44,18 @@ fn symbol(bytes: &[u8], _: &Path) -> Result<()> {
     Symbol::from_json(&symbol.to_json()).expect("a saved symbol loads");
     let variables = symbol.variables();
     let inferred = symbol.infer_shape::<Shape>(Vec::<(&str, _)>::new())?;
-    // Planning takes time and memory in proportion to arrays that a real program would have.
-    let outputs = inferred.layers.iter().flat_map(|layer| &layer.outputs);
-    if outputs.chain(inferred.arguments.iter().map(|(_, spec)| spec)).any(|spec| spec.size() > 1 << 20) {
-        return Ok(());
-    }
     let input = |variable: &Symbol| {
         let name = variable.list_outputs().concat();
         let (_, spec) =
             inferred.arguments.iter().chain(&inferred.auxiliary_states).find(|(known, _)| *known == name)?;
         Some(PlanInput { spec: spec.clone(), wants_gradient: false })
     };
-    let inputs: Vec<_> = variables.iter().filter_map(input).collect();
-    Plan::compile(&symbol, &inputs, PlanOptions::default()).map(drop)
+    let mut inputs: Vec<_> = variables.iter().filter_map(input).collect();
+    Plan::compile(&symbol, &inputs, PlanOptions::default())?;
+    // Some good graphs have no gradient.
+    inputs.iter_mut().for_each(|input| input.wants_gradient = input.spec.dtype().is_float());
+    drop(Plan::compile(&symbol, &inputs, PlanOptions { training: true, ..PlanOptions::default() }));
+    Ok(())
 }
 
 /// A symbol of one node, from far fewer bytes: `name key=value …`, and then a line with the shape of each input.

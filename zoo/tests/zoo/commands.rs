@@ -118,6 +118,12 @@ fn names_from_files_are_escaped() {
     let svg = String::from_utf8(folder.read("graph.svg")).unwrap();
     assert_has(&svg, &[r"&lt;b&gt;&amp;\u001b[2J", "FullyConnected", "</svg>"]);
     assert_eq!(svg.matches("<path").count(), 2);
+
+    let profile =
+        folder.mxrs("bench odd.json tiny-0000.params --shape data=1,3,4,4 --seconds 0.01 --profile t.json", 0);
+    assert!(!(profile.stdout + &profile.stderr).contains('\u{1b}'));
+    let trace: serde_json::Value = serde_json::from_slice(&folder.read("t.json")).unwrap();
+    assert!(trace["traceEvents"].as_array().unwrap().iter().any(|event| event["name"] == "<b>&\u{1b}[2J"));
 }
 
 #[test]

@@ -16,4 +16,6 @@ mod pack;
 #[cfg(feature = "image")]
 mod photos;
 #[cfg(feature = "cli")]
+mod released;
+#[cfg(feature = "cli")]
 mod train;

@@ -1,4 +1,5 @@
-use mxrs_gluon::autograd::{Array, Spec, Trace};
+use mxrs_gluon::autograd::internal::Trace;
+use mxrs_gluon::autograd::{Array, Spec};
 use mxrs_gluon::init::Initializer;
 use mxrs_gluon::{LoadOptions, prelude::*};
 use mxrs_zoo::{Model, NAMES, get_model};

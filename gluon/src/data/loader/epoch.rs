@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
 
+use mxrs_autograd::internal::untraced;
 use mxrs_autograd::random::Stream;
-use mxrs_autograd::{Error, Result, untraced};
+use mxrs_autograd::{Error, Result};
 
 use super::DataLoader;
 use super::shard::own_parts;

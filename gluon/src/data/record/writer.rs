@@ -43,8 +43,9 @@ impl RecordWriter {
     }
 
     /// Puts both files in place together with others, so that a full disk changes none of them.
+    #[doc(hidden)]
     pub fn commit_with(self, mut others: Vec<Staged>) -> Result<()> {
-        others.extend([self.records, self.index]);
+        others.extend([self.index, self.records]);
         Ok(commit_all(others)?)
     }
 

@@ -160,6 +160,7 @@ impl Cifar10 {
     }
 
     /// Whether any file that [`open`](Self::open) reads is there.
+    #[doc(hidden)]
     pub fn is_in(folder: impl AsRef<Path>) -> bool {
         TEN.is_in(folder.as_ref())
     }
@@ -182,6 +183,7 @@ impl Cifar100 {
     }
 
     /// Whether any file that [`open`](Self::open) reads is there.
+    #[doc(hidden)]
     pub fn is_in(folder: impl AsRef<Path>) -> bool {
         HUNDRED.is_in(folder.as_ref())
     }

@@ -48,6 +48,7 @@ impl Mnist {
     }
 
     /// Whether [`open`](Self::open) would find images of this split there.
+    #[doc(hidden)]
     pub fn is_in(folder: impl AsRef<Path>, split: Split) -> bool {
         !find(folder.as_ref(), split, IMAGES).is_empty()
     }

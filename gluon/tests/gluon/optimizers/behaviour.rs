@@ -104,8 +104,7 @@ fn bad_settings_are_refused_and_the_gradient_is_kept() -> Result<()> {
         &["beta1"],
     );
     let mut trainer = Trainer::new(net.parameters(), create("sgd", Options::new().learning_rate(0.5))?);
-    assert_fails(trainer.step_scaled(f64::INFINITY), &["inf"]);
-    trainer.step_scaled(0.125)?;
+    trainer.step(8)?;
     assert_eq!(values(&net, "weight"), [0.75]);
     Ok(())
 }

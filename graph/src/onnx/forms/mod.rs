@@ -12,6 +12,7 @@ mod norm;
 mod numpy;
 mod order;
 mod pooling;
+mod prelude;
 mod product;
 mod random;
 mod reduce;
@@ -21,12 +22,7 @@ mod shape;
 mod source;
 mod unrolled_lstm;
 
-use prelude::*;
-
-/// Adds the nodes that stand for an operator. Its result is cast to the operator's data type afterwards.
-///
-/// An error continues the operator's name, as in "with mode=always".
-pub(super) type Form = for<'a, 'g> fn(&Node<'a, 'g>) -> Result<Value<'g>>;
+use super::node::Form;
 
 const FAMILIES: &[fn(&str) -> Option<Form>] = &[
     activation::form,
@@ -51,17 +47,4 @@ const FAMILIES: &[fn(&str) -> Option<Form>] = &[
 
 pub(super) fn of(operator: &str) -> Option<Form> {
     FAMILIES.iter().find_map(|family| family(operator))
-}
-
-/// What every family's file uses.
-mod prelude {
-    pub(super) use mxrs_ops::{Result, bail, ensure};
-    pub(super) use mxrs_storage::DType;
-
-    pub(super) use super::Form;
-    pub(super) use crate::onnx::node::Node;
-    pub(super) use crate::onnx::value::Value;
-
-    /// The end of a slice that runs to the end of its axis.
-    pub(super) const END: i64 = i64::MAX;
 }

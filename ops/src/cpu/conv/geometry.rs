@@ -80,12 +80,13 @@ impl Slide {
             Direction::Forward => (vec![taps.collect()], axis.stride, axis.output),
             Direction::Backward => {
                 let stride = axis.stride as isize;
-                let phase = |phase: isize| {
-                    let own = taps.clone().rev().filter(|tap| (phase - tap.offset) % stride == 0);
-                    own.map(|tap| Tap { offset: (phase - tap.offset) / stride, ..tap }).collect::<Vec<_>>()
-                };
-                let phases = axis.stride.min(axis.input) as isize;
-                ((0..phases).map(phase).collect(), 1, axis.input.div_ceil(axis.stride))
+                let mut phases = vec![Vec::new(); axis.stride.min(axis.input)];
+                for tap in taps.rev() {
+                    if let Some(phase) = phases.get_mut(tap.offset.rem_euclid(stride) as usize) {
+                        phase.push(Tap { offset: -tap.offset.div_euclid(stride), ..tap });
+                    }
+                }
+                (phases, 1, axis.input.div_ceil(axis.stride))
             }
         };
         let offsets = || phases.iter().flatten().map(|tap| tap.offset);
@@ -196,19 +197,6 @@ impl Geometry {
             }
         }
         (source, axes.map(|axis| Slide::new(&axis, direction)))
-    }
-
-    /// The filter's taps in the order in which the phases use them.
-    pub(super) fn tap_order(&self, direction: Direction) -> Vec<usize> {
-        let (rows, columns) = (Slide::new(&self.height, direction), Slide::new(&self.width, direction));
-        let mut order = Vec::new();
-        for (down, across) in
-            rows.phases.iter().flat_map(|down| columns.phases.iter().map(move |across| (down, across)))
-        {
-            order
-                .extend(down.iter().flat_map(|row| across.iter().map(|tap| row.index * self.width.kernel + tap.index)));
-        }
-        order
     }
 
     /// A pointwise channels-last convolution as one column of pixels, which can be cut anywhere.

@@ -6,7 +6,7 @@ use mxrs_storage::{DType, Element};
 
 use super::filter::Filter;
 use super::geometry::Geometry;
-use super::winograd::{Tile, Transform};
+use super::tile::{Tile, Transform};
 use crate::cpu::machine::cache_bytes;
 use crate::cpu::simd::Simd;
 

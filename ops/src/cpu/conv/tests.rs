@@ -4,7 +4,7 @@ use proptest::prelude::*;
 use proptest::sample::select;
 
 use super::filter::Adjacent;
-use super::winograd::{Tile, Transform};
+use super::tile::{Tile, Transform};
 use super::{Direction, Finish, Geometry, Method, Operands, Weights, convolve, pack, weight_gradient};
 use crate::cpu::layout::Layout;
 use crate::cpu::norm::{Normalised, Source};

@@ -8,7 +8,7 @@ use std::ops::Range;
 use mxrs_storage::Context;
 use num_traits::Zero;
 
-use super::{Direction, Geometry, Method, Operands};
+use super::{Direction, Geometry, Method, Operands, images as flat};
 use crate::cpu::elementwise::accumulate;
 use crate::cpu::memory::Workspace;
 use crate::cpu::norm::Source;
@@ -83,7 +83,7 @@ impl Volumes {
             let (source, result) = if forward { (inputs, outputs) } else { (outputs, inputs) };
             unfold(from, images.start, operands.source.values, source);
             let operands = Operands { source: Source::plain(source), bias: None, ..operands };
-            super::convolve(s, context, part, (direction, method), operands, result)?;
+            flat::convolve(s, context, part, (direction, method), operands, result)?;
             fold(to, images, result, target);
             Ok(())
         })
@@ -102,10 +102,10 @@ impl Volumes {
             unfold(self.output_axis(), images.start, dy, outputs);
             let ends = (Source::plain(inputs), &*outputs);
             if images.start == 0 {
-                return super::weight_gradient(s, context, (part, method), ends, dw);
+                return flat::weight_gradient(s, context, (part, method), ends, dw);
             }
             let mut share = Workspace::new(context, dw.len())?;
-            super::weight_gradient(s, context, (part, method), ends, &mut share)?;
+            flat::weight_gradient(s, context, (part, method), ends, &mut share)?;
             accumulate(&share, dw);
             Ok(())
         })

@@ -1,5 +1,4 @@
-//! The kernels of embeddings, recurrent layers and their loss.
+//! The kernels of recurrent layers and their loss.
 
 pub(crate) mod ctc;
 pub(crate) mod rnn;
-pub(crate) mod rows;

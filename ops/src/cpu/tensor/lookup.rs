@@ -5,7 +5,7 @@ use mxrs_engine::parallel_chunks;
 use crate::cpu::channels::Channels;
 use crate::cpu::elementwise::{CHUNK, for_chunks};
 use crate::cpu::number::Number;
-use crate::cpu::sequence::rows::{gather, scatter_sum};
+use crate::cpu::tensor::gather::{gather, scatter_sum};
 
 /// The same rows of each of several tables.
 pub(crate) struct Lookup {

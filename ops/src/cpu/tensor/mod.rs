@@ -1,6 +1,6 @@
 //! The kernels of array arithmetic, indexing and ordering.
 
-pub(crate) mod elementary;
+pub(crate) mod gather;
 pub(crate) mod lines;
 pub(crate) mod lookup;
 pub(crate) mod product;

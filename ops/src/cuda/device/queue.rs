@@ -12,10 +12,24 @@ use super::blas::Blas;
 use super::dnn::Dnn;
 use super::pacing::Pacing;
 use super::staging::Staging;
-use super::tuning::{Task, Way};
 use super::{Compiler, Memory, cache};
 use crate::cuda::work::{Argument, Command, Convolution, Dispatch, Kernel, Place, THREADS};
 use crate::error::Result;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Way {
+    Direct,
+    Library { algorithm: u32, workspace: usize },
+}
+
+/// A convolution with its arrays. The addresses are what its commands' places stand for.
+#[derive(Clone, Copy)]
+pub(super) struct Task<'a> {
+    pub(super) problem: &'a Convolution,
+    pub(super) places: [Place; 3],
+    pub(super) direct: &'a Dispatch,
+    pub(super) address: &'a dyn Fn(Place) -> u64,
+}
 
 /// The right to a GPU's stream, and all that its commands need. Libraries start when they are first used.
 pub struct Queue {
@@ -74,7 +88,7 @@ impl Queue {
 
     /// `address` must give memory of the sizes that the command's work was planned for. Every tensor's view has been
     /// checked against those, which is what makes the calls here sound.
-    pub(in crate::cuda) fn run(&mut self, command: &Command, address: &dyn Fn(Place) -> u64) -> Result<()> {
+    pub(crate) fn run(&mut self, command: &Command, address: &dyn Fn(Place) -> u64) -> Result<()> {
         let gpu = self.gpu;
         match *command {
             Command::Dispatch(ref dispatch) => self.dispatch(dispatch, address),

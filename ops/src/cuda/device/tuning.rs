@@ -5,9 +5,9 @@ use std::time::{Duration, Instant};
 
 use mxrs_storage::cuda::{DeviceMemory, guard_exit};
 
-use super::{Queue, cache};
+use super::cache;
+use super::queue::{Queue, Task, Way};
 use crate::cuda::settings::workspace_limit;
-use crate::cuda::work::{Convolution, Dispatch, Place};
 use crate::error::Result;
 
 /// A way is timed over as many runs as fit in this, within the bounds of [`RUNS`].
@@ -15,21 +15,6 @@ const TIMED: Duration = Duration::from_millis(2);
 const RUNS: (u32, u32) = (1, 16);
 /// Plain sums can compete with cuDNN only where a filter reads few channels.
 const MOST_DIRECT_CHANNELS: usize = 4;
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Way {
-    Direct,
-    Library { algorithm: u32, workspace: usize },
-}
-
-/// A convolution with its arrays. The addresses are what its commands' places stand for.
-#[derive(Clone, Copy)]
-pub(super) struct Task<'a> {
-    pub(super) problem: &'a Convolution,
-    pub(super) places: [Place; 3],
-    pub(super) direct: &'a Dispatch,
-    pub(super) address: &'a dyn Fn(Place) -> u64,
-}
 
 impl Queue {
     pub(super) fn convolve(&mut self, task: Task<'_>) -> Result<()> {

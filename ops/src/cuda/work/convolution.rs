@@ -2,7 +2,6 @@
 
 use mxrs_storage::DType;
 
-use super::{Command, Dispatch, Tensor, Work};
 use crate::cpu::window::Axis;
 
 /// Which of its three arrays a convolution gives.
@@ -80,18 +79,6 @@ impl Convolution {
         // Its tiles for wider filters lose two more digits.
         let is_narrow = self.axes.iter().all(|axis| axis.kernel <= 3);
         repeatable.iter().copied().filter(|&algorithm| algorithm != unfused_winograd || is_narrow).collect()
-    }
-}
-
-impl Work {
-    /// `direct` does the same without cuDNN.
-    pub(crate) fn convolve(&mut self, problem: Convolution, arrays: [&Tensor; 3], direct: Dispatch) {
-        let fits = |(array, shape): (&&Tensor, Vec<usize>)| {
-            array.is_dense() && array.size() == shape.iter().product::<usize>()
-        };
-        assert!(arrays.iter().zip(problem.shapes()).all(fits), "{arrays:?} do not fit {problem:?}");
-        let problem = Convolution { tf32: self.tf32 && problem.dtype == DType::F32, ..problem };
-        self.commands.push(Command::Convolve { problem, places: arrays.map(Tensor::place), direct });
     }
 }
 

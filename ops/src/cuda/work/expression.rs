@@ -5,13 +5,9 @@ use std::fmt::Write as _;
 
 use mxrs_storage::{DType, Shape, Spec};
 
-use super::kernel::{c_type, computed};
+use super::kernel::c_type;
+use super::tensor::computed;
 use super::{Map, Tensor, Work};
-use crate::attributes::Attributes;
-use crate::bail;
-use crate::call::Call;
-use crate::error::Result;
-use crate::operator::{Op, Operator, Specs};
 
 /// These keep a fused kernel's arguments and its compilation small.
 const MOST_INPUTS: usize = 12;
@@ -129,11 +125,6 @@ impl Expression {
     pub fn input_count(&self) -> usize {
         self.inputs.len()
     }
-
-    /// An operator that gives only this. It offers to write over the `spare` input, which must be like the output.
-    pub fn into_op(self, output: Spec, spare: Option<usize>) -> Op {
-        Fused { expression: self, output, spare, overwritten: None }.into()
-    }
 }
 
 /// One expression for `outer` and for the `inner` that gives its input of this number, unless that would be too large.
@@ -142,44 +133,4 @@ impl Expression {
 pub fn fused(outer: &Expression, input: usize, inner: &Expression, result: &Shape) -> Option<Expression> {
     let whole = (outer.inputs[input] == *result).then(|| outer.inlining(input, inner))?;
     (whole.inputs.len() <= MOST_INPUTS && whole.terms.len() <= MOST_TERMS).then_some(whole)
-}
-
-#[derive(Clone, Debug)]
-struct Fused {
-    expression: Expression,
-    output: Spec,
-    spare: Option<usize>,
-    /// The expression's input that is found in the output. A thread reads its own elements before it writes them.
-    overwritten: Option<usize>,
-}
-
-impl Attributes for Fused {}
-
-impl Operator for Fused {
-    fn name(&self) -> &'static str {
-        "_mxrs_fused"
-    }
-
-    fn input_count(&self) -> usize {
-        self.expression.inputs.len() - usize::from(self.overwritten.is_some())
-    }
-
-    fn infer(&self, _: &[&Spec]) -> Result<Specs> {
-        Ok([self.output.clone()].into())
-    }
-
-    fn run(&self, _: Call<'_, '_>) -> Result<()> {
-        bail!("it runs only on a GPU")
-    }
-
-    fn kernels(&self, work: &mut Work, inputs: &[Tensor], outputs: &[Tensor]) -> Result<()> {
-        let mut inputs = inputs.to_vec();
-        self.overwritten.iter().for_each(|&input| inputs.insert(input, outputs[0].clone()));
-        self.expression.evaluate(work, &inputs, &outputs[0]);
-        Ok(())
-    }
-
-    fn overwriting(&self) -> Option<(Op, usize)> {
-        self.spare.map(|input| (Self { spare: None, overwritten: Some(input), ..self.clone() }.into(), input))
-    }
 }

@@ -4,8 +4,8 @@ use mxrs_storage::DType;
 
 use super::geometry::{FoldGrid, padded};
 use super::kernel::c_type;
-use super::map::{Generated, Map};
-use super::{Dispatch, Template, Tensor, Work};
+use super::map::{Generated, Map, Totals};
+use super::{Dispatch, Template, Work};
 
 /// The kinds of total in `totals.cuh`.
 #[derive(Clone, Copy, Debug)]
@@ -32,14 +32,6 @@ impl Total {
             Self::FirstHighest | Self::FirstLowest => 16,
         }
     }
-}
-
-/// For each result of a fold, the totals of its parts.
-pub(crate) struct Totals {
-    pub(super) parts: Tensor,
-    pub(super) part_count: usize,
-    pub(super) results: usize,
-    pub(super) c_type: String,
 }
 
 impl Map {

@@ -2,7 +2,7 @@
 
 use mxrs_storage::DType;
 
-use super::tensor::{Place, Tensor};
+use super::tensor::{Place, Tensor, computed};
 
 /// The most bytes of arguments that every GPU takes.
 const MOST_ARGUMENT_BYTES: usize = 4096;
@@ -76,11 +76,6 @@ impl Kernel {
     pub(crate) fn source(&self) -> String {
         [&[&self.definitions[..]], self.template.files(), &[&self.code]].concat().join("\n")
     }
-}
-
-/// Kernels get f16 as f32.
-pub(super) fn computed(dtype: DType) -> DType {
-    if dtype == DType::F16 { DType::F32 } else { dtype }
 }
 
 pub(super) fn c_type(dtype: DType) -> &'static str {

@@ -4,9 +4,9 @@ use std::fmt::Write as _;
 
 use mxrs_storage::{DType, Shape};
 
-use super::fold::Totals;
 use super::geometry::{Loop, blocks, merged, padded};
-use super::kernel::{c_type, computed};
+use super::kernel::c_type;
+use super::tensor::computed;
 use super::{Argument, Complaint, Dispatch, Kernel, Place, Template, Tensor, Work};
 use crate::cpu::tensor::selection::Selection;
 
@@ -32,6 +32,14 @@ struct Operand {
     dtype: DType,
     place: Option<Place>,
     axes: Vec<(usize, isize)>,
+}
+
+/// For each result of a fold, the totals of its parts.
+pub(crate) struct Totals {
+    pub(super) parts: Tensor,
+    pub(super) part_count: usize,
+    pub(super) results: usize,
+    pub(super) c_type: String,
 }
 
 /// The names that some C++ may use for each element of a shape. `T` is the type that it computes in.

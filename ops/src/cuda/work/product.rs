@@ -2,8 +2,6 @@
 
 use mxrs_storage::DType;
 
-use super::{Command, Tensor, Work};
-
 /// How a matrix of a batch lies in memory. cuBLAS stores by column.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Stored {
@@ -47,45 +45,11 @@ impl Stored {
 
 impl Gemm {
     /// For `c = a b`, which cuBLAS computes as its transpose: A is `b` and B is `a`. No axis may be empty.
-    fn new([a, b, c]: [Axes; 3], dtype: DType) -> Option<Self> {
+    pub(super) fn new([a, b, c]: [Axes; 3], dtype: DType) -> Option<Self> {
         let [batch, n, m, k] = [c[0].0, c[1].0, c[2].0, a[2].0].map(|len| i32::try_from(len).ok());
         let stored =
             [Stored::transpose_of(b)?, Stored::transpose_of(a)?, Stored::transpose_of(c).filter(|c| !c.transposed)?];
         Some(Self { m: m?, n: n?, k: k?, batch: batch?, stored, alpha: 1.0, beta: 0.0, dtype, tf32: false })
-    }
-}
-
-impl Work {
-    /// `c = scale * a b`, for matrices or for batches of them. Each has a stride of one along its rows or its columns.
-    pub(crate) fn multiply(&mut self, [a, b]: [&Tensor; 2], scale: f64, c: &Tensor) {
-        self.product([a, b, c], scale, 0.0);
-    }
-
-    /// `c += a b`
-    pub(crate) fn multiply_add(&mut self, [a, b]: [&Tensor; 2], c: &Tensor) {
-        self.product([a, b, c], 1.0, 1.0);
-    }
-
-    fn product(&mut self, [a, b, c]: [&Tensor; 3], alpha: f64, beta: f64) {
-        let axes = [a, b, c].map(|tensor| match *tensor.axes() {
-            [rows, columns] => [(1, 0), rows, columns],
-            [batch, rows, columns] => [batch, rows, columns],
-            _ => panic!("{tensor:?} is no matrix"),
-        });
-        let [[batch, rows, depth], right, result] = axes.map(|axes| axes.map(|axis| axis.0));
-        assert!(right == [batch, depth, result[2]] && result[..2] == [batch, rows], "{axes:?} make no product");
-        if a.size() == 0 || b.size() == 0 {
-            return if beta == 0.0 {
-                self.fill(c, 0.0)
-            };
-        }
-        let tf32 = self.tf32 && c.dtype() == DType::F32;
-        match Gemm::new(axes, c.dtype()) {
-            Some(gemm) => {
-                self.commands.push(Command::Multiply(Gemm { alpha, beta, tf32, ..gemm }, [b, a, c].map(Tensor::place)))
-            }
-            None => self.needs_host = true,
-        }
     }
 }
 

@@ -34,7 +34,7 @@ pub struct Tensor {
 }
 
 impl Tensor {
-    pub(super) fn dense(home: Home, offset: usize, shape: &[usize], dtype: DType) -> Self {
+    pub(crate) fn dense(home: Home, offset: usize, shape: &[usize], dtype: DType) -> Self {
         Self { start: Place { home, offset }, room: shape.iter().product(), dtype, view: Selection::whole(shape) }
     }
 
@@ -56,7 +56,7 @@ impl Tensor {
 
     /// The type that kernels compute its elements in.
     pub(crate) fn computed(&self) -> DType {
-        super::kernel::computed(self.dtype)
+        computed(self.dtype)
     }
 
     pub(super) fn axes(&self) -> &[(usize, isize)] {
@@ -130,4 +130,9 @@ impl Tensor {
         other.view.axes.swap(rank - 2, rank - 1);
         other
     }
+}
+
+/// Kernels get f16 as f32.
+pub(super) fn computed(dtype: DType) -> DType {
+    if dtype == DType::F16 { DType::F32 } else { dtype }
 }

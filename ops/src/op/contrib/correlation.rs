@@ -3,8 +3,12 @@
 use mxrs_engine::parallel_chunks;
 
 use crate::op::prelude::*;
+use crate::op::recipe::{Recipe, by_recipe};
 use crate::op::{Pad, PadMode};
-use crate::recipe::{Recipe, by_recipe};
+
+pub(super) fn register(registry: &mut Registry) {
+    registry.add(&["Correlation"], Correlation::parse);
+}
 
 attributes! {
     /// `Correlation`: compares each patch of an NCHW image with the patches near it in another. The output has a

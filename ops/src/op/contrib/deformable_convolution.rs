@@ -1,7 +1,21 @@
 use super::deformed_columns::DeformedColumns;
 use crate::op::prelude::*;
+use crate::op::recipe::{self, Recipe};
 use crate::op::{ConvLayout, Convolution};
-use crate::recipe::{self, Expansion, Recipe};
+use crate::operator::Expansion;
+
+pub(super) fn register(registry: &mut Registry) {
+    for (names, modulated) in NAMES.into_iter().zip([false, true]) {
+        registry.add_by_name(&names, move |name, unread| {
+            Ok(DeformableConvolution {
+                modulated,
+                newer_name: name == names[1],
+                ..DeformableConvolution::parse(unread)?
+            }
+            .into())
+        });
+    }
+}
 
 /// Without a mask and with one; then MXNet 2.0's names, which it reads in the place of those.
 const NAMES: [[&str; 2]; 2] = [
@@ -40,14 +54,6 @@ impl DeformableConvolution {
     /// Makes it `_contrib_ModulatedDeformableConvolution`, which weighs each tap by a third input, `mask`.
     pub fn modulated(self) -> Self {
         Self { modulated: true, ..self }
-    }
-
-    pub(super) fn register(registry: &mut Registry) {
-        for (names, modulated) in NAMES.into_iter().zip([false, true]) {
-            registry.add_by_name(&names, move |name, unread| {
-                Ok(Self { modulated, newer_name: name == names[1], ..Self::parse(unread)? }.into())
-            });
-        }
     }
 
     /// What it is when nothing moves.

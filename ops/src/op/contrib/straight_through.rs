@@ -3,6 +3,12 @@
 use crate::op::prelude::*;
 use crate::op::{Identity, Unary};
 
+pub(super) fn register(registry: &mut Registry) {
+    registry.add(&["_contrib_gradientmultiplier"], GradientMultiplier::parse);
+    registry.add(&["_contrib_round_ste", "_sparse__contrib_round_ste"], RoundSte::parse);
+    registry.add(&["_contrib_sign_ste", "_sparse__contrib_sign_ste"], SignSte::parse);
+}
+
 attributes! {
     /// `_contrib_gradientmultiplier`: a copy of the input that scales the gradient.
     GradientMultiplier {

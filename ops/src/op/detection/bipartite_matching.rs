@@ -1,6 +1,10 @@
 use super::boxes::{for_items, limit, match_greedily, ranked, stops_gradients};
 use crate::op::prelude::*;
 
+pub(super) fn register(registry: &mut Registry) {
+    registry.add(&["_contrib_bipartite_matching"], BipartiteMatching::parse);
+}
+
 attributes! {
     /// `_contrib_bipartite_matching`: pairs rows with columns of each matrix, taking the best free score each time.
     ///

@@ -6,6 +6,11 @@ use super::boxes::{BoxFormat, Rect, check_shape, lengths_of, stops_gradients};
 use crate::cpu::elementwise::for_chunks;
 use crate::op::prelude::*;
 
+pub(super) fn register(registry: &mut Registry) {
+    registry.add(&["_contrib_box_decode"], BoxDecode::parse);
+    registry.add(&["_contrib_box_encode"], BoxEncode::parse);
+}
+
 attributes! {
     /// `_contrib_box_decode`: the corners of the boxes that lie at given offsets from one list of anchors.
     BoxDecode {

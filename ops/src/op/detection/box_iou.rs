@@ -2,6 +2,10 @@ use super::boxes::{BoxFormat, Rect, stops_gradients};
 use crate::cpu::elementwise::for_chunks;
 use crate::op::prelude::*;
 
+pub(super) fn register(registry: &mut Registry) {
+    registry.add(&["_contrib_box_iou"], BoxIou::parse);
+}
+
 attributes! {
     /// `_contrib_box_iou`: the intersection over the union of each box of one array with each box of another.
     BoxIou {

@@ -5,6 +5,10 @@ use mxrs_engine::parallel_chunks;
 use super::boxes::{BoxFormat, Rect, for_items, half, limit, ranked, survivors};
 use crate::op::prelude::*;
 
+pub(super) fn register(registry: &mut Registry) {
+    registry.add(&["_contrib_box_nms", "_contrib_box_non_maximum_suppression"], BoxNms::parse);
+}
+
 attributes! {
     /// `_contrib_box_nms`: sorts each list of boxes by score, and drops those that overlap a better one.
     ///

@@ -5,6 +5,10 @@ use mxrs_engine::parallel_chunks;
 use super::boxes::{Rect, check_count, check_shape, lengths_of, limit, ranked, stops_gradients, survivors};
 use crate::op::prelude::*;
 
+pub(super) fn register(registry: &mut Registry) {
+    registry.add(&["_contrib_MultiBoxDetection"], MultiBoxDetection::parse);
+}
+
 attributes! {
     /// `_contrib_MultiBoxDetection`: an SSD's detections, as rows of a class, a score and four corners, best first.
     ///

@@ -1,6 +1,10 @@
 use super::boxes::{BoxFormat, Rect, check_count, check_positive, lengths_of, stops_gradients};
 use crate::op::prelude::*;
 
+pub(super) fn register(registry: &mut Registry) {
+    registry.add(&["_contrib_MultiBoxPrior"], MultiBoxPrior::parse);
+}
+
 attributes! {
     /// `_contrib_MultiBoxPrior`: the corners of the anchors around each pixel of a feature map, as shares of its sides.
     ///

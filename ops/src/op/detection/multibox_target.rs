@@ -5,6 +5,10 @@ use super::boxes::{
 };
 use crate::op::prelude::*;
 
+pub(super) fn register(registry: &mut Registry) {
+    registry.add(&["_contrib_MultiBoxTarget"], MultiBoxTarget::parse);
+}
+
 /// An object does not claim an anchor that it overlaps by less.
 const LEAST_OVERLAP: f64 = 1e-6;
 

@@ -4,6 +4,11 @@ use super::boxes::lengths_of;
 use super::sensitive_bins::{Bins, Layout, Sampling};
 use crate::op::prelude::*;
 
+pub(super) fn register(registry: &mut Registry) {
+    registry.add(&["_contrib_DeformablePSROIPooling"], DeformablePsRoiPooling::parse);
+    registry.add(&["_contrib_PSROIPooling"], PsRoiPooling::parse);
+}
+
 /// Keeps the work for one bin within bounds.
 const MOST_SAMPLES: usize = 1 << 10;
 

@@ -6,6 +6,11 @@ use super::boxes::{
 };
 use crate::op::prelude::*;
 
+pub(super) fn register(registry: &mut Registry) {
+    registry.add(&["_contrib_MultiProposal"], |unread| Proposal::parse(unread).map(Proposal::multi));
+    registry.add(&["_contrib_Proposal"], Proposal::parse);
+}
+
 attributes! {
     /// `_contrib_Proposal` and `_contrib_MultiProposal`: Faster R-CNN's regions, as an image's index and four corners.
     ///

@@ -6,6 +6,11 @@ use crate::cpu::layout::{Layout, channels_last_copy, write_channels_last};
 use crate::op::Transpose;
 use crate::op::prelude::*;
 
+pub(super) fn register(registry: &mut Registry) {
+    registry.add(&["_contrib_ROIAlign"], RoiAlign::parse);
+    registry.add(&["ROIPooling"], RoiPooling::parse);
+}
+
 attributes! {
     /// `ROIPooling`: the maximum in each bin of a grid over each region.
     ///

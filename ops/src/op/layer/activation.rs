@@ -2,6 +2,10 @@ use crate::cpu::elementwise::map_vectorized;
 use crate::op::Unary;
 use crate::op::prelude::*;
 
+pub(super) fn register(registry: &mut Registry) {
+    registry.add(&["Activation"], Activation::parse);
+}
+
 choice! {
     /// The function of an [`Activation`].
     ActType { Relu = "relu", Sigmoid = "sigmoid", Tanh = "tanh", SoftRelu = "softrelu", Softsign = "softsign" }

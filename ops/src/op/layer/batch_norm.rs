@@ -6,6 +6,11 @@ use crate::cpu::simd::{Isa, with_isa};
 use crate::cuda::kernels::batch_norm;
 use crate::op::prelude::*;
 
+pub(super) fn register(registry: &mut Registry) {
+    registry.add(&["_contrib_SyncBatchNorm"], BatchNorm::parse_synchronised);
+    registry.add(&["BatchNorm", "BatchNorm_v1", "CuDNNBatchNorm"], BatchNorm::parse);
+}
+
 attributes! {
     /// `BatchNorm`, on the inputs `data`, `gamma`, `beta`, `moving_mean` and `moving_var`.
     ///

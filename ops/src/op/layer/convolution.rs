@@ -4,8 +4,13 @@ use crate::cpu::conv::Geometry;
 use crate::cpu::window::Axis;
 use crate::op::prelude::*;
 
+pub(super) fn register(registry: &mut Registry) {
+    registry.add(&["Convolution", "Convolution_v1"], Convolution::parse);
+}
+
 choice! {
     /// The order of a [`Convolution`]'s axes. As in MXNet on a CPU, the channels come first.
+    #[doc(hidden)]
     ConvLayout { Ncw = "NCW", Nchw = "NCHW", Ncdhw = "NCDHW" }
 }
 

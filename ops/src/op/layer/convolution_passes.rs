@@ -115,7 +115,7 @@ macro_rules! as_pass {
         }
 
         fn kernels(&self, work: &mut Work, inputs: &[Tensor], outputs: &[Tensor]) -> Result<()> {
-            self.pass(&inputs[0].shape())?.kernels(work, inputs, outputs)
+            work.include(&self.pass(&inputs[0].shape())?, inputs, outputs)
         }
 
         fn gradient(&self, g: &mut Rule<'_>) -> Result<Slots> {

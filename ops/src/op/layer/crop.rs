@@ -2,6 +2,10 @@ use super::resample::{Resample, as_resample, image_size};
 use crate::cpu::resample::{Border, Sampling, Stretch};
 use crate::op::prelude::*;
 
+pub(super) fn register(registry: &mut Registry) {
+    registry.add(&["Crop"], Crop::parse);
+}
+
 attributes! {
     /// `Crop`: cuts NCHW images to the size `h_w`, or if `num_args` is 2 to that of a second input.
     Crop {

@@ -5,6 +5,10 @@ use crate::cpu::conv::Geometry;
 use crate::cpu::window::Axis;
 use crate::op::prelude::*;
 
+pub(super) fn register(registry: &mut Registry) {
+    registry.add(&["Deconvolution"], Deconvolution::parse);
+}
+
 attributes! {
     /// `Deconvolution` along one to three axes: the transpose of a convolution from its output to its input.
     ///

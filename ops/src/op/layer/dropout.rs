@@ -2,6 +2,10 @@ use crate::cpu::strided::{Walk, broadcast, dense};
 use crate::op::Identity;
 use crate::op::prelude::*;
 
+pub(super) fn register(registry: &mut Registry) {
+    registry.add(&["Dropout"], Dropout::parse);
+}
+
 choice! {
     /// When a [`Dropout`] drops.
     DropoutMode { Training = "training", Always = "always" }

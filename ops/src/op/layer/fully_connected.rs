@@ -2,6 +2,10 @@ use super::convolution_passes::{Pass, as_pass};
 use crate::cpu::conv::Geometry;
 use crate::op::prelude::*;
 
+pub(super) fn register(registry: &mut Registry) {
+    registry.add(&["FullyConnected"], FullyConnected::parse);
+}
+
 attributes! {
     /// `FullyConnected`: `data * weight^T + bias`.
     FullyConnected {

@@ -3,6 +3,10 @@ use crate::cpu::rows::for_rows;
 use crate::cpu::sampler::pixels_per_unit;
 use crate::op::prelude::*;
 
+pub(super) fn register(registry: &mut Registry) {
+    registry.add(&["GridGenerator"], GridGenerator::parse);
+}
+
 choice! {
     /// What a [`GridGenerator`] makes its grid from.
     GridTransform {

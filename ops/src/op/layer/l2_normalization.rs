@@ -3,6 +3,10 @@ use crate::cpu::reduce::Reduction;
 use crate::cpu::strided::{Walk, broadcast, dense};
 use crate::op::prelude::*;
 
+pub(super) fn register(registry: &mut Registry) {
+    registry.add(&["L2Normalization"], L2Normalization::parse);
+}
+
 choice! {
     /// What an [`L2Normalization`] takes the norm over.
     L2Mode {

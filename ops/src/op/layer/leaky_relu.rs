@@ -5,6 +5,10 @@ use crate::cpu::channels::Channels;
 use crate::cpu::elementwise::{map, map_vectorized, zip};
 use crate::op::prelude::*;
 
+pub(super) fn register(registry: &mut Registry) {
+    registry.add(&["LeakyReLU"], LeakyRelu::parse);
+}
+
 const SELU_ALPHA: f64 = 1.673_263_242_354_377_3;
 const SELU_LAMBDA: f64 = 1.050_700_987_355_480_5;
 

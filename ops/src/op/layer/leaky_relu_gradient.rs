@@ -115,7 +115,7 @@ impl Operator for LeakyGradient {
 
     fn kernels(&self, work: &mut Work, inputs: &[Tensor], outputs: &[Tensor]) -> Result<()> {
         let [dy, x, slopes] = inputs else {
-            return work.by_definition(inputs, outputs, &|specs| (false, self.expression(specs), None));
+            return work.go_by_definition();
         };
         let [dy, x, dx] =
             [dy, x, &outputs[0]].map(|array| array.by_channel(self.0.channels(&x.shape(), slopes.size())));

@@ -5,6 +5,10 @@ use crate::cpu::memory::Workspace;
 use crate::cpu::rows::{add_scaled, for_rows};
 use crate::op::prelude::*;
 
+pub(super) fn register(registry: &mut Registry) {
+    registry.add(&["LRN"], Lrn::parse);
+}
+
 attributes! {
     /// `LRN`: divides NCHW images by `(knorm + alpha * mean(x^2))^beta`, with the mean over `nsize` nearby channels.
     #[doc(alias = "LRN")]

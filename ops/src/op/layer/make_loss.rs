@@ -2,6 +2,10 @@ use super::softmax_output::Normalization;
 use crate::op::Identity;
 use crate::op::prelude::*;
 
+pub(super) fn register(registry: &mut Registry) {
+    registry.add(&["MakeLoss", "make_loss"], MakeLoss::parse);
+}
+
 attributes! {
     /// `MakeLoss` and `make_loss`: gives its input, whose gradient is then that of its sum, whatever the head.
     MakeLoss {
@@ -31,7 +35,7 @@ impl Operator for MakeLoss {
     }
 
     fn kernels(&self, work: &mut Work, inputs: &[Tensor], outputs: &[Tensor]) -> Result<()> {
-        Identity::new().kernels(work, inputs, outputs)
+        work.include(&Identity::new(), inputs, outputs)
     }
 
     fn gradient(&self, g: &mut Rule<'_>) -> Result<Slots> {

@@ -1,97 +1,38 @@
 //! The layers of feed-forward networks, their activations and their loss heads.
 
-mod activation;
-mod batch_norm;
 mod batch_norm_gradient;
-mod convolution;
 mod convolution_passes;
 mod convolution_weights;
-mod crop;
-mod deconvolution;
-mod dropout;
-mod fully_connected;
-mod grid;
-mod l2_normalization;
-mod leaky_relu;
 mod leaky_relu_gradient;
-mod lrn;
-mod make_loss;
 mod normalise;
-mod pad;
-mod pooling;
 mod pooling_parts;
-mod regression_output;
 mod resample;
-mod resize;
-mod row_norm;
-mod sampler;
 mod sliding;
-mod softmax;
-mod softmax_cross_entropy;
-mod softmax_output;
-mod svm_output;
-mod upsampling;
 
-pub use activation::{ActType, Activation};
-pub use batch_norm::BatchNorm;
 pub(crate) use batch_norm_gradient::BatchNormGradient;
-pub use convolution::{ConvLayout, Convolution};
-pub use crop::Crop;
-pub use deconvolution::Deconvolution;
-pub use dropout::{Dropout, DropoutMode};
-pub use fully_connected::FullyConnected;
-pub use grid::{GridGenerator, GridTransform};
-pub use l2_normalization::{L2Mode, L2Normalization};
-pub use leaky_relu::{LeakyRelu, LeakyType};
-pub use lrn::Lrn;
-pub use make_loss::MakeLoss;
-pub use pad::{Pad, PadMode};
-pub use pooling::{PoolConvention, PoolLayout, PoolType, Pooling};
-pub use regression_output::RegressionOutput;
-pub use resize::{AdaptiveAvgPooling2D, BilinearResize2D, ResizeMode};
-pub use row_norm::{GroupNorm, InstanceNorm, LayerNorm};
-pub use sampler::{BilinearSampler, SamplerType, SpatialTransformer};
-pub use softmax::{Softmax, SoftmaxActivation, SoftmaxMode};
-pub use softmax_cross_entropy::SoftmaxCrossEntropy;
-pub use softmax_output::{Normalization, SoftmaxOutput};
-pub use svm_output::SvmOutput;
-pub use upsampling::{MultiInputMode, SampleType, UpSampling};
 
-use crate::registry::Registry;
-
-pub(super) fn register(registry: &mut Registry) {
-    registry.add(&["_contrib_AdaptiveAvgPooling2D"], AdaptiveAvgPooling2D::parse);
-    registry.add(&["_contrib_BilinearResize2D"], BilinearResize2D::parse);
-    registry.add(&["_contrib_SyncBatchNorm"], BatchNorm::parse_synchronised);
-    registry.add(&["Activation"], Activation::parse);
-    registry.add(&["BatchNorm", "BatchNorm_v1", "CuDNNBatchNorm"], BatchNorm::parse);
-    registry.add(&["BilinearSampler"], BilinearSampler::parse);
-    registry.add(&["Convolution", "Convolution_v1"], Convolution::parse);
-    registry.add(&["Crop"], Crop::parse);
-    registry.add(&["Deconvolution"], Deconvolution::parse);
-    registry.add(&["Dropout"], Dropout::parse);
-    registry.add(&["FullyConnected"], FullyConnected::parse);
-    registry.add(&["GridGenerator"], GridGenerator::parse);
-    registry.add(&["GroupNorm"], GroupNorm::parse);
-    registry.add(&["InstanceNorm"], InstanceNorm::parse);
-    registry.add(&["L2Normalization"], L2Normalization::parse);
-    registry.add(&["LayerNorm"], LayerNorm::parse);
-    registry.add(&["LeakyReLU"], LeakyRelu::parse);
-    registry.add(&["LinearRegressionOutput"], RegressionOutput::parse);
-    registry.add(&["log_softmax"], |unread| Softmax::parse(unread).map(Softmax::log));
-    registry
-        .add(&["LogisticRegressionOutput"], |unread| RegressionOutput::parse(unread).map(RegressionOutput::logistic));
-    registry.add(&["LRN"], Lrn::parse);
-    registry.add(&["MAERegressionOutput"], |unread| RegressionOutput::parse(unread).map(RegressionOutput::mae));
-    registry.add(&["MakeLoss", "make_loss"], MakeLoss::parse);
-    registry.add(&["Pad", "pad"], Pad::parse);
-    registry.add(&["Pooling", "Pooling_v1"], Pooling::parse);
-    registry.add(&["softmax"], Softmax::parse);
-    registry.add(&["softmax_cross_entropy"], SoftmaxCrossEntropy::parse);
-    registry.add(&["SoftmaxActivation"], SoftmaxActivation::parse);
-    registry.add(&["SoftmaxOutput", "Softmax"], SoftmaxOutput::parse);
-    registry.add(&["softmin"], |unread| Softmax::parse(unread).map(Softmax::min));
-    registry.add(&["SpatialTransformer"], SpatialTransformer::parse);
-    registry.add(&["SVMOutput"], SvmOutput::parse);
-    registry.add(&["UpSampling"], UpSampling::parse);
+super::declare::family! {
+    activation,
+    batch_norm,
+    convolution,
+    crop,
+    deconvolution,
+    dropout,
+    fully_connected,
+    grid,
+    l2_normalization,
+    leaky_relu,
+    lrn,
+    make_loss,
+    pad,
+    pooling,
+    regression_output,
+    resize,
+    row_norm,
+    sampler,
+    softmax,
+    softmax_cross_entropy,
+    softmax_output,
+    svm_output,
+    upsampling,
 }

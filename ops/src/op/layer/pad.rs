@@ -2,6 +2,10 @@ use super::resample::{Resample, as_resample};
 use crate::cpu::resample::{Border, Sampling, Stretch};
 use crate::op::prelude::*;
 
+pub(super) fn register(registry: &mut Registry) {
+    registry.add(&["Pad", "pad"], Pad::parse);
+}
+
 choice! {
     /// What a [`Pad`] puts around an image.
     PadMode {

@@ -9,6 +9,10 @@ use crate::cpu::window::Axis;
 use crate::cuda::kernels::pooling;
 use crate::op::prelude::*;
 
+pub(super) fn register(registry: &mut Registry) {
+    registry.add(&["Pooling", "Pooling_v1"], Pooling::parse);
+}
+
 choice! {
     /// What a [`Pooling`] computes over each window.
     PoolType {

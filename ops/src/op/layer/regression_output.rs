@@ -1,6 +1,13 @@
 use crate::op::prelude::*;
 use crate::op::{Identity, Scalar, ScalarKind, Unary};
 
+pub(super) fn register(registry: &mut Registry) {
+    registry.add(&["LinearRegressionOutput"], RegressionOutput::parse);
+    registry
+        .add(&["LogisticRegressionOutput"], |unread| RegressionOutput::parse(unread).map(RegressionOutput::logistic));
+    registry.add(&["MAERegressionOutput"], |unread| RegressionOutput::parse(unread).map(RegressionOutput::mae));
+}
+
 attributes! {
     /// `LinearRegressionOutput`, `LogisticRegressionOutput` and `MAERegressionOutput`: a prediction whose gradient is
     /// that of a loss against its label, whatever the head. The loss is averaged over each item of the batch.
@@ -72,7 +79,7 @@ impl Operator for RegressionOutput {
     }
 
     fn kernels(&self, work: &mut Work, inputs: &[Tensor], outputs: &[Tensor]) -> Result<()> {
-        self.prediction().kernels(work, &inputs[..1], outputs)
+        work.include(&*self.prediction(), &inputs[..1], outputs)
     }
 
     fn gradient(&self, g: &mut Rule<'_>) -> Result<Slots> {

@@ -120,7 +120,7 @@ macro_rules! as_resample {
         }
 
         fn kernels(&self, work: &mut Work, inputs: &[Tensor], outputs: &[Tensor]) -> Result<()> {
-            self.resample(&Tensor::specs(inputs)?.iter().collect::<Vec<_>>())?.kernels(work, inputs, outputs)
+            work.include(&self.resample(&Tensor::specs(inputs)?.iter().collect::<Vec<_>>())?, inputs, outputs)
         }
 
         fn gradient(&self, g: &mut Rule<'_>) -> Result<Slots> {

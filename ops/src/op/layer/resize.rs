@@ -4,6 +4,11 @@ use super::resample::{Resample, as_resample, image_size};
 use crate::cpu::resample::Sampling;
 use crate::op::prelude::*;
 
+pub(super) fn register(registry: &mut Registry) {
+    registry.add(&["_contrib_AdaptiveAvgPooling2D"], AdaptiveAvgPooling2D::parse);
+    registry.add(&["_contrib_BilinearResize2D"], BilinearResize2D::parse);
+}
+
 attributes! {
     /// `_contrib_AdaptiveAvgPooling2D`: averages over windows that are chosen to give a size.
     AdaptiveAvgPooling2D {

@@ -6,8 +6,15 @@ use crate::cpu::layout::{Layout, through_channels_last};
 use crate::cpu::row_norm::RowNorm;
 use crate::cuda::kernels::row_norm;
 use crate::op::prelude::*;
+use crate::op::recipe::{self, Recipe};
 use crate::op::{Arithmetic, Binary, Full};
-use crate::recipe::{self, Expansion, Recipe};
+use crate::operator::Expansion;
+
+pub(super) fn register(registry: &mut Registry) {
+    registry.add(&["GroupNorm"], GroupNorm::parse);
+    registry.add(&["InstanceNorm"], InstanceNorm::parse);
+    registry.add(&["LayerNorm"], LayerNorm::parse);
+}
 
 attributes! {
     /// `LayerNorm`: normalises along one axis, with a `gamma` and a `beta` for each place on it.
@@ -205,7 +212,7 @@ macro_rules! row_norm {
 
             fn kernels(&self, work: &mut Work, inputs: &[Tensor], outputs: &[Tensor]) -> Result<()> {
                 if self.expansion(&Tensor::specs(inputs)?.iter().collect::<Vec<_>>()).is_some() {
-                    return work.by_definition(inputs, outputs, &|specs| (false, None, self.expansion(specs)));
+                    return work.go_by_definition();
                 }
                 self.rows(&inputs[0].shape())?.on_gpu().forward(work, inputs, outputs);
                 Ok(())

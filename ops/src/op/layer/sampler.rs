@@ -5,6 +5,11 @@ use super::resample::image_size;
 use crate::cpu::sampler::Sampler;
 use crate::op::prelude::*;
 
+pub(super) fn register(registry: &mut Registry) {
+    registry.add(&["BilinearSampler"], BilinearSampler::parse);
+    registry.add(&["SpatialTransformer"], SpatialTransformer::parse);
+}
+
 attributes! {
     /// `BilinearSampler`: reads NCHW images at the points of a `grid`, and zero outside them.
     ///

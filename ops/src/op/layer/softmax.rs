@@ -6,6 +6,13 @@ use crate::cuda::kernels::softmax;
 use crate::op::prelude::*;
 use crate::op::{Cast, Unary};
 
+pub(super) fn register(registry: &mut Registry) {
+    registry.add(&["log_softmax"], |unread| Softmax::parse(unread).map(Softmax::log));
+    registry.add(&["softmax"], Softmax::parse);
+    registry.add(&["SoftmaxActivation"], SoftmaxActivation::parse);
+    registry.add(&["softmin"], |unread| Softmax::parse(unread).map(Softmax::min));
+}
+
 attributes! {
     /// `softmax`, `log_softmax` and `softmin`, along one axis.
     Softmax {

@@ -3,6 +3,10 @@ use super::softmax_output::{class_of, one_label_per_row};
 use crate::cpu::channels::Channels;
 use crate::op::prelude::*;
 
+pub(super) fn register(registry: &mut Registry) {
+    registry.add(&["softmax_cross_entropy"], SoftmaxCrossEntropy::parse);
+}
+
 /// MXNet counts no chance as less than this.
 const LEAST_CHANCE: f64 = 1e-8;
 

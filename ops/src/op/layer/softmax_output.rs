@@ -2,6 +2,10 @@ use super::softmax::{run_softmax, softmax_gradient, softmax_kernels};
 use crate::cpu::channels::Channels;
 use crate::op::prelude::*;
 
+pub(super) fn register(registry: &mut Registry) {
+    registry.add(&["SoftmaxOutput", "Softmax"], SoftmaxOutput::parse);
+}
+
 choice! {
     /// What a loss head divides its gradient by.
     Normalization {

@@ -2,6 +2,10 @@ use super::softmax_output::{class_of, one_label_per_row};
 use crate::op::prelude::*;
 use crate::op::{Cast, Identity};
 
+pub(super) fn register(registry: &mut Registry) {
+    registry.add(&["SVMOutput"], SvmOutput::parse);
+}
+
 attributes! {
     /// `SVMOutput`: gives its input, whose gradient is that of a hinge loss for each class along the last axis against
     /// all the others, whatever the head.

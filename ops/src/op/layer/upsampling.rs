@@ -7,6 +7,10 @@ use crate::cpu::resample::Sampling;
 use crate::op::SliceAxis;
 use crate::op::prelude::*;
 
+pub(super) fn register(registry: &mut Registry) {
+    registry.add(&["UpSampling"], UpSampling::parse);
+}
+
 choice! {
     /// How an [`UpSampling`] fills the new pixels.
     SampleType {
@@ -141,8 +145,8 @@ impl Operator for UpSampling {
     fn kernels(&self, work: &mut Work, inputs: &[Tensor], outputs: &[Tensor]) -> Result<()> {
         let first = inputs[0].shape();
         match (self.is_bilinear(), self.num_args) {
-            (true, _) => self.pass(&first)?.kernels(work, inputs, outputs),
-            (false, 1) => self.enlarging(&first, &first)?.kernels(work, inputs, outputs),
+            (true, _) => work.include(&self.pass(&first)?, inputs, outputs),
+            (false, 1) => work.include(&self.enlarging(&first, &first)?, inputs, outputs),
             (false, _) => work.go_through_host(),
         }
     }

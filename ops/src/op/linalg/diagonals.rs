@@ -1,10 +1,16 @@
 //! Operators on the diagonals of matrices.
 
-use super::square_side;
+use super::square::square_side;
 use crate::cpu::tensor::selection::Selection;
 use crate::op::prelude::*;
+use crate::op::recipe::{Recipe, by_recipe};
 use crate::op::{Diag, Reduce, Spread, Unary};
-use crate::recipe::{Recipe, by_recipe};
+
+pub(super) fn register(registry: &mut Registry) {
+    registry.add(&["_linalg_extractdiag", "linalg_extractdiag"], ExtractDiag::parse);
+    registry.add(&["_linalg_makediag", "linalg_makediag"], MakeDiag::parse);
+    registry.add(&["_linalg_sumlogdiag", "linalg_sumlogdiag"], SumLogDiag::parse);
+}
 
 attributes! {
     /// `linalg_extractdiag`: a diagonal of each square matrix.

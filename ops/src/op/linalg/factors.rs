@@ -2,13 +2,22 @@
 
 use mxrs_engine::parallel_chunks;
 
+use super::Trsm;
 use super::dense::{cholesky, determinant_factors, inverse, map_matrices, widened};
+use super::square::square_side;
 use super::triangular::Triangle;
-use super::{Trsm, square_side};
 use crate::cpu::rows::rows_per_task;
 use crate::op::prelude::*;
+use crate::op::recipe::{Recipe, by_recipe};
 use crate::op::{Arithmetic, Binary};
-use crate::recipe::{Recipe, by_recipe};
+
+pub(super) fn register(registry: &mut Registry) {
+    registry.add(&["_linalg_det", "linalg_det"], |_| Ok(Determinant::Plain));
+    registry.add(&["_linalg_inverse", "linalg_inverse"], Inverse::parse);
+    registry.add(&["_linalg_potrf", "linalg_potrf"], Potrf::parse);
+    registry.add(&["_linalg_potri", "linalg_potri"], Potri::parse);
+    registry.add(&["_linalg_slogdet", "linalg_slogdet"], |_| Ok(Determinant::SignAndLog));
+}
 
 attributes! {
     /// `linalg_potrf`: the Cholesky factor of each symmetric matrix. One that is not positive definite makes the work

@@ -1,8 +1,13 @@
 //! Products of general matrices, beyond [`Gemm2`].
 
 use crate::op::prelude::*;
+use crate::op::recipe::{Recipe, by_recipe};
 use crate::op::{Arithmetic, Binary, Gemm2};
-use crate::recipe::{Recipe, by_recipe};
+
+pub(super) fn register(registry: &mut Registry) {
+    registry.add(&["_linalg_gemm", "linalg_gemm"], Gemm::parse);
+    registry.add(&["_linalg_syrk", "linalg_syrk"], Syrk::parse);
+}
 
 attributes! {
     /// `linalg_gemm`: [`Gemm2`] of the first two inputs, plus `beta` times the third.

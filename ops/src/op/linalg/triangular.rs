@@ -1,10 +1,15 @@
 //! Operators that read only one triangle of their first input.
 
 use super::dense::{substitute, widened};
-use super::square_side;
+use super::square::square_side;
 use crate::cpu::rows::for_rows;
 use crate::op::prelude::*;
-use crate::recipe::{Recipe, by_recipe};
+use crate::op::recipe::{Recipe, by_recipe};
+
+pub(super) fn register(registry: &mut Registry) {
+    registry.add(&["_linalg_trmm", "linalg_trmm"], Trmm::parse);
+    registry.add(&["_linalg_trsm", "linalg_trsm"], Trsm::parse);
+}
 
 /// Keeps one triangle of square matrices, with the diagonal scaled, and gives zeros in the other.
 #[derive(Clone, Copy, Debug)]

@@ -1,6 +1,10 @@
 use crate::cpu::elementwise::for_chunks;
 use crate::op::prelude::*;
 
+pub(super) fn register(registry: &mut Registry) {
+    registry.add(&["add_n", "ElementWiseSum"], AddN::parse);
+}
+
 attributes! {
     /// `add_n`: the sum of `num_args` arrays of one shape.
     AddN { required { num_args: usize } }

@@ -4,6 +4,12 @@ use crate::cpu::channels::Channels;
 use crate::cpu::elementwise::CHUNK;
 use crate::op::prelude::*;
 
+pub(super) fn register(registry: &mut Registry) {
+    registry.add(&["argmax"], ArgExtreme::parse);
+    registry.add(&["argmax_channel"], ArgmaxChannel::parse);
+    registry.add(&["argmin"], |unread| ArgExtreme::parse(unread).map(ArgExtreme::of_least));
+}
+
 attributes! {
     /// `argmax` and `argmin`: the index of the first extreme along an axis, or of the first NaN. It has the input's data
     /// type.
@@ -75,7 +81,7 @@ impl Operator for ArgExtreme {
         let count = along(self.axis, shape)?.count;
         ensure!(count > 0, "it has no elements to choose from");
         holds_indices(dtype, count)?;
-        super::Reduce::sum().axis(self.axis.into_iter().collect()).keepdims(self.keepdims).infer(inputs)
+        super::Reduce::sum().axis(self.axis.as_slice()).keepdims(self.keepdims).infer(inputs)
     }
 
     fn run(&self, mut call: Call<'_, '_>) -> Result<()> {

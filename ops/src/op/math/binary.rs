@@ -5,6 +5,13 @@ use crate::cpu::elementwise::accumulate;
 use crate::cpu::strided::{Walk, broadcast};
 use crate::op::prelude::*;
 
+pub(super) fn register(registry: &mut Registry) {
+    for &(kind, [elemwise, broadcast]) in Arithmetic::NAMES {
+        registry.add(elemwise, move |_| Ok(Binary::elemwise(kind)));
+        registry.add(broadcast, move |_| Ok(Binary::broadcast(kind)));
+    }
+}
+
 /// `elemwise_add`, `broadcast_add` and their kin.
 #[derive(Clone, Copy, Debug)]
 pub struct Binary {
@@ -21,13 +28,6 @@ impl Binary {
     /// On two arrays whose shapes broadcast, as in NumPy.
     pub fn broadcast(kind: Arithmetic) -> Self {
         Self { kind, broadcast: true }
-    }
-
-    pub(super) fn register(registry: &mut Registry) {
-        for &(kind, [elemwise, broadcast]) in Arithmetic::NAMES {
-            registry.add(elemwise, move |_| Ok(Self::elemwise(kind)));
-            registry.add(broadcast, move |_| Ok(Self::broadcast(kind)));
-        }
     }
 }
 
@@ -125,6 +125,7 @@ impl Operator for Binary {
 
 /// Adds the first input to the second, in place.
 #[derive(Debug)]
+#[doc(hidden)]
 pub struct Accumulate;
 
 impl Attributes for Accumulate {}

@@ -7,6 +7,12 @@ use crate::cpu::elementwise::{copy, map};
 use crate::op::lowered;
 use crate::op::prelude::*;
 
+pub(super) fn register(registry: &mut Registry) {
+    registry.add(&["amp_cast"], AmpCast::parse);
+    registry.add(&["amp_multicast"], AmpMulticast::parse);
+    registry.add(&["Cast", "cast"], Cast::parse);
+}
+
 attributes! {
     /// `Cast`: converts to another data type. A float is cut towards zero to become an integer.
     Cast { required { dtype: DType } }

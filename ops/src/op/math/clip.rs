@@ -1,6 +1,10 @@
 use crate::cpu::elementwise::{map, zip};
 use crate::op::prelude::*;
 
+pub(super) fn register(registry: &mut Registry) {
+    registry.add(&["clip"], Clip::parse);
+}
+
 attributes! {
     /// `clip`: keeps each element between two bounds. A NaN stays.
     Clip { required { a_min: f64, a_max: f64 } }

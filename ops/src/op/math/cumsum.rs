@@ -2,6 +2,10 @@ use super::cast::{cast_like, convert};
 use crate::cpu::tensor::lines::running_sums;
 use crate::op::prelude::*;
 
+pub(super) fn register(registry: &mut Registry) {
+    registry.add(&["_np_cumsum", "cumsum"], Cumsum::parse);
+}
+
 attributes! {
     /// `cumsum`: the running sums along an axis. Floats are added in f64.
     Cumsum {

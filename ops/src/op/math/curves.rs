@@ -6,6 +6,12 @@ use crate::cpu::elementwise::map;
 use crate::op::lowered;
 use crate::op::prelude::*;
 
+pub(super) fn register(registry: &mut Registry) {
+    registry.add(&["_contrib_div_sqrt_dim"], DivSqrtDim::parse);
+    registry.add(&["hard_sigmoid"], HardSigmoid::parse);
+    registry.add(&["smooth_l1"], SmoothL1::parse);
+}
+
 macro_rules! curve {
     ($type:ty, $name:literal, |$op:ident, $T:ident| $function:expr, ($text:literal, $numbers:expr), |$g:ident| $gradient:expr) => {
         impl Operator for $type {

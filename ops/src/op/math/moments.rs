@@ -3,6 +3,10 @@ use crate::cpu::memory::Workspace;
 use crate::cpu::strided::{Walk, broadcast};
 use crate::op::prelude::*;
 
+pub(super) fn register(registry: &mut Registry) {
+    registry.add(&["moments"], MeanVariance::parse);
+}
+
 attributes! {
     /// `moments`: the mean and the variance over some axes.
     MeanVariance {

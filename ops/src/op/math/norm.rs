@@ -2,6 +2,10 @@ use super::cast::cast_like;
 use super::{Reduce, Unary};
 use crate::op::prelude::*;
 
+pub(super) fn register(registry: &mut Registry) {
+    registry.add(&["norm"], Norm::parse);
+}
+
 attributes! {
     /// `norm`: the Euclidean length, or the sum of absolute values, over some axes. Its gradient at zero is zero.
     Norm {

@@ -6,6 +6,12 @@ use crate::cpu::tensor::lines::rank;
 use crate::op::prelude::*;
 use crate::op::{Indexing, PickMany, lowered, put_back};
 
+pub(super) fn register(registry: &mut Registry) {
+    registry.add(&["argsort"], Argsort::parse);
+    registry.add(&["sort"], Sort::parse);
+    registry.add(&["topk"], TopK::parse);
+}
+
 choice! {
     /// What a [`TopK`] gives.
     TopKOutput {

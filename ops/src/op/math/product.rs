@@ -4,6 +4,12 @@ use crate::cpu::tensor::product::Products;
 use crate::op::lowered;
 use crate::op::prelude::*;
 
+pub(super) fn register(registry: &mut Registry) {
+    registry.add(&["batch_dot"], BatchDot::parse);
+    registry.add(&["dot"], Dot::parse);
+    registry.add(&["_linalg_gemm2", "linalg_gemm2"], Gemm2::parse);
+}
+
 /// Some products, whatever the shapes of the arrays that hold the factors, and the shape that the result is given.
 #[derive(Debug)]
 struct Multiply(Products, Shape);

@@ -3,6 +3,12 @@ use crate::cpu::reduce::Reduction;
 use crate::op::prelude::*;
 use crate::op::{BatchNormGradient, BroadcastTo, Full, Like, Where};
 
+pub(super) fn register(registry: &mut Registry) {
+    for &(kind, names) in NAMES {
+        registry.add(names, move |unread| Ok(Reduce { kind, ..Reduce::parse(unread)? }));
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 enum Kind {
     #[default]
@@ -66,12 +72,6 @@ impl Reduce {
         max = Max;
         /// `min`, which is a NaN if any element is. Each element that equals it gets the whole gradient.
         min = Min;
-    }
-
-    pub(super) fn register(registry: &mut Registry) {
-        for &(kind, names) in NAMES {
-            registry.add(names, move |unread| Ok(Self { kind, ..Self::parse(unread)? }));
-        }
     }
 
     /// Whether each axis is reduced.

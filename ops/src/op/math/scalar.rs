@@ -6,6 +6,10 @@ use crate::attributes::{Attribute, Unread};
 use crate::cpu::elementwise::{copy, for_chunks, map};
 use crate::op::prelude::*;
 
+pub(super) fn register(registry: &mut Registry) {
+    KINDS.iter().for_each(|&(kind, names, _)| registry.add(&names, move |unread| Scalar::parse(kind, unread)));
+}
+
 macro_rules! kinds {
     ($($kind:ident = $name:literal | $old_name:literal, $doc:literal: $arithmetic:ident;)*) => {
         /// What a [`Scalar`] computes from an element `x` and the number `s`, as [`Arithmetic`] defines it.
@@ -46,10 +50,6 @@ kinds! {
 }
 
 impl ScalarKind {
-    pub(super) fn register(registry: &mut Registry) {
-        KINDS.iter().for_each(|&(kind, names, _)| registry.add(&names, move |unread| Scalar::parse(kind, unread)));
-    }
-
     pub(crate) fn by(self, scalar: f64) -> Scalar {
         Scalar::new(self, scalar)
     }

@@ -10,6 +10,10 @@ use crate::cpu::tensor::special::erfinv;
 use crate::op::Gate;
 use crate::op::prelude::*;
 
+pub(super) fn register(registry: &mut Registry) {
+    Unary::NAMES.iter().for_each(|&(function, name)| registry.add(&[name], move |_| Ok(function)));
+}
+
 macro_rules! functions {
     (
         on numbers { $($number:ident = $number_name:literal: |$n:ident| $number_formula:expr, $number_text:literal;)* }
@@ -127,10 +131,6 @@ fn sign<T: Number>(x: T) -> T {
 }
 
 impl Unary {
-    pub(super) fn register(registry: &mut Registry) {
-        Self::NAMES.iter().for_each(|&(function, name)| registry.add(&[name], move |_| Ok(function)));
-    }
-
     fn rounds(self) -> bool {
         matches!(self, Self::Ceil | Self::Fix | Self::Floor | Self::Rint | Self::Round | Self::Trunc)
     }

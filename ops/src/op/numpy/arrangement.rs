@@ -142,7 +142,7 @@ fn pad(g: &mut Rule<'_>, widths: &[usize], mode: Padding, value: f64) -> Result<
 
 pub(super) fn register(registry: &mut Registry) {
     registry.compose(&["_npi_transpose", "_np_transpose"], Form::Takes(1), |a| {
-        let op = op::Transpose::new().axes(a.get("axes")?.unwrap_or_default());
+        let op = op::Transpose::new().axes(a.get::<Vec<_>>("axes")?.unwrap_or_default());
         steps(move |g| g.apply(op.clone(), &[Input(0)]))
     });
     registry.compose(&["_npi_moveaxis", "_np_moveaxis"], Form::Takes(1), |a| {

@@ -2,10 +2,11 @@
 
 use std::fmt;
 
+use crate::attributes::Reader;
 use crate::attributes::Unread;
-use crate::custom::Attributes as Reader;
 use crate::op::prelude::*;
-use crate::recipe::{self, Expansion, Recipe};
+use crate::op::recipe::{self, Recipe};
+use crate::operator::Expansion;
 
 /// What an operator's inputs are, and what a plan may assume of it.
 #[derive(Clone, Copy, PartialEq)]

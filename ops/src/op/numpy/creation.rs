@@ -2,7 +2,7 @@
 
 use super::composite::Steps;
 use super::prelude::*;
-use crate::custom::Attributes as Reader;
+use crate::attributes::Reader;
 
 /// The output's data type, if it is given. An array is made where its graph runs, whatever `ctx` says.
 fn given_dtype(a: &mut Reader<'_, '_>) -> Result<Option<DType>> {
@@ -41,7 +41,7 @@ fn register_constants(registry: &mut Registry) {
     for (name, value) in [("_npi_zeros", Some(0.0)), ("_npi_ones", Some(1.0)), ("_npi_full", None)] {
         registry.compose(&[name], Form::Takes(0), move |a| {
             let value = value.map_or_else(|| number(a, ["value", "int_value", "uint_value", "double_value"]), Ok)?;
-            made_by(op::Full::new(a.require("shape")?, value).dtype(dtype(a)?))
+            made_by(op::Full::new(a.require::<Vec<_>>("shape")?, value).dtype(dtype(a)?))
         });
     }
     registry.compose(&["_npi_full_like"], Form::Elementwise, |a| {
@@ -60,11 +60,11 @@ fn register_constants(registry: &mut Registry) {
         made_by(range.dtype(dtype(a)?))
     });
     registry.compose(&["_npi_uniform"], Form::Random, |a| {
-        let draw = op::RandomUniform::new(a.get("size")?.unwrap_or_default());
+        let draw = op::RandomUniform::new(a.get::<Vec<_>>("size")?.unwrap_or_default());
         made_by(draw.low(a.require("low")?).high(a.require("high")?).dtype(dtype(a)?))
     });
     registry.compose(&["_npi_normal"], Form::Random, |a| {
-        let draw = op::RandomNormal::new(a.get("size")?.unwrap_or_default());
+        let draw = op::RandomNormal::new(a.get::<Vec<_>>("size")?.unwrap_or_default());
         made_by(draw.loc(a.require("loc")?).scale(a.require("scale")?).dtype(dtype(a)?))
     });
 }

@@ -1,7 +1,7 @@
 //! Operators that read or make diagonals.
 
 use super::prelude::*;
-use crate::custom::Attributes as Reader;
+use crate::attributes::Reader;
 
 fn read_diagonal(a: &mut Reader<'_, '_>) -> Result<op::Diag> {
     let (offset, rows, columns) = (a.get("offset")?, a.get("axis1")?, a.get("axis2")?);

@@ -72,7 +72,7 @@ impl Rule<'_> {
     }
 
     pub(super) fn permuted(&mut self, x: Slot, order: &[usize]) -> Result<Slot> {
-        let axes = order.iter().map(|&axis| axis as isize).collect();
+        let axes: Vec<_> = order.iter().map(|&axis| axis as isize).collect();
         if order.is_sorted() { Ok(x) } else { self.apply(op::Transpose::new().axes(axes), &[x]) }
     }
 

@@ -1,7 +1,7 @@
 //! Reductions. Unlike MXNet 1.x's, they take `axis=()` for no axis, and can leave none.
 
 use super::prelude::*;
-use crate::custom::Attributes as Reader;
+use crate::attributes::Reader;
 
 #[derive(Clone)]
 struct Axes {

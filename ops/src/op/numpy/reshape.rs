@@ -2,7 +2,7 @@
 
 use super::prelude::*;
 use crate::attributes::Attribute;
-use crate::custom::Attributes as Reader;
+use crate::attributes::Reader;
 
 /// -1 takes what is left over, -2 keeps an axis, -3 drops one of length one, -4 keeps all the remaining axes, -5 merges
 /// two, and -6 splits one into the next two lengths. Zero is a length.

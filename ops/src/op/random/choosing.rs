@@ -3,6 +3,11 @@
 use super::draws::{Draws, fill};
 use crate::op::prelude::*;
 
+pub(super) fn register(registry: &mut Registry) {
+    registry.add(&["_random_randint", "random_randint"], RandomInt::parse);
+    registry.add(&["_shuffle", "shuffle"], Shuffle::parse);
+}
+
 attributes! {
     /// `_random_randint`: whole numbers from `low` up to but not including `high`.
     RandomInt {

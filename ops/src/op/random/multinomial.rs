@@ -4,6 +4,10 @@ use super::draws::fill;
 use crate::cpu::elementwise::map;
 use crate::op::prelude::*;
 
+pub(super) fn register(registry: &mut Registry) {
+    registry.add(&["_sample_multinomial", "sample_multinomial"], SampleMultinomial::parse);
+}
+
 attributes! {
     /// `_sample_multinomial`: class numbers, drawn by the probabilities along the input's last axis.
     ///

@@ -4,6 +4,11 @@ use std::f64::consts::TAU;
 
 use crate::op::prelude::*;
 
+pub(super) fn register(registry: &mut Registry) {
+    registry.add(&["_random_normal", "random_normal", "normal"], RandomNormal::parse);
+    registry.add(&["_random_uniform", "random_uniform", "uniform"], RandomUniform::parse);
+}
+
 attributes! {
     /// `_random_uniform`: values from `low` up to but not including `high`.
     RandomUniform {

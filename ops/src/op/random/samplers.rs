@@ -130,7 +130,7 @@ impl Operator for Random {
 
     fn kernels(&self, work: &mut Work, _: &[Tensor], outputs: &[Tensor]) -> Result<()> {
         let Some(plain) = self.plain(&outputs[0].shape(), outputs[0].dtype()) else { return work.go_through_host() };
-        plain.kernels(work, &[], outputs)
+        work.include(&*plain, &[], outputs)
     }
 
     fn gradient(&self, _: &mut Rule<'_>) -> Result<Slots> {

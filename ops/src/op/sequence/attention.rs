@@ -2,7 +2,7 @@
 
 use crate::attributes::{Attribute, Unread};
 use crate::cpu::memory::Workspace;
-use crate::cpu::sequence::rows::gather;
+use crate::cpu::tensor::gather::gather;
 use crate::cpu::tensor::product::Products;
 use crate::op::prelude::*;
 use crate::op::{BatchDot, Concat, Like, SliceAxis, Transpose};
@@ -22,6 +22,13 @@ pub enum AttentionProduct {
 }
 
 use AttentionProduct::{EncdecQk, EncdecValatt, SelfattQk, SelfattValatt};
+
+pub(super) fn register(registry: &mut Registry) {
+    for product in [SelfattQk, SelfattValatt, EncdecQk, EncdecValatt] {
+        let parse = move |unread: &mut Unread<'_>| Ok(InterleavedMatmul::new(product, unread.require("heads")?));
+        registry.add(&[InterleavedMatmul::new(product, 1).name()], parse);
+    }
+}
 
 /// `_contrib_interleaved_matmul_selfatt_qk` and its three kin.
 ///
@@ -53,13 +60,6 @@ impl InterleavedMatmul {
     /// With this many heads.
     pub fn new(product: AttentionProduct, heads: usize) -> Self {
         Self { product, heads }
-    }
-
-    pub(super) fn register(registry: &mut Registry) {
-        for product in [SelfattQk, SelfattValatt, EncdecQk, EncdecValatt] {
-            let parse = move |unread: &mut Unread<'_>| Ok(Self::new(product, unread.require("heads")?));
-            registry.add(&[Self::new(product, 1).name()], parse);
-        }
     }
 
     /// The queries, if it reads them, and the keys or the values.

@@ -2,6 +2,10 @@ use super::lengths::{lengths, numbers};
 use crate::cpu::sequence::ctc::{Alignments, Item};
 use crate::op::prelude::*;
 
+pub(super) fn register(registry: &mut Registry) {
+    registry.add(&["CTCLoss", "ctc_loss", "_contrib_CTCLoss", "_contrib_ctc_loss"], CtcLoss::parse);
+}
+
 choice! {
     /// Which symbol of a [`CtcLoss`]'s alphabet is the blank.
     BlankLabel {

@@ -1,9 +1,13 @@
 use super::lengths::numbers;
 use crate::cpu::channels::Channels;
-use crate::cpu::sequence::rows::{gather, scatter_sum};
+use crate::cpu::tensor::gather::{gather, scatter_sum};
 use crate::cuda::kernels::lookup::Choice;
 use crate::op::PickMode;
 use crate::op::prelude::*;
+
+pub(super) fn register(registry: &mut Registry) {
+    registry.add(&["Embedding", "_contrib_SparseEmbedding"], Embedding::parse);
+}
 
 attributes! {
     /// `Embedding`: the weight's row for each index. An index that is out of range takes the nearest row.

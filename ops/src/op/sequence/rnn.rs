@@ -4,6 +4,10 @@ use crate::cpu::sequence::rnn::{Cell, Clip, Given, Results, SAVED, Stack, forwar
 use crate::cuda::kernels::rnn;
 use crate::op::prelude::*;
 
+pub(super) fn register(registry: &mut Registry) {
+    registry.add(&["RNN"], Rnn::parse);
+}
+
 /// These keep the arithmetic on sizes far from overflow.
 const MOST_UNITS: usize = 1 << 20;
 const MOST_LAYERS: usize = 1 << 10;

@@ -1,8 +1,14 @@
 //! The operators that mask, pick or reorder the steps of sequences of different lengths.
 
 use super::lengths::{check_lengths, lengths};
-use crate::cpu::sequence::rows::gather;
+use crate::cpu::tensor::gather::gather;
 use crate::op::prelude::*;
+
+pub(super) fn register(registry: &mut Registry) {
+    registry.add(&["SequenceLast"], SequenceLast::parse);
+    registry.add(&["SequenceMask"], SequenceMask::parse);
+    registry.add(&["SequenceReverse"], SequenceReverse::parse);
+}
 
 attributes! {
     /// `SequenceMask`: overwrites the steps past the end of each sequence.

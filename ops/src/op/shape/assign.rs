@@ -3,7 +3,14 @@
 use super::select::{Select, Spread};
 use super::{Full, Like, ScatterNd, Slice, Where};
 use crate::op::prelude::*;
-use crate::recipe::{Recipe, by_recipe};
+use crate::op::recipe::{Recipe, by_recipe};
+
+pub(super) fn register(registry: &mut Registry) {
+    registry.add(&["_contrib_index_copy"], IndexCopy::parse);
+    registry.add(&["_slice_assign", "_crop_assign", "_npi_slice_assign"], SliceAssign::parse);
+    registry
+        .add(&["_slice_assign_scalar", "_crop_assign_scalar", "_npi_slice_assign_scalar"], SliceAssignScalar::parse);
+}
 
 /// The first input, but for the places where `place` puts `values` among zeros.
 fn replaced(g: &mut Rule<'_>, values: Slot, place: impl Fn(&mut Rule<'_>, Slot) -> Result<Slot>) -> Result<Slot> {

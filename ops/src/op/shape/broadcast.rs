@@ -4,6 +4,14 @@ use super::select::{Selected, as_it_is, selecting};
 use crate::cpu::tensor::selection::Selection;
 use crate::op::prelude::*;
 
+pub(super) fn register(registry: &mut Registry) {
+    registry.add(&["broadcast_axis", "broadcast_axes"], BroadcastAxis::parse);
+    registry.add(&["broadcast_like"], BroadcastLike::parse);
+    registry.add(&["broadcast_to"], BroadcastTo::parse);
+    registry.add(&["repeat"], Repeat::parse);
+    registry.add(&["tile"], Tile::parse);
+}
+
 fn broadcast(input: &Shape, shape: Shape) -> Selected {
     let fits = shape.len() == input.len() && input.iter().zip(shape.iter()).all(|(own, len)| own == len || *own == 1);
     ensure!(fits, "shape {input} does not broadcast to {shape}");

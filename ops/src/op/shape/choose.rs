@@ -2,6 +2,10 @@ use super::Like;
 use crate::cpu::elementwise::for_chunks;
 use crate::op::prelude::*;
 
+pub(super) fn register(registry: &mut Registry) {
+    registry.add(&["where"], Where::parse);
+}
+
 attributes! {
     /// `where`: the elements of `x` where the condition is not zero, and those of `y` where it is.
     ///

@@ -2,6 +2,11 @@ use super::SliceAxis;
 use crate::cpu::strided::{Piece, join};
 use crate::op::prelude::*;
 
+pub(super) fn register(registry: &mut Registry) {
+    registry.add(&["Concat", "concat", "_rnn_param_concat"], Concat::parse);
+    registry.add(&["stack"], Stack::parse);
+}
+
 attributes! {
     /// `Concat`: joins `num_args` arrays along an axis.
     Concat {
@@ -145,6 +150,7 @@ impl Operator for Stack {
 
 /// Copies channels-last images to their place in wider ones, and leaves the other channels of those alone.
 #[derive(Debug)]
+#[doc(hidden)]
 pub struct PlaceChannels(pub Among);
 
 impl Attributes for PlaceChannels {}

@@ -11,6 +11,12 @@ use crate::cpu::tensor::lookup::Lookup;
 use crate::op::prelude::*;
 use crate::op::{Arithmetic, Binary, Cast};
 
+pub(super) fn register(registry: &mut Registry) {
+    registry.add(&["gather_nd"], GatherNd::parse);
+    registry.add(&["one_hot"], OneHot::parse);
+    registry.add(&["scatter_nd"], ScatterNd::parse);
+}
+
 attributes! {
     /// `gather_nd`: the slices at some coordinates along the first axes. Row `i` of the indices holds those along axis
     /// `i`. Negative ones count from the end, and one that is out of range makes the work fail.

@@ -1,6 +1,10 @@
 use crate::attributes::{Attribute, Unread};
 use crate::op::prelude::*;
 
+pub(super) fn register(registry: &mut Registry) {
+    registry.add(&["_eye"], Eye::parse);
+}
+
 /// `_eye`: a matrix with ones on a diagonal, and zeros elsewhere.
 #[derive(Clone, Debug)]
 #[must_use]

@@ -2,6 +2,15 @@ use crate::attributes::Unread;
 use crate::cpu::elementwise::for_chunks;
 use crate::op::prelude::*;
 
+pub(super) fn register(registry: &mut Registry) {
+    registry.add(&["_full"], Full::parse);
+    registry.add(&["_ones"], |unread| Full::parse_constant(unread, 1.0));
+    registry.add(&["ones_like"], |_| Ok(Like::Ones));
+    registry.add(&["_zeros"], |unread| Full::parse_constant(unread, 0.0));
+    registry.add(&["zeros_like"], |_| Ok(Like::Zeros));
+    registry.add(&["_zeros_without_dtype"], Full::parse_untyped_zeros);
+}
+
 attributes! {
     /// `_full`, `_zeros` and `_ones`: an array with one value throughout.
     Full {

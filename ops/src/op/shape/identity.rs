@@ -2,7 +2,13 @@
 
 use crate::cpu::elementwise::copy;
 use crate::op::prelude::*;
-use crate::recipe::{Recipe, by_recipe};
+use crate::op::recipe::{Recipe, by_recipe};
+
+pub(super) fn register(registry: &mut Registry) {
+    registry.add(&["BlockGrad", "stop_gradient"], BlockGrad::parse);
+    registry.add(&["_copy", "identity", "_copyto", "_npi_copyto", "_CrossDeviceCopy"], Identity::parse);
+    registry.add(&["_identity_with_attr_like_rhs"], IdentityLike::parse);
+}
 
 attributes! {
     /// `_copy`: a copy of the input.

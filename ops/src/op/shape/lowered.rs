@@ -41,7 +41,7 @@ macro_rules! lowered {
             }
 
             fn kernels(&self, work: &mut Work, inputs: &[Tensor], outputs: &[Tensor]) -> Result<()> {
-                self.lowered(&Tensor::specs(inputs)?.iter().collect::<Vec<_>>())?.kernels(work, inputs, outputs)
+                work.include(&*self.lowered(&Tensor::specs(inputs)?.iter().collect::<Vec<_>>())?, inputs, outputs)
             }
 
             fn gradient(&self, g: &mut Rule<'_>) -> Result<Slots> {

@@ -1,5 +1,10 @@
 use crate::op::prelude::*;
 
+pub(super) fn register(registry: &mut Registry) {
+    registry.add(&["shape_array"], |_| Ok(Measure::Shape));
+    registry.add(&["size_array"], |_| Ok(Measure::Size));
+}
+
 /// What the input's shape says, as a vector of int64.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]

@@ -5,6 +5,12 @@ use crate::attributes::Unread;
 use crate::cuda::kernels::lookup::Choice;
 use crate::op::prelude::*;
 
+pub(super) fn register(registry: &mut Registry) {
+    registry.add(&["batch_take"], BatchTake::parse);
+    registry.add(&["pick", "choose_element_0index"], Pick::parse_with_axis);
+    registry.add(&["take"], Take::parse);
+}
+
 attributes! {
     /// `pick`: one element along an axis for each position, chosen by an array of indices.
     Pick {

@@ -3,6 +3,12 @@
 use crate::cpu::elementwise::for_chunks;
 use crate::op::prelude::*;
 
+pub(super) fn register(registry: &mut Registry) {
+    registry.add(&["_arange"], Arange::parse);
+    registry.add(&["_contrib_arange_like"], ArangeLike::parse);
+    registry.add(&["_linspace"], Linspace::parse);
+}
+
 /// The numbers `start + step * i`, each `repeat` times.
 #[derive(Debug)]
 struct Progression {

@@ -6,6 +6,12 @@ use crate::cpu::rows::for_rows;
 use crate::cpu::strided::dense;
 use crate::op::prelude::*;
 
+pub(super) fn register(registry: &mut Registry) {
+    registry.add(&["_contrib_index_array"], IndexArray::parse);
+    registry.add(&["_ravel_multi_index", "ravel_multi_index"], RavelMultiIndex::parse);
+    registry.add(&["_unravel_index", "unravel_index"], UnravelIndex::parse);
+}
+
 /// The first length is never used, so it may be unknown.
 fn check_lengths(shape: &[isize]) -> Result<()> {
     ensure!(!shape.is_empty(), "its shape must have an axis");

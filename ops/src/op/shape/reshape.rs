@@ -3,6 +3,14 @@
 use super::identity::copy_bytes;
 use crate::op::prelude::*;
 
+pub(super) fn register(registry: &mut Registry) {
+    registry.add(&["expand_dims"], ExpandDims::parse);
+    registry.add(&["Flatten", "flatten"], Flatten::parse);
+    registry.add(&["Reshape", "reshape"], Reshape::parse);
+    registry.add(&["reshape_like"], ReshapeLike::parse);
+    registry.add(&["squeeze"], Squeeze::parse);
+}
+
 attributes! {
     /// `Reshape`: the same elements in another shape.
     Reshape {
@@ -58,6 +66,7 @@ attributes! {
 
 /// Takes exactly this shape.
 #[derive(Debug)]
+#[doc(hidden)]
 pub struct WithShape(pub Shape);
 
 impl Attributes for WithShape {}

@@ -4,6 +4,12 @@ use super::select::{Select, Selected, Spread, as_it_is, selecting};
 use crate::cpu::tensor::selection::Selection;
 use crate::op::prelude::*;
 
+pub(super) fn register(registry: &mut Registry) {
+    registry.add(&["diag"], Diag::parse);
+    registry.add(&["slice", "crop"], Slice::parse);
+    registry.add(&["slice_like"], SliceLike::parse);
+}
+
 attributes! {
     /// `slice`: a copy of `begin:end:step` along each of the first axes, by Python's rules.
     Slice {

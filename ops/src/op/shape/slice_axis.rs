@@ -3,6 +3,10 @@ use std::ops::Range;
 use crate::cpu::strided::{Piece, join};
 use crate::op::prelude::*;
 
+pub(super) fn register(registry: &mut Registry) {
+    registry.add(&["slice_axis"], SliceAxis::parse);
+}
+
 attributes! {
     /// `slice_axis`: a copy of a range along one axis. Negative positions count from the end.
     SliceAxis { required { axis: isize, begin: isize, end: Option<isize> } }

@@ -4,6 +4,11 @@ use super::Concat;
 use crate::cpu::strided::{Piece, join};
 use crate::op::prelude::*;
 
+pub(super) fn register(registry: &mut Registry) {
+    registry.add(&["SliceChannel", "split"], SliceChannel::parse);
+    registry.add(&["_split_v2"], SplitV2::parse);
+}
+
 attributes! {
     /// `SliceChannel`, which is `split`: copies of `num_outputs` equal parts along an axis.
     SliceChannel {

@@ -4,6 +4,14 @@ use super::select::{Selected, as_it_is, selecting};
 use crate::cpu::tensor::selection::Selection;
 use crate::op::prelude::*;
 
+pub(super) fn register(registry: &mut Registry) {
+    registry.add(&["depth_to_space"], DepthToSpace::parse);
+    registry.add(&["reverse", "flip"], Reverse::parse);
+    registry.add(&["space_to_depth"], SpaceToDepth::parse);
+    registry.add(&["SwapAxis", "swapaxes"], SwapAxis::parse);
+    registry.add(&["transpose"], Transpose::parse);
+}
+
 attributes! {
     /// `transpose`: permutes the axes.
     Transpose {

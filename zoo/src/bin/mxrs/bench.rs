@@ -142,7 +142,7 @@ impl Bench {
         let median = (times[(calls - 1) / 2] + times[calls / 2]) / 2.0;
         let peak = Pool::of(workload.context).stats().peak as f64 / f64::from(1 << 20);
         let (isa, threads) = (autograd::instruction_set()?, mxrs_engine::Engine::global()?.threads());
-        let peak_gflops = autograd::peak_flops()? / 1e9;
+        let peak_gflops = autograd::internal::peak_flops()? / 1e9;
 
         if let Some(path) = &self.profile {
             let (recording, calls) = (Profile::start(), calls.min(20));

@@ -29,16 +29,20 @@ impl Compute {
     /// Fails if the device or the instruction set cannot be used.
     pub fn check(&self) -> Result<()> {
         self.ctx.check()?;
+        mxrs_gluon::autograd::instruction_set()?;
+        Ok(())
+    }
+
+    fn set_precision(&self) {
         if self.tf32 {
             autograd::allow_tf32(true);
         }
-        mxrs_gluon::autograd::instruction_set()?;
-        Ok(())
     }
 
     /// Starts the engine, and returns the device.
     pub fn start(&self) -> Result<Context> {
         self.check()?;
+        self.set_precision();
         let builder = Engine::builder();
         self.threads.map_or(builder.clone(), |threads| builder.threads(threads.into())).build_global()?;
         Ok(self.ctx)
@@ -49,6 +53,7 @@ impl Compute {
     /// The ranks of a machine take consecutive GPUs, or the named one where they do not see that many.
     pub fn start_as_rank(&self, join: impl FnOnce() -> Result<KVStore>) -> Result<(Context, KVStore)> {
         self.threads.map(|threads| Engine::builder().threads(threads.into()).build_global()).transpose()?;
+        self.set_precision();
         let kvstore = join()?;
         Engine::global()?;
         if kvstore.leaves_cores_idle() && self.threads.is_none() {

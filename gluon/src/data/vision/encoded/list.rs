@@ -14,6 +14,7 @@ use crate::data::{IRHeader, classes};
 
 /// One line of an image list.
 #[derive(Clone, Debug)]
+#[doc(hidden)]
 pub struct ListEntry {
     line: usize,
     header: IRHeader,
@@ -114,6 +115,7 @@ impl ImageListDataset {
     }
 
     /// The lines that are not blank.
+    #[doc(hidden)]
     pub fn entries(&self) -> &[ListEntry] {
         &self.entries
     }

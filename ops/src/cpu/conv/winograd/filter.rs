@@ -5,7 +5,7 @@ use std::slice::from_raw_parts_mut;
 use mxrs_engine::parallel_for;
 
 use super::transforms::{TapsToPoints, transform};
-use super::{Tile, Transform, with_tile};
+use crate::cpu::conv::tile::{Tile, Transform, with_tile};
 use crate::cpu::conv::{Direction, Filter, Method};
 use crate::cpu::memory::{Disjoint, even_part};
 use crate::cpu::simd::Simd;

@@ -9,7 +9,7 @@ use mxrs_storage::Context;
 use super::filter::transform_taps;
 use super::tiles::{Boxes, Grid, Planes};
 use super::transforms::{PatchToPoints, PointsToTile, transform};
-use super::{Tile, Transform, with_tile};
+use crate::cpu::conv::tile::{Tile, Transform, with_tile};
 use crate::cpu::conv::{Direction, Geometry, Method, Operands};
 use crate::cpu::machine::cache_bytes;
 use crate::cpu::matmul::{Finish, Product, Repeat, Row, Rows, Run, Start, Upcoming, multiply};

@@ -5,9 +5,9 @@ use std::slice::{from_raw_parts, from_raw_parts_mut};
 
 use smallvec::SmallVec;
 
-use super::Tile;
 use super::transforms::{Way, transform};
 use crate::cpu::conv::geometry::End;
+use crate::cpu::conv::tile::Tile;
 use crate::cpu::matmul::Upcoming;
 use crate::cpu::norm::Source;
 use crate::cpu::simd::{Simd, for_vectors};

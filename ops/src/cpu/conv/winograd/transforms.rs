@@ -7,7 +7,7 @@
 
 use std::f64::consts::{FRAC_1_SQRT_2, SQRT_2};
 
-use super::{Side, Tile};
+use crate::cpu::conv::tile::{Side, Tile};
 use crate::cpu::number::Number;
 use crate::cpu::simd::{Simd, unrolled};
 

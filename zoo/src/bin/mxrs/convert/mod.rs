@@ -120,8 +120,9 @@ impl Convert {
                 stale.display()
             );
         }
-        checkpoint.save_with_sparse(&self.output, epoch, &sparse_arrays(params)?)?;
-        info.iter().try_for_each(|info| info.save(&self.output))?;
+        let mut staged = Vec::from_iter(info.as_ref().map(|info| info.stage(&self.output)).transpose()?);
+        staged.extend(checkpoint.stage(&outputs[0], &outputs[1], &sparse_arrays(params)?)?);
+        file::commit_all(staged)?;
         Ok(outputs.into_iter().chain(info.map(|_| side_file)).collect())
     }
 

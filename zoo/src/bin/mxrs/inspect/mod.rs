@@ -77,6 +77,9 @@ impl Inspect {
             let params = Checkpoint::files_of(path).ok().map(|(_, params)| params);
             return self.model(out, symbol.as_ref(), params.as_deref());
         }
+        if !path.exists() {
+            file::refuse_interrupted(symbol.as_ref())?;
+        }
         match file::identify(path)? {
             Kind::Json => self.model(out, path, None),
             _ if self.needs_graph() => bail!("{} holds only arrays; the options need a symbol", path.display()),

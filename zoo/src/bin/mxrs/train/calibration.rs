@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use mxrs_gluon::prelude::*;
 
-use super::epoch::Loader;
+use super::examples::Loader;
 use super::network::Network;
 use super::ranks::with_own_random_numbers;
 

@@ -13,6 +13,7 @@ use mxrs_zoo::Preprocessing;
 
 use super::calibration::{moving_statistics, recalibrate};
 use super::examples::Examples;
+use super::examples::Loader;
 use super::history::{Epoch, Pace};
 use super::network::Network;
 use super::ranks::{gather, with_own_random_numbers};
@@ -23,9 +24,6 @@ use crate::terminal::{self, report};
 const COURSE_POINTS: usize = 20;
 /// The least share of a photo that a random crop keeps.
 const LEAST_CROP: f64 = 0.35;
-
-/// Gives this rank's images and classes of each batch, if it has any.
-pub type Loader = DataLoader<Option<(NDArray, NDArray)>>;
 
 /// The run has left the finite numbers.
 #[derive(Debug)]

@@ -10,6 +10,9 @@ use mxrs_gluon::prelude::*;
 use super::sources::{self, Format, Images};
 use crate::terminal::report;
 
+/// Gives this rank's images and classes of each batch, if it has any.
+pub type Loader = DataLoader<Option<(NDArray, NDArray)>>;
+
 /// Some images of a data set, each with an int32 class.
 #[derive(Clone)]
 pub struct Part {

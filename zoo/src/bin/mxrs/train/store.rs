@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context as _, Result, ensure};
 use mxrs_gluon::graph::Checkpoint;
 use mxrs_gluon::prelude::*;
-use mxrs_gluon::storage::file::Staged;
+use mxrs_gluon::storage::file::{Replacement, Staged};
 use mxrs_zoo::ClassifierInfo;
 use serde::{Deserialize, Serialize};
 
@@ -180,14 +180,13 @@ impl Store {
         let folder = tempfile::tempdir_in(self.folder()).with_context(|| self.folder().display().to_string())?;
         let aside = Self { prefix: folder.path().join(self.prefix.file_name().unwrap_or_default()) };
         save(&aside)?;
-        // The earlier weights must never lie beside the new symbol.
-        self.numbered(".params")?.iter().try_for_each(|(_, path)| remove(path))?;
-        for ending in ["symbol.json", "classifier.json", "training.svg", "0001.states", "0001.params"] {
-            let path = self.path(ending);
-            std::fs::rename(aside.path(ending), &path)
-                .with_context(|| format!("{} cannot be replaced", path.display()))?;
-        }
-        self.remove_other_states(1)
+        // The weights are the key: the earlier ones must never lie beside the new symbol.
+        let endings = ["symbol.json", "classifier.json", "training.svg", "0001.states", "0001.params"];
+        let numbered = self.numbered(".params")?.into_iter().chain(self.numbered(".states")?).map(|(_, path)| path);
+        let mut replacement = Replacement::begin(numbered.chain(endings.map(|ending| self.path(ending))))?;
+        endings.into_iter().try_for_each(|ending| replacement.place(&aside.path(ending), &self.path(ending)))?;
+        replacement.finish();
+        Ok(())
     }
 
     pub fn remove_other_states(&self, epoch: u32) -> Result<()> {

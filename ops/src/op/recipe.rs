@@ -8,8 +8,7 @@ use smallvec::{SmallVec, smallvec};
 use crate::call::Call;
 use crate::cpu::elementwise::copy;
 use crate::error::{Error, Result};
-use crate::gradient::{Rule, Slot, Slots, Step};
-use crate::operator::{Op, Specs};
+use crate::operator::{Expansion, Rule, Slot, Slots, Specs};
 
 /// Steps from an operator's inputs to its one output. They may depend on the inputs' shapes and data types.
 pub(crate) trait Recipe {
@@ -31,14 +30,6 @@ pub(crate) fn flops(recipe: &dyn Recipe, inputs: &[&Spec]) -> f64 {
     rule.steps().iter().map(|step| step.op.flops(&rule.specs(&step.operands))).sum()
 }
 
-/// A recipe's steps for certain inputs. A plan takes them in the operator's place, and can then fuse them.
-#[derive(Debug)]
-pub struct Expansion {
-    steps: Vec<Step>,
-    inputs: usize,
-    result: usize,
-}
-
 impl Expansion {
     /// `None` if the inputs do not fit.
     pub(crate) fn of(recipe: &dyn Recipe, inputs: &[&Spec]) -> Option<Self> {
@@ -48,27 +39,6 @@ impl Expansion {
         }
         let Slot::Result(result) = result else { unreachable!("a recipe reads only its inputs") };
         Some(Self { steps: rule.steps().into(), inputs: inputs.len(), result })
-    }
-
-    /// The only step, if it takes all the inputs as they are.
-    pub fn only_step(&self) -> Option<&Op> {
-        let [step] = &self.steps[..] else { return None };
-        step.operands.iter().copied().eq((0..self.inputs).map(Slot::Input)).then_some(&step.op)
-    }
-
-    /// Takes the steps on any kind of value, and gives the output. `apply` gives hidden outputs too.
-    pub fn replay<T: Clone>(&self, inputs: &[T], mut apply: impl FnMut(&Op, &[T]) -> Result<Vec<T>>) -> Result<T> {
-        let mut results: Vec<T> = Vec::new();
-        for step in &self.steps {
-            let operand = |slot: &Slot| match *slot {
-                Slot::Result(index) => results[index].clone(),
-                Slot::Input(index) => inputs[index].clone(),
-                Slot::Output(_) | Slot::Head(_) => unreachable!("a recipe reads only its inputs"),
-            };
-            let operands: Vec<_> = step.operands.iter().map(operand).collect();
-            results.extend(apply(&step.op, &operands)?);
-        }
-        Ok(results.swap_remove(self.result))
     }
 }
 
@@ -185,23 +155,23 @@ macro_rules! by_recipe {
             }
 
             fn infer(&self, inputs: &[&Spec]) -> Result<Specs> {
-                $crate::recipe::infer(self, inputs)
+                $crate::op::recipe::infer(self, inputs)
             }
 
             fn run(&self, call: Call<'_, '_>) -> Result<()> {
-                $crate::recipe::run(self, call)
+                $crate::op::recipe::run(self, call)
             }
 
             fn gradient(&self, g: &mut Rule<'_>) -> Result<Slots> {
-                $crate::recipe::gradient(self, g)
+                $crate::op::recipe::gradient(self, g)
             }
 
             fn flops(&self, inputs: &[&Spec]) -> f64 {
-                $crate::recipe::flops(self, inputs)
+                $crate::op::recipe::flops(self, inputs)
             }
 
-            fn expansion(&self, inputs: &[&Spec]) -> Option<$crate::recipe::Expansion> {
-                $crate::recipe::Expansion::of(self, inputs)
+            fn expansion(&self, inputs: &[&Spec]) -> Option<$crate::operator::Expansion> {
+                $crate::operator::Expansion::of(self, inputs)
             }
 
             $($method)*

@@ -1,16 +1,18 @@
 //! The work of some operators, which one job gives to a GPU.
 
+mod replay;
+
 use std::ops::Range;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use mxrs_engine::Profile;
 use mxrs_storage::{Buffer, Context, Spec, View, ViewMut};
 
-use super::device::{Memory, Queue};
-use super::replay::{Replays, Use};
-use super::settings::is_strict;
-use super::work::{ALIGNMENT, Home, NO_FAULT, Place, Work};
+use self::replay::{Replays, Use};
 use crate::call::Call;
+use crate::cuda::device::{Memory, Queue};
+use crate::cuda::settings::is_strict;
+use crate::cuda::work::{ALIGNMENT, Home, NO_FAULT, Place, Work};
 use crate::error::{Error, Result};
 use crate::operator::Op;
 use crate::random::Stream;

@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 
 use mxrs_storage::Buffer;
 
-use super::device::{Graph, Memory, Queue};
+use crate::cuda::device::{Graph, Memory, Queue};
 use crate::error::Result;
 
 /// The sets of addresses that are remembered. Calls that overlap have an arena each.

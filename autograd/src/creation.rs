@@ -1,0 +1,38 @@
+//! Arrays that an operator makes from nothing.
+
+use mxrs_ops::{Result, op};
+use mxrs_storage::{Context, DType, Shape};
+
+use crate::ndarray::NDArray;
+
+impl NDArray {
+    /// An array with one value throughout.
+    pub fn full(shape: impl Into<Shape>, value: f64, dtype: DType, context: Context) -> Result<Self> {
+        Self::generate(op::Full::new(shape.into().to_vec(), value).dtype(dtype), context)
+    }
+
+    /// Zeros, in float32.
+    pub fn zeros(shape: impl Into<Shape>, context: Context) -> Result<Self> {
+        Self::full(shape, 0.0, DType::F32, context)
+    }
+
+    /// Ones, in float32.
+    pub fn ones(shape: impl Into<Shape>, context: Context) -> Result<Self> {
+        Self::full(shape, 1.0, DType::F32, context)
+    }
+
+    /// Random float32 values from `low` up to but not including `high`.
+    pub fn uniform(low: f64, high: f64, shape: impl Into<Shape>, context: Context) -> Result<Self> {
+        Self::generate(op::RandomUniform::new(shape.into().to_vec()).low(low).high(high), context)
+    }
+
+    /// Random float32 values from a normal distribution.
+    pub fn normal(mean: f64, deviation: f64, shape: impl Into<Shape>, context: Context) -> Result<Self> {
+        Self::generate(op::RandomNormal::new(shape.into().to_vec()).loc(mean).scale(deviation), context)
+    }
+
+    /// The float32 numbers from `start` up to but not including `stop`.
+    pub fn arange(start: f64, stop: f64, step: f64, context: Context) -> Result<Self> {
+        Self::generate(op::Arange::new(start).stop(Some(stop)).step(step), context)
+    }
+}

@@ -1,0 +1,14 @@
+use super::elementwise::for_chunks;
+use crate::random::Stream;
+
+impl Stream {
+    /// Fills `values` in parallel, four at a time, from four numbers in `[0, 1)`.
+    pub(crate) fn fill<T: Send>(&self, values: &mut [T], convert: impl Fn([f64; 4]) -> [T; 4] + Sync) {
+        for_chunks(values, |start, values| {
+            for (index, values) in (start as u64 / 4..).zip(values.chunks_mut(4)) {
+                let drawn = convert(self.block(index).map(|bits| f64::from(bits) / 2f64.powi(32)));
+                values.iter_mut().zip(drawn).for_each(|(value, drawn)| *value = drawn);
+            }
+        });
+    }
+}

@@ -1,0 +1,111 @@
+//! Macros that declare operators and their attributes.
+
+/// Lists a family's files of operators. It declares each, exports what is public in it, and calls its `register`.
+macro_rules! family {
+    ($($file:ident,)*) => {
+        $(mod $file;)*
+        $(#[allow(unused_imports)] pub use $file::*;)*
+
+        pub(super) fn register(registry: &mut $crate::registry::Registry) {
+            $($file::register(registry);)*
+        }
+    };
+}
+
+/// What a builder takes: also an array for a `Vec`, and the value itself for an `Option`.
+macro_rules! given {
+    ($plain:ident) => { $plain };
+    ($holder:ident<$item:ty>) => { impl Into<$holder<$item>> };
+}
+
+/// Declares an operator's struct, with `new` for its required attributes and a builder method for each other one.
+///
+/// `ignored` attributes are accepted and dropped. `inner` fields are not attributes, and start at their default.
+macro_rules! attributes {
+    (
+        $(#[$doc:meta])*
+        $name:ident {
+            $(required { $($required:ident: $required_type:ident $(<$required_item:ty>)?),* $(,)? })?
+            $(optional { $($(#[$optional_doc:meta])* $optional:ident: $optional_type:ident $(<$optional_item:ty>)? = $default:expr),* $(,)? })?
+            $(ignored { $($ignored:literal),* $(,)? })?
+            $(inner { $($inner:ident: $inner_type:ty),* $(,)? })?
+        }
+    ) => {
+        $(#[$doc])*
+        #[derive(Clone, Debug)]
+        #[must_use]
+        pub struct $name {
+            $($($required: $required_type $(<$required_item>)?,)*)?
+            $($($optional: $optional_type $(<$optional_item>)?,)*)?
+            $($($inner: $inner_type,)*)?
+        }
+
+        #[allow(clippy::new_without_default, clippy::useless_conversion)]
+        impl $name {
+            /// The operator, with MXNet's defaults for what is not given.
+            pub fn new($($($required: $crate::op::declare::given!($required_type $(<$required_item>)?)),*)?) -> Self {
+                Self { $($($required: $required.into(),)*)? $($($optional: $default,)*)? $($($inner: Default::default(),)*)? }
+            }
+
+            $($(
+                $(#[$optional_doc])*
+                pub fn $optional(mut self, $optional: $crate::op::declare::given!($optional_type $(<$optional_item>)?)) -> Self {
+                    self.$optional = $optional.into();
+                    self
+                }
+            )*)?
+
+            #[allow(unused_variables, dead_code)]
+            pub(crate) fn parse(unread: &mut $crate::attributes::Unread<'_>) -> $crate::Result<Self> {
+                $(unread.ignore(&[$($ignored),*]);)?
+                Ok(Self {
+                    $($($required: unread.require(stringify!($required))?,)*)?
+                    $($($optional: unread.take(stringify!($optional))?.unwrap_or($default),)*)?
+                    $($($inner: Default::default(),)*)?
+                })
+            }
+        }
+
+        impl $crate::attributes::Attributes for $name {
+            #[allow(unused_mut)]
+            fn attributes(&self) -> Vec<(&'static str, String)> {
+                let mut all = vec![$($((stringify!($required), $crate::attributes::Attribute::write(&self.$required))),*)?];
+                $($(
+                    let default: $optional_type $(<$optional_item>)? = $default;
+                    if self.$optional != default {
+                        all.push((stringify!($optional), $crate::attributes::Attribute::write(&self.$optional)));
+                    }
+                )*)?
+                all
+            }
+        }
+    };
+}
+
+/// Declares an attribute that is one of a few words.
+macro_rules! choice {
+    ($(#[$doc:meta])* $name:ident { $($(#[$variant_doc:meta])* $variant:ident = $word:literal),* $(,)? }) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        #[non_exhaustive]
+        pub enum $name {
+            $(#[doc = concat!("`", $word, "`.")] $(#[$variant_doc])* $variant,)*
+        }
+
+        impl $crate::attributes::Attribute for $name {
+            fn expected() -> String {
+                format!("one of {}", [$($word),*].join(", "))
+            }
+
+            fn read(text: &str) -> Option<Self> {
+                match text { $($word => Some(Self::$variant),)* _ => None }
+            }
+
+            fn write(&self) -> String {
+                match self { $(Self::$variant => $word,)* }.into()
+            }
+        }
+    };
+}
+
+pub(crate) use {attributes, choice, family, given};
