@@ -3,11 +3,11 @@
 use std::sync::Mutex;
 
 use mxrs_graph::{Plan, PlanInput, PlanOptions, PlanStats, Symbol};
+use mxrs_ops::internal::lock;
 use mxrs_ops::{Result, bail, ensure};
 use mxrs_storage::{Context, Spec};
 
 use crate::invoke::{recorded_links, wrap};
-use crate::lock;
 use crate::mode::{Mode, is_tracing};
 use crate::ndarray::NDArray;
 use crate::observe::is_observed;

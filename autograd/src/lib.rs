@@ -54,7 +54,3 @@ pub mod internal {
     pub use crate::trace::{Captured, GRAD_REQ_NOTE, Trace, untraced};
     pub use crate::variable::Variable;
 }
-
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
-}

@@ -4,10 +4,10 @@ use std::fmt;
 use std::sync::{Arc, Mutex};
 
 use mxrs_graph::{GradReq, Symbol};
+use mxrs_ops::internal::lock;
 use mxrs_ops::{Array, Error, Result, bail, ensure};
 use mxrs_storage::{Context, DType, Element, Shape, Spec};
 
-use crate::lock;
 use crate::mode::{is_recording, is_tracing};
 use crate::tape::{Leaf, Link, Linked};
 

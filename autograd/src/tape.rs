@@ -4,12 +4,11 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
 use mxrs_graph::{GradReq, Saved};
+use mxrs_ops::internal::lock;
 use mxrs_ops::internal::{Gradient, Slot};
 use mxrs_ops::{Array, Op, Result};
 use mxrs_storage::{Context, Spec};
 use smallvec::SmallVec;
-
-use crate::lock;
 
 /// Where an array's gradient goes.
 #[derive(Clone)]

@@ -1,8 +1,8 @@
 use std::sync::{Arc, Mutex};
 
+use mxrs_ops::internal::lock;
 use mxrs_storage::Context;
 
-use crate::lock;
 use crate::ndarray::NDArray;
 
 /// A shared place that holds an array, such as a weight, once on each of its devices. Clones are the same place.

@@ -1,9 +1,9 @@
 use std::sync::{Arc, Mutex};
 
 use mxrs_autograd::{CachedOp, Context, NDArray, PlanStats, Result, Spec};
+use mxrs_ops::internal::lock;
 
 use crate::children::{Children, Visitor};
-use crate::lock;
 
 type Signature = (Context, Vec<Spec>);
 

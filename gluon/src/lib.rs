@@ -88,15 +88,3 @@ pub mod prelude {
     };
     pub use crate::{autograd, children, custom, data, init, loss, metric, nn, optim, rnn, schedule};
 }
-
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
-}
-
-/// The first few names, for an error.
-fn some_of<'a>(names: impl IntoIterator<Item = &'a String>) -> String {
-    const SHOWN: usize = 5;
-    let names: Vec<_> = names.into_iter().collect();
-    let shown = names.iter().take(SHOWN).map(|name| format!("{name:?}")).collect::<Vec<_>>().join(", ");
-    if names.len() > SHOWN { format!("{shown} and {} more", names.len() - SHOWN) } else { shown }
-}

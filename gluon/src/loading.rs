@@ -6,11 +6,11 @@ use std::path::Path;
 use mxrs_autograd::{Array, Error, NDArray, Result};
 use mxrs_graph::Checkpoint;
 use mxrs_ops::ensure;
+use mxrs_ops::internal::some_of;
 
 use crate::children::Named;
 use crate::devices::{Contexts, conform, replicate};
 use crate::parameters::{Parameters, about};
-use crate::some_of;
 
 /// How strictly a file must match a block. By default it has every parameter and nothing else.
 #[derive(Clone, Copy, Debug, Default)]

@@ -4,10 +4,10 @@ use std::sync::{Arc, Mutex};
 use mxrs_autograd::internal::{Variable, untraced};
 use mxrs_autograd::{Context, DType, Error, GradReq, NDArray, Result, Shape};
 use mxrs_ops::ensure;
+use mxrs_ops::internal::lock;
 
 use crate::devices::replicate;
 use crate::init::Initializer;
-use crate::lock;
 
 /// A weight or a state of a block. Clones are the same parameter, which is how weights are tied.
 ///

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use mxrs_autograd::{Context, DType, Error, GradReq, NDArray, Result};
 use mxrs_ops::ensure;
+use mxrs_ops::internal::some_of;
 
 use crate::children::{Children, Named, Visitor};
 use crate::devices::{Contexts, conform, replicate};
@@ -61,7 +62,7 @@ impl Parameters {
     /// The parameter with a name such as `features.0.weight`.
     pub fn get(&self, name: &str) -> Result<&Parameter> {
         self.named.iter().find(|named| named.name == name).map(|named| &named.parameter).ok_or_else(|| {
-            let known = crate::some_of(self.named.iter().map(|named| &named.name));
+            let known = some_of(self.named.iter().map(|named| &named.name));
             Error::Invalid(format!("there is no parameter {name:?} among {known}"))
         })
     }

@@ -4,6 +4,7 @@ use std::path::Path;
 use mxrs_autograd::{Context, DType, Error, NDArray, Result, Symbol, evaluate};
 use mxrs_graph::Checkpoint;
 use mxrs_ops::ensure;
+use mxrs_ops::internal::some_of;
 
 use crate::block::Block;
 use crate::children::{Children, Visitor};
@@ -12,7 +13,6 @@ use crate::hybrid::Hybrid;
 use crate::notes::parameter_for;
 use crate::parameter::Parameter;
 use crate::parameters::about;
-use crate::some_of;
 
 /// A symbol as a block. Its variables are its inputs and its parameters.
 #[derive(Clone)]

@@ -2,10 +2,10 @@
 
 use std::collections::{HashMap, HashSet};
 
+use mxrs_ops::internal::some_of;
 use mxrs_ops::{Array, Error, Result, SparseArray, ensure};
 use mxrs_storage::{Context, Shape, Spec};
 
-use crate::first_few;
 use crate::plan::{Plan, PlanInput, PlanOptions, PlanStats, Saved};
 use crate::symbol::Symbol;
 
@@ -151,7 +151,7 @@ impl Symbol {
             }
             variables.push(Variable { name, array, is_state, gradient });
         }
-        ensure!(missing.is_empty(), "no array is given for {}", first_few(&missing));
+        ensure!(missing.is_empty(), "no array is given for {}", some_of(&missing));
         symbol.infer(variables.iter().map(|variable| (&variable.name, variable.array.spec().clone())))?;
         let positions = variables.iter().enumerate().map(|(at, variable)| (variable.name.clone(), at)).collect();
         Ok(Executor {

@@ -46,12 +46,3 @@ pub use plan::PlanStats;
 pub use plan::{Plan, PlanInput, PlanOptions, Saved};
 pub use predictor::Predictor;
 pub use symbol::Symbol;
-
-/// Some names for an error.
-fn first_few(names: &[String]) -> String {
-    const SHOWN: usize = 8;
-    match names.split_at_checked(SHOWN) {
-        Some((shown, rest)) if !rest.is_empty() => format!("{shown:?} and {} more", rest.len()),
-        _ => format!("{names:?}"),
-    }
-}

@@ -24,6 +24,7 @@ mod error;
 mod execute;
 mod expansion;
 mod gradient;
+mod helpers;
 mod invoke;
 mod launch;
 mod lowering;
@@ -53,6 +54,7 @@ pub mod internal {
     pub use crate::cuda::device::{Compiler, Memory, Queue};
     pub use crate::cuda::{Expression, Work, fused, is_tf32_allowed};
     pub use crate::gradient::Gradient;
+    pub use crate::helpers::{lock, some_of};
     pub use crate::launch::{Launch, Team};
     pub use crate::op::operators;
     pub use crate::operator::{Banded, ChannelsLast, Expansion, Operator, Prepacked, Slot, Specs, Thinned};

@@ -1,7 +1,7 @@
+use crate::buffer::Buffer;
 use crate::context::Context;
 use crate::dtype::{DType, Element};
 use crate::error::{Error, Result};
-use crate::pool::Buffer;
 use crate::shape::{Shape, Spec};
 
 /// A dense, row-major array in host memory: what array files hold.

@@ -13,6 +13,7 @@
 //! ```
 
 mod block;
+mod buffer;
 mod context;
 #[doc(hidden)]
 #[allow(unsafe_code)]
@@ -28,11 +29,12 @@ mod pool;
 mod shape;
 mod sparse;
 
+pub use buffer::Buffer;
 pub use context::Context;
 pub use dtype::{DType, Element};
 pub use error::{Error, Result};
 pub use half::f16;
 pub use host_array::{HostArray, View, ViewMut};
-pub use pool::{Buffer, Pool, PoolStats};
+pub use pool::{Pool, PoolStats};
 pub use shape::{Shape, Spec};
 pub use sparse::{SparseHostArray, StorageType};

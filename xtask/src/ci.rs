@@ -19,6 +19,10 @@ pub fn run() -> Result<()> {
     format(&["--check"])?;
     cargo("clippy --locked --workspace --all-targets -- -D warnings")?;
     cargo("clippy --locked --workspace --all-targets --features mpi -- -D warnings")?;
+    // Together, the crates would get each other's features.
+    for package in "mxrs-storage mxrs-engine mxrs-ops mxrs-graph mxrs-autograd mxrs-gluon mxrs-zoo xtask".split(' ') {
+        cargo(&format!("clippy --locked --package {package} --all-targets -- -D warnings"))?;
+    }
     cargo("clippy --locked --package mxrs-zoo --no-default-features -- -D warnings")?;
     cargo("clippy --manifest-path xtask/fuzz/Cargo.toml --target-dir target -- -D warnings")?;
     cargo("doc --locked --no-deps --lib")?;

@@ -4,9 +4,9 @@ use std::sync::{Arc, Mutex};
 
 use mxrs_autograd::{Error, Result, random};
 use mxrs_ops::ensure;
+use mxrs_ops::internal::lock;
 
 use super::dataset::{Dataset, accepted};
-use crate::lock;
 
 /// Chooses the samples of each epoch by their numbers. A `Sampler<Vec<usize>>` chooses whole batches.
 pub trait Sampler<Item = usize>: Send + Sync + 'static {

@@ -12,11 +12,11 @@ use mpi::traits::{Communicator, CommunicatorCollectives, Equivalence, Root};
 use mpi::{Count, Threading};
 use mxrs_autograd::{Error, Result};
 use mxrs_engine::Engine;
+use mxrs_ops::internal::lock;
 use mxrs_ops::{bail, ensure};
 
 use super::ranks::{Ranks, Transport};
 use super::{cores, launcher};
-use crate::lock;
 
 const TIMEOUT_VARIABLE: &str = "MXRS_KVSTORE_TIMEOUT";
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30 * 60);

@@ -9,8 +9,7 @@ use std::sync::{Mutex, MutexGuard, OnceLock};
 
 use mxrs_autograd::{Context, Error, Result};
 use mxrs_ops::internal::Team;
-
-use crate::lock;
+use mxrs_ops::internal::lock;
 
 /// The collective operations of a job. Every rank must call the same ones, with the same lengths unless said otherwise.
 pub(super) trait Transport: Send {

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use mxrs_autograd::{Context, Element, Error, NDArray, Result, Shape};
+use mxrs_ops::internal::some_of;
 use mxrs_ops::{bail, ensure};
 
 use super::{LossScale, Memory, Progress, Trainee, Trainer};
 use crate::optim::Optimizer;
-use crate::some_of;
 
 const PREFIX: &str = "trainer:";
 const VERSION: i64 = 1;

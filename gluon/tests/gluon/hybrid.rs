@@ -64,15 +64,21 @@ fn many_image_sizes_share_packed_weights_and_a_bounded_cache() -> Result<()> {
     Ok(())
 }
 
+struct FailingDecoder;
+
+impl custom::CustomOp for FailingDecoder {
+    fn forward(&self, _: custom::Forward) -> Result<()> {
+        Err(Error::other("the image is damaged"))
+    }
+}
+
 #[test]
 fn a_failed_job_gives_one_error_to_every_read_and_harms_nothing_else() -> Result<()> {
     let _random = waiting_turn();
     let (net, x) = (initialized(network()).hybridize(), images());
     let (healthy, before) = (read(&net.forward(&x)?), all_values(&net));
-    let broken = images();
-    let mut job = mxrs_ops::internal::Launch::new("decoder");
-    job.write(broken.array()?, mxrs_engine::Access::Write);
-    job.push(|_, _| Err(Error::Invalid("the image is damaged".into())))?;
+    custom::register("decoder", |_| Ok(FailingDecoder))?;
+    let broken = images().apply(Op::parse("decoder", [])?, &[])?;
 
     let y = net.forward(&broken)?;
     assert_fails(y.wait(), &["decoder", "damaged"]);

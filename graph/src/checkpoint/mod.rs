@@ -7,11 +7,11 @@ use std::collections::{BTreeMap, HashSet};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
+use mxrs_ops::internal::some_of;
 use mxrs_ops::{Array, Result, bail, ensure};
 use mxrs_storage::file::{self, Kind, Staged, StoredView};
 use mxrs_storage::{Error as FileError, SparseHostArray};
 
-use crate::first_few;
 use crate::symbol::Symbol;
 
 /// A symbol and the arrays of its weights and states.
@@ -22,16 +22,6 @@ pub struct Checkpoint {
     pub symbol: Symbol,
     /// By variable name, without MXNet's `arg:` and `aux:`.
     pub arrays: BTreeMap<String, Array>,
-}
-
-fn with_suffix(prefix: &Path, suffix: &str) -> PathBuf {
-    let mut name = OsString::from(prefix);
-    name.push(suffix);
-    name.into()
-}
-
-fn paths_of(prefix: &Path, epoch: u32) -> (PathBuf, PathBuf) {
-    (with_suffix(prefix, "-symbol.json"), with_suffix(prefix, &format!("-{epoch:04}.params")))
 }
 
 /// The symbol file, and then the array file.
@@ -56,7 +46,7 @@ impl Checkpoint {
 
     /// [`load`](Self::load) of `PREFIX-symbol.json` and `PREFIX-EPOCH.params`, as MXNet's `load_checkpoint`.
     pub fn load_epoch(prefix: impl AsRef<Path>, epoch: u32) -> Result<Self> {
-        let (symbol, params) = paths_of(prefix.as_ref(), epoch);
+        let (symbol, params) = Self::paths_of(prefix, epoch);
         Self::load(symbol, params)
     }
 
@@ -98,8 +88,8 @@ impl Checkpoint {
         let variables: HashSet<_> = self.symbol.variable_names(|_| true).into_iter().collect();
         let unused: Vec<_> = self.arrays.keys().filter(|name| !variables.contains(*name)).cloned().collect();
         let others =
-            if unused.is_empty() { String::new() } else { format!("; the graph does not use {}", first_few(&unused)) };
-        bail!("the checkpoint has no array for {}{others}", first_few(&missing))
+            if unused.is_empty() { String::new() } else { format!("; the graph does not use {}", some_of(&unused)) };
+        bail!("the checkpoint has no array for {}{others}", some_of(&missing))
     }
 
     /// The model with these inner [layers](Symbol::layer) as its outputs, and only the arrays that they need.
@@ -124,9 +114,17 @@ impl Checkpoint {
         Ok(arrays)
     }
 
+    /// `PREFIX-symbol.json` and `PREFIX-EPOCH.params`.
+    #[doc(hidden)]
+    pub fn paths_of(prefix: impl AsRef<Path>, epoch: u32) -> (PathBuf, PathBuf) {
+        let with_suffix =
+            |suffix: &str| [prefix.as_ref().as_os_str(), suffix.as_ref()].into_iter().collect::<OsString>().into();
+        (with_suffix("-symbol.json"), with_suffix(&format!("-{epoch:04}.params")))
+    }
+
     /// The symbol file of a prefix, and its array file of the newest epoch.
     pub fn files_of(prefix: impl AsRef<Path>) -> Result<(PathBuf, PathBuf)> {
-        let symbol = with_suffix(prefix.as_ref(), "-symbol.json");
+        let (symbol, _) = Self::paths_of(&prefix, 0);
         let missing = |what: &str| FileError::file(prefix.as_ref(), format!("this is no checkpoint's prefix: {what}"));
         if !symbol.exists() {
             file::refuse_interrupted(&symbol)?;
@@ -149,7 +147,7 @@ impl Checkpoint {
     /// A failure leaves the older files as they were. If the process is killed, they stay too, and no reader finds the
     /// symbol of one save beside the weights of the other.
     pub fn save(&self, prefix: impl AsRef<Path>, epoch: u32) -> Result<(PathBuf, PathBuf)> {
-        let paths = paths_of(prefix.as_ref(), epoch);
+        let paths = Self::paths_of(prefix, epoch);
         file::commit_all(self.stage(&paths.0, &paths.1, &BTreeMap::new())?)?;
         Ok(paths)
     }

@@ -15,13 +15,13 @@ mod write;
 use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 
+use mxrs_ops::internal::some_of;
 use mxrs_ops::{Array, Result, ensure};
 use mxrs_storage::DType;
 pub use options::OnnxOptions;
 use translate::{translate, with_weights};
 
 use crate::checkpoint::Checkpoint;
-use crate::first_few;
 use crate::symbol::Symbol;
 
 /// What [`Checkpoint::export_onnx`] wrote.
@@ -76,11 +76,7 @@ impl Checkpoint {
     fn weights_of(&self, symbol: &Symbol, options: &OnnxOptions) -> Result<BTreeMap<String, Array>> {
         let names = symbol.variable_names(|_| true).into_iter().filter(|name| !options.has_input(name));
         let (stored, missing): (Vec<_>, Vec<_>) = names.partition(|name| self.arrays.contains_key(name));
-        ensure!(
-            missing.is_empty(),
-            "these are neither in the checkpoint nor among the inputs: {}",
-            first_few(&missing)
-        );
+        ensure!(missing.is_empty(), "these are neither in the checkpoint nor among the inputs: {}", some_of(&missing));
         Ok(stored.into_iter().map(|name| (name.clone(), self.arrays[&name].clone())).collect())
     }
 }

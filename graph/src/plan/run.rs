@@ -1,8 +1,9 @@
 //! Pushes a compiled plan's jobs, and keeps what the backward pass needs until then.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use mxrs_engine::{Access, Var};
+use mxrs_ops::internal::lock;
 use mxrs_ops::internal::{Launch, Memory};
 use mxrs_ops::{Array, Result, ensure};
 use mxrs_storage::{Buffer, Pool, Spec};
@@ -51,10 +52,6 @@ struct Shared {
     compiled: Compiled,
     options: PlanOptions,
     idle_arenas: Mutex<Vec<Buffer>>,
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// One call's arena. It is taken only when the forward job starts, so calls that are merely queued hold none.

@@ -142,6 +142,27 @@ pub(crate) fn gradient(recipe: &dyn Recipe, g: &mut Rule<'_>) -> Result<Slots> {
     (0..g.inputs().len()).map(|input| head_of(g, &heads, Slot::Input(input))).collect()
 }
 
+/// The methods of `Operator` that follow from a [`Recipe`], but for `infer`, to which an operator may add checks.
+macro_rules! recipe_methods {
+    () => {
+        fn run(&self, call: Call<'_, '_>) -> Result<()> {
+            $crate::op::recipe::run(self, call)
+        }
+
+        fn gradient(&self, g: &mut Rule<'_>) -> Result<Slots> {
+            $crate::op::recipe::gradient(self, g)
+        }
+
+        fn flops(&self, inputs: &[&Spec]) -> f64 {
+            $crate::op::recipe::flops(self, inputs)
+        }
+
+        fn expansion(&self, inputs: &[&Spec]) -> Option<$crate::operator::Expansion> {
+            $crate::operator::Expansion::of(self, inputs)
+        }
+    };
+}
+
 /// Implements `Operator` for a [`Recipe`]. The methods in braces are added as they are.
 macro_rules! by_recipe {
     ($type:ty, $name:literal, $inputs:expr, { $($method:item)* }) => {
@@ -158,25 +179,11 @@ macro_rules! by_recipe {
                 $crate::op::recipe::infer(self, inputs)
             }
 
-            fn run(&self, call: Call<'_, '_>) -> Result<()> {
-                $crate::op::recipe::run(self, call)
-            }
-
-            fn gradient(&self, g: &mut Rule<'_>) -> Result<Slots> {
-                $crate::op::recipe::gradient(self, g)
-            }
-
-            fn flops(&self, inputs: &[&Spec]) -> f64 {
-                $crate::op::recipe::flops(self, inputs)
-            }
-
-            fn expansion(&self, inputs: &[&Spec]) -> Option<$crate::operator::Expansion> {
-                $crate::operator::Expansion::of(self, inputs)
-            }
+            $crate::op::recipe::recipe_methods!();
 
             $($method)*
         }
     };
 }
 
-pub(crate) use by_recipe;
+pub(crate) use {by_recipe, recipe_methods};

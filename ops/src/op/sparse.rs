@@ -3,7 +3,7 @@
 use mxrs_storage::{Buffer, StorageType, View};
 
 use crate::attributes::Attribute;
-use crate::cpu::elementwise::{copy, map};
+use crate::cpu::elementwise::map;
 use crate::op::Reduce;
 use crate::op::prelude::*;
 
@@ -52,36 +52,7 @@ attributes! {
     }
 }
 
-impl Operator for CastStorage {
-    fn name(&self) -> &'static str {
-        "cast_storage"
-    }
-
-    fn is_elementwise(&self) -> bool {
-        true
-    }
-
-    fn is_view(&self, _: &[&Spec]) -> bool {
-        true
-    }
-
-    fn takes_f16(&self) -> bool {
-        true
-    }
-
-    fn infer(&self, inputs: &[&Spec]) -> Result<Specs> {
-        like_first(inputs)
-    }
-
-    fn run(&self, mut call: Call<'_, '_>) -> Result<()> {
-        copy(call.input::<u8>(0), call.output());
-        Ok(())
-    }
-
-    fn gradient(&self, _: &mut Rule<'_>) -> Result<Slots> {
-        Ok(vec![Some(Head(0))])
-    }
-}
+super::identity!(CastStorage, "cast_storage", Some(Head(0)));
 
 attributes! {
     /// `_sparse_retain`: keeps the rows that the indices name, and makes the others zero.

@@ -6,11 +6,11 @@ use std::io::{self, Read, Write};
 use super::errors::invalid;
 use super::source::Source;
 use crate::block::Purpose;
+use crate::buffer::Buffer;
 use crate::context::Context;
 use crate::dtype::DType;
 use crate::error::{Error, Result};
 use crate::host_array::{HostArray, View};
-use crate::pool::Buffer;
 use crate::shape::{Shape, Spec};
 
 const CHUNK_BYTES: usize = 1 << 16;

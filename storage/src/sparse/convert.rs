@@ -1,11 +1,11 @@
 //! Between the three storage types.
 
 use super::{SparseHostArray, StorageType, longs};
+use crate::buffer::Buffer;
 use crate::context::Context;
 use crate::dtype::DType;
 use crate::error::{Error, Result};
 use crate::host_array::{HostArray, View};
-use crate::pool::Buffer;
 use crate::shape::Spec;
 
 impl SparseHostArray {

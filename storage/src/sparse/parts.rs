@@ -1,11 +1,11 @@
 //! Puts a sparse array together from its parts, and checks them.
 
 use super::{SparseHostArray, longs};
+use crate::buffer::Buffer;
 use crate::context::Context;
 use crate::dtype::DType;
 use crate::error::{Error, Result};
 use crate::host_array::HostArray;
-use crate::pool::Buffer;
 use crate::shape::{Shape, Spec};
 
 impl SparseHostArray {

@@ -7,12 +7,12 @@ use std::sync::{Arc, Mutex};
 use mxrs_autograd::internal::untraced;
 use mxrs_autograd::random::Stream;
 use mxrs_autograd::{Error, Result};
+use mxrs_ops::internal::lock;
 
 use super::DataLoader;
 use super::shard::own_parts;
 use super::source::{Request, Skipped, unpanicked};
 use super::workers::Workers;
-use crate::lock;
 
 /// The uses of an epoch's random stream.
 const ORDER: u64 = 0;

@@ -10,6 +10,7 @@ use std::sync::{Arc, Mutex};
 
 pub use epoch::Batches;
 use mxrs_autograd::{NDArray, Result};
+use mxrs_ops::internal::lock;
 pub use source::Skipped;
 use source::{Batcher, Source};
 
@@ -17,7 +18,6 @@ use super::dataset::Dataset;
 use super::sample::Batchify;
 use super::sampler::{BatchSampler, LastBatch, RandomSampler, Sampler, SequentialSampler};
 use crate::kvstore::KVStore;
-use crate::lock;
 
 const MOST_DEFAULT_WORKERS: usize = 8;
 

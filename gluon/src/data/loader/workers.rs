@@ -6,9 +6,8 @@ use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::thread::{self, JoinHandle};
 
 use mxrs_autograd::{Error, Result};
+use mxrs_ops::internal::lock;
 use mxrs_storage::Pool;
-
-use crate::lock;
 
 const MOST_THREADS: usize = 1024;
 

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use mxrs_autograd::{Context, NDArray, Result, Shape};
+use mxrs_ops::internal::some_of;
 
 use super::Split;
 use super::idx::IdxFile;
@@ -39,7 +40,7 @@ impl Mnist {
             fault(folder, format!("there is no file {prefix}{}-{kind}, gzipped or not", split_names(split)[0]))
         };
         if images.len() > 1 {
-            let prefixes = crate::some_of(images.keys());
+            let prefixes = some_of(images.keys());
             return Err(fault(folder, format!("it has several data sets; add one of {prefixes} to the path")));
         }
         let (prefix, images) = images.first_key_value().ok_or_else(|| missing("", IMAGES))?;

@@ -2,7 +2,6 @@ use super::deformed_columns::DeformedColumns;
 use crate::op::prelude::*;
 use crate::op::recipe::{self, Recipe};
 use crate::op::{ConvLayout, Convolution};
-use crate::operator::Expansion;
 
 pub(super) fn register(registry: &mut Registry) {
     for (names, modulated) in NAMES.into_iter().zip([false, true]) {
@@ -133,19 +132,5 @@ impl Operator for DeformableConvolution {
         recipe::infer(self, inputs)
     }
 
-    fn run(&self, call: Call<'_, '_>) -> Result<()> {
-        recipe::run(self, call)
-    }
-
-    fn gradient(&self, g: &mut Rule<'_>) -> Result<Slots> {
-        recipe::gradient(self, g)
-    }
-
-    fn flops(&self, inputs: &[&Spec]) -> f64 {
-        recipe::flops(self, inputs)
-    }
-
-    fn expansion(&self, inputs: &[&Spec]) -> Option<Expansion> {
-        Expansion::of(self, inputs)
-    }
+    recipe::recipe_methods!();
 }

@@ -6,7 +6,6 @@ use crate::attributes::Reader;
 use crate::attributes::Unread;
 use crate::op::prelude::*;
 use crate::op::recipe::{self, Recipe};
-use crate::operator::Expansion;
 
 /// What an operator's inputs are, and what a plan may assume of it.
 #[derive(Clone, Copy, PartialEq)]
@@ -131,19 +130,5 @@ impl Operator for Composite {
         recipe::infer(self, inputs)
     }
 
-    fn run(&self, call: Call<'_, '_>) -> Result<()> {
-        recipe::run(self, call)
-    }
-
-    fn gradient(&self, g: &mut Rule<'_>) -> Result<Slots> {
-        recipe::gradient(self, g)
-    }
-
-    fn flops(&self, inputs: &[&Spec]) -> f64 {
-        recipe::flops(self, inputs)
-    }
-
-    fn expansion(&self, inputs: &[&Spec]) -> Option<Expansion> {
-        Expansion::of(self, inputs)
-    }
+    recipe::recipe_methods!();
 }

@@ -21,7 +21,7 @@ attributes! {
 }
 
 /// The kernel of every operator that [is a view](Operator::is_view), for when a copy is wanted.
-pub(super) fn copy_bytes(mut call: Call<'_, '_>) -> Result<()> {
+pub(crate) fn copy_bytes(mut call: Call<'_, '_>) -> Result<()> {
     copy(call.input::<u8>(0), call.output());
     Ok(())
 }
@@ -50,7 +50,7 @@ macro_rules! identity {
             }
 
             fn run(&self, call: Call<'_, '_>) -> Result<()> {
-                copy_bytes(call)
+                $crate::op::copy_bytes(call)
             }
 
             fn gradient(&self, _: &mut Rule<'_>) -> Result<Slots> {
@@ -59,6 +59,8 @@ macro_rules! identity {
         }
     };
 }
+
+pub(crate) use identity;
 
 identity!(Identity, "_copy", Some(Head(0)));
 identity!(BlockGrad, "BlockGrad", None);

@@ -3,7 +3,6 @@
 mod onnx;
 
 use std::collections::BTreeMap;
-use std::ffi::OsString;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
@@ -109,7 +108,7 @@ impl Convert {
             "{output} would hold only half of the checkpoint; give a prefix or an .onnx file, or convert one file"
         );
         let epoch = epoch_of(params).unwrap_or(0);
-        let outputs = ["-symbol.json".into(), format!("-{epoch:04}.params")].map(|end| with_suffix(&self.output, &end));
+        let outputs = <[_; 2]>::from(Checkpoint::paths_of(&self.output, epoch));
         keep_inputs(files, &outputs)?;
         let (info, side_file) = (self.info(files)?, ClassifierInfo::path_of(&self.output));
         let later = Checkpoint::files_of(&self.output).ok().map(|(_, newest)| newest);
@@ -133,7 +132,7 @@ impl Convert {
     }
 
     fn onnx(&self, checkpoint: &Checkpoint, files: &[PathBuf]) -> Result<Vec<PathBuf>> {
-        keep_inputs(files, [&self.output, &with_suffix(&self.output, ".data")])?;
+        keep_inputs(files, [&self.output, &self.output.with_added_extension("data")])?;
         let image = self.info(files)?.map(|info| info.preprocessing().shape());
         let written = checkpoint.export_onnx(&self.output, &self.onnx.options(checkpoint, image)?)?;
         if let Some(reason) = written.fixed_batch_reason {
@@ -157,8 +156,4 @@ fn sparse_arrays(params: &Path) -> Result<BTreeMap<String, SparseHostArray>> {
         Some((key.strip_prefix("arg:").or(key.strip_prefix("aux:")).unwrap_or(&key).into(), array))
     };
     Ok(ArrayFile::load(params)?.into_arrays().into_iter().filter_map(sparse).collect())
-}
-
-fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
-    [path.as_os_str(), suffix.as_ref()].into_iter().collect::<OsString>().into()
 }

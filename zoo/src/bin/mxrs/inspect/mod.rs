@@ -71,14 +71,13 @@ impl Inspect {
     }
 
     fn file(&self, out: &mut impl Write, path: &Path) -> Result<()> {
-        let mut symbol = path.as_os_str().to_owned();
-        symbol.push("-symbol.json");
-        if !path.is_file() && Path::new(&symbol).exists() {
+        let (symbol, _) = Checkpoint::paths_of(path, 0);
+        if !path.is_file() && symbol.exists() {
             let params = Checkpoint::files_of(path).ok().map(|(_, params)| params);
-            return self.model(out, symbol.as_ref(), params.as_deref());
+            return self.model(out, &symbol, params.as_deref());
         }
         if !path.exists() {
-            file::refuse_interrupted(symbol.as_ref())?;
+            file::refuse_interrupted(&symbol)?;
         }
         match file::identify(path)? {
             Kind::Json => self.model(out, path, None),
