@@ -146,7 +146,7 @@ fn an_inner_layer_needs_only_the_weights_before_it() -> Result<()> {
     autograd::save(folder.path("classifier-0002.params"), &arrays)?;
     let run = "run classifier --input classifier-input.npy --output out.npy";
     for command in [run, "inspect classifier", "bench classifier --shape data=1,3,8,8"] {
-        assert_has(&folder.mxrs(command, 1).stderr, &["classifier-0002.params", "no array for [\"fc_bias\"]"]);
+        assert_has(&folder.mxrs(command, 1).stderr, &["classifier-0002.params", "no array for \"fc_bias\""]);
     }
     folder.mxrs(&format!("{run} --layer features"), 0);
     assert_eq!(first_array(&folder, "out.npy").shape(), [2, 32]);
