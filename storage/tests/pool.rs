@@ -94,6 +94,19 @@ fn ever_larger_requests_do_not_pile_up() {
 }
 
 #[test]
+fn a_pool_that_had_to_evict_borrows_before_it_grows_again() {
+    let context = Context::cpu(10);
+    let take = |mib| Buffer::new(context, mib * MIB).unwrap();
+    // A peak of 128 MiB allows 224. The small ones can borrow none of these, so the last evicts the largest.
+    [128, 60, 28].into_iter().for_each(|mib| drop(take(mib)));
+    let _small = [2; 5].map(take);
+    assert_eq!(Pool::of(context).stats().reserved, 98 * MIB);
+
+    let _borrowed = take(8);
+    assert_eq!(Pool::of(context).stats().reserved, 98 * MIB);
+}
+
+#[test]
 fn a_freed_block_is_reused() {
     let context = Context::cpu(6);
     let address = Buffer::new(context, 1000).unwrap().as_ptr();

@@ -30,6 +30,8 @@ pub(super) struct Share {
     pub(super) cache_limit: usize,
     /// The peak that `reset_peak` leaves alone.
     high_water: usize,
+    /// What the last eviction released beyond its need, since blocks go whole.
+    surplus: usize,
     /// Free blocks by capacity, oldest first, each with the tick at which it was freed.
     free: BTreeMap<usize, VecDeque<(u64, Block)>>,
     tick: u64,
@@ -43,6 +45,7 @@ impl Share {
             // Releasing a GPU's memory waits for all its work, and one arena may well pass the host's limit.
             cache_limit: if context.is_gpu() { usize::MAX } else { DEFAULT_CACHE_LIMIT },
             high_water: 0,
+            surplus: 0,
             free: BTreeMap::new(),
             tick: 0,
         }
@@ -76,12 +79,16 @@ impl Share {
         let peak = self.high_water.max(self.stats.live.saturating_add(class));
         // With less, every training step would evict blocks of one size to fault in those of another.
         let room = peak.saturating_add(peak / 2 + FOOTPRINT_SLACK).saturating_sub(class);
+        // A short last batch borrows the blocks of a full one. Evicting them would make every epoch fault them in,
+        // and growing into the surplus would lead to the next eviction.
+        if self.stats.reserved + self.surplus > room
+            && let Some(block) = self.reuse(class, 8)
+        {
+            return Some(block);
+        }
         if self.stats.reserved > room {
-            // A short last batch borrows the blocks of a full one. Evicting them would make every epoch fault them in.
-            if let Some(block) = self.reuse(class, 8) {
-                return Some(block);
-            }
             self.shrink_cache_to(room.saturating_sub(self.stats.reserved - self.stats.cached));
+            self.surplus = room.saturating_sub(self.stats.reserved);
         }
         self.grow(class, purpose)
     }
