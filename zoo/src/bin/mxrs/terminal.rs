@@ -52,7 +52,7 @@ pub fn pretrained(name: &str, context: Context) -> Result<Pretrained> {
     let mut bar = None;
     let loaded = mxrs_zoo::pretrained_with_progress(name, context, |done, total| {
         let start = || {
-            report(format_args!("downloading the weights of {name} ({} MB)", total / 1_000_000));
+            report(format_args!("downloading the weights of {name} ({} MB)", total.div_ceil(1_000_000)));
             progress_bar(total, "{wide_bar} {decimal_bytes}/{decimal_total_bytes}, {eta} left")
         };
         bar.get_or_insert_with(start).set_position(done);
