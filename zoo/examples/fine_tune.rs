@@ -1,8 +1,8 @@
 //! Fine-tunes a pretrained ResNet-18 on a folder of images for each class.
 //!
 //! `cargo run --release --example fine_tune FOLDER`, and then `mxrs predict ./tuned photo.jpg`.
-//! BatchNorm's moving statistics need a few dozen steps, so give it some hundreds of images. `mxrs train` measures them
-//! anew, and works with fewer.
+//! The folder needs some hundreds of images, since BatchNorm's moving statistics take a few dozen steps to adapt.
+//! `mxrs train` measures the statistics afresh, and works with fewer images.
 
 use mxrs_gluon::data::transforms::{Compose, RandomFlipLeftRight};
 use mxrs_gluon::prelude::*;
