@@ -65,15 +65,17 @@ pub(super) fn weight_gradient<S: Simd>(
     (x, dy): (Source<'_, S::T>, &[S::T]),
     dw: &mut [S::T],
 ) -> Result<()> {
+    let directly = |dw| super::weight_gradient::compute(s, context, &geometry.flattened(), x, dy, dw);
     if method == Method::Direct && !geometry.filter().is_depthwise() {
-        return super::weight_gradient::compute(s, context, &geometry.flattened(), x, dy, dw);
+        return directly(dw);
     }
     let x_copy =
         channels_last_copy(s, context, (geometry.batch, geometry.channels), geometry.input_layout.of(x.values))?;
     let dy_copy = channels_last_copy(s, context, (geometry.batch, geometry.filters), geometry.output_layout.of(dy))?;
     let (x, dy) = (x_copy.as_deref().map_or(x, Source::plain), dy_copy.as_deref().unwrap_or(dy));
     match method {
-        Method::Winograd(tile, _) => winograd::weight_gradient(s, context, (geometry, tile), (x, dy), dw)?,
+        Method::Winograd(tile, _) if winograd::weight_gradient(s, context, (geometry, tile), (x, dy), dw)? => {}
+        Method::Winograd(..) => directly(dw)?,
         Method::Direct => depthwise_gradient::compute(s, geometry, x, dy, dw),
     }
     Ok(())

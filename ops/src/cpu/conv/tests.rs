@@ -1,3 +1,5 @@
+mod outliers;
+
 use mxrs_storage::Context;
 use num_traits::Float;
 use proptest::prelude::*;

@@ -2,22 +2,26 @@
 
 use std::ops::Range;
 use std::slice::from_raw_parts;
+use std::sync::Mutex;
 
 use mxrs_engine::parallelism;
 use mxrs_storage::Context;
 
+use super::boxes::{Boxes, Grid, Planes};
 use super::filter::transform_taps;
-use super::tiles::{Boxes, Grid, Planes};
-use super::transforms::{PatchToPoints, PointsToTile, transform};
+use super::outliers::{MOST_IN_OUTPUTS, is_spoiled};
+use super::patches::transform_patches;
+use super::redo::redo;
+use super::transforms::{PointsToTile, transform};
 use crate::cpu::conv::tile::{Tile, Transform, with_tile};
 use crate::cpu::conv::{Direction, Geometry, Method, Operands};
 use crate::cpu::machine::cache_bytes;
 use crate::cpu::matmul::{Finish, Product, Repeat, Row, Rows, Run, Start, Upcoming, multiply};
 use crate::cpu::memory::{Disjoint, even_part, parallel_with_scratch};
-use crate::cpu::norm::Source;
 use crate::cpu::simd::{Simd, for_vectors};
 use crate::cpu::window::Axis;
 use crate::error::Result;
+use crate::helpers::lock;
 
 const FEWEST_TILES: usize = 12;
 /// The channels of a filter that are transformed in passing at a time. Large blocks take twice as many.
@@ -72,16 +76,20 @@ pub(in crate::cpu::conv) fn convolve<S: Simd>(
         parts().count() * part_points,
         usize::from(in_passing) * tile.points() * weights.stride,
         tile.points() * products.stride,
+        block_len * S::LANES,
     ];
     let rows =
         [block_len - 1, block_len].map(|count| Rows::evenly_spaced(count, Row { a: points.pitch, c: products.pitch }));
-    let target = Disjoint::new(target);
+    let (target, all_spoiled) = (Disjoint::new(target), Mutex::new(Vec::new()));
 
     // Panels vary fastest, so a thread's next task usually finds its patches already transformed.
-    parallel_with_scratch(context, blocks * panels, scratch, |ready: &mut Option<usize>, [a, b, c], task| {
+    parallel_with_scratch(context, blocks * panels, scratch, |ready: &mut Ready, [a, b, c, margins], task| {
         let (block, panel) =
             (even_part(grid.count, blocks, task / panels), filter.panel::<S>(direction, task % panels));
-        let fresh = ready.replace(task / panels) != Some(task / panels);
+        let fresh = ready.block.replace(task / panels) != Some(task / panels);
+        if fresh {
+            margins.fill(S::T::default());
+        }
         let source = (operands.source.values.as_ptr(), operands.source.values.len());
         let written = operands.finish.residual.map_or(target.as_ptr().cast_const(), <[_]>::as_ptr);
         let mut upcoming = [
@@ -96,13 +104,9 @@ pub(in crate::cpu::conv) fn convolve<S: Simd>(
         ];
         for (index, part) in parts().enumerate() {
             if fresh {
-                transform_patches(
-                    s,
-                    tile,
-                    &patches,
-                    (operands.source, block.clone(), &part),
-                    (&mut a[index * part_points..], points),
-                );
+                let (boxes, scratch) =
+                    ((operands.source, block.clone(), &part), (&mut a[index * part_points..], points));
+                transform_patches(s, &patches, boxes, scratch, (margins, MOST_IN_OUTPUTS));
             }
             let (b, b_stride) = if in_passing {
                 let taps = panel.offset + part.start * tile.taps() * panel.width
@@ -137,32 +141,39 @@ pub(in crate::cpu::conv) fn convolve<S: Simd>(
             // SAFETY: the products are this thread's scratch memory.
             unsafe { multiply(s, &product) };
         }
-        let output =
-            Output { tiles: &tiles, block, channels: panel.first..panel.first + panel.columns, operands, target };
+        if fresh {
+            let judge = |(index, margins)| {
+                is_spoiled(s, (&patches, &tiles), (operands.source, margins), (index, MOST_IN_OUTPUTS))
+            };
+            ready.spoiled.clear();
+            ready.spoiled.extend(block.clone().zip(margins.chunks(S::LANES)).map(judge));
+        }
+        if task % panels == 0 && ready.spoiled.contains(&true) {
+            lock(&all_spoiled).extend(block.clone().filter(|index| ready.spoiled[index - block.start]));
+        }
+        let channels = panel.first..panel.first + panel.columns;
+        let output = Output { tiles: &tiles, block, spoiled: &ready.spoiled, channels, operands, target };
         // SAFETY: no other task has this block and this panel.
         with_tile!(tile, TILE => s.vectorize(#[inline(always)] || unsafe { output.write::<S, TILE>(s, c, products) }));
-    })
+    })?;
+    match &lock(&all_spoiled)[..] {
+        [] => Ok(()),
+        spoiled => redo(s, context, (&patches, &tiles, spoiled), (packed, when), operands, target),
+    }
 }
 
-#[inline(never)]
-pub(super) fn transform_patches<S: Simd>(
-    s: S,
-    tile: Tile,
-    patches: &Boxes,
-    (source, tiles, channels): (Source<'_, S::T>, Range<usize>, &Range<usize>),
-    scratch: (&mut [S::T], Planes),
-) {
-    // The usual case is compiled apart, without a test at each pixel.
-    with_tile!(tile, TILE => match source.prologue {
-        None => s.vectorize(#[inline(always)] || patches.transform::<S, PatchToPoints<TILE>>(s, (Source::plain(source.values), tiles, channels), scratch)),
-        Some(_) => s.vectorize(#[inline(always)] || patches.transform::<S, PatchToPoints<TILE>>(s, (source, tiles, channels), scratch)),
-    });
+/// The block whose patches a thread has transformed, and whether each of its tiles is left to the direct way.
+#[derive(Default)]
+struct Ready {
+    block: Option<usize>,
+    spoiled: Vec<bool>,
 }
 
 /// Some channels of a block of the target's tiles.
 struct Output<'a, T> {
     tiles: &'a Boxes,
     block: Range<usize>,
+    spoiled: &'a [bool],
     channels: Range<usize>,
     operands: Operands<'a, T>,
     target: Disjoint<'a, T>,
@@ -180,6 +191,9 @@ impl<T: crate::cpu::number::Float> Output<'_, T> {
         assert!(planes.fit(products.len(), size));
         let mut offsets = [None; 16];
         for (row, corner) in self.tiles.corners(self.block.clone()).enumerate() {
+            if self.spoiled[row] {
+                continue;
+            }
             self.tiles.for_pixels(
                 corner,
                 (Tile::ALL[TILE].down.pixels, Tile::ALL[TILE].across.pixels),

@@ -4,9 +4,12 @@
 //! each point of the patch is one product of its own, which the micro-kernel computes. With a 3x3 filter, tiles of 4x4
 //! need 36 multiplications where the direct way needs 144.
 
+mod boxes;
 mod filter;
 mod forward;
-mod tiles;
+mod outliers;
+mod patches;
+mod redo;
 mod transforms;
 mod weight_gradient;
 

@@ -9,7 +9,7 @@ use std::f64::consts::{FRAC_1_SQRT_2, SQRT_2};
 
 use crate::cpu::conv::tile::{Side, Tile};
 use crate::cpu::number::Number;
-use crate::cpu::simd::{Simd, unrolled};
+use crate::cpu::simd::{PortableF64, Simd, unrolled};
 
 /// Room for a patch's side. Each transform reads and writes only the start.
 type Line<S> = [<S as Simd>::V; 8];
@@ -125,6 +125,19 @@ fn gather<S: Simd>(s: S, side: Side, (len, divided): (usize, bool), points: Line
     terms
 }
 
+/// The factor of each of a filter's points in one of its taps, which is the first output for a patch with a single one.
+pub(super) fn points_to_tap(side: Side, tap: usize) -> [f64; 8] {
+    let s = PortableF64;
+    let mut line = [s.zero(); 8];
+    line[tap] = s.splat(1.0);
+    if side.points() > 1 {
+        line = patch_to_points(s, side, line);
+        // The point at infinity has a part only in the last output.
+        line[side.points() - 1] = s.zero();
+    }
+    line.map(|factor| s.lanes(factor)[0])
+}
+
 /// What is turned into what.
 pub(super) trait Way {
     /// The lengths before and after, down and across.
@@ -169,7 +182,11 @@ ways! {
 /// Transforms along both axes. `load` and `store` take a position that is counted row by row, and `store` is called in
 /// that order.
 #[inline(always)]
-pub(super) fn transform<S: Simd, W: Way>(s: S, load: impl Fn(usize) -> S::V, mut store: impl FnMut(usize, S::V)) {
+pub(super) fn transform<S: Simd, W: Way>(
+    s: S,
+    mut load: impl FnMut(usize) -> S::V,
+    mut store: impl FnMut(usize, S::V),
+) {
     let (zero, Tile { down, across }, (from_width, to_width)) = (s.zero(), W::TILE, W::LENGTHS[1]);
     let columns = unrolled!(column < W::LENGTHS[1].0 => {
         let line = unrolled!(row < W::LENGTHS[0].0 => load(row * from_width + column), zero);

@@ -1,11 +1,13 @@
 //! The filter's gradient: sums at each point, which are turned into taps at the end.
 
 use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use mxrs_storage::Context;
 
-use super::forward::transform_patches;
-use super::tiles::{Boxes, Grid, Planes};
+use super::boxes::{Boxes, Grid, Planes};
+use super::outliers::{MOST_IN_SUMS, is_spoiled};
+use super::patches::transform_patches;
 use super::transforms::{PointsToTaps, TileToPoints, transform};
 use crate::cpu::conv::blocks::Blocks;
 use crate::cpu::conv::tile::{Tile, with_tile};
@@ -21,13 +23,15 @@ const BLOCK_CHANNELS: usize = 64;
 const BLOCK_FILTERS: usize = 128;
 
 /// At each point, sums the products of the input's patches and the output gradient's tiles.
+///
+/// Returns whether that is the gradient. It is not if the input has an outlier.
 pub(in crate::cpu::conv) fn weight_gradient<S: Simd>(
     s: S,
     context: Context,
     (geometry, tile): (&Geometry, Tile),
     (x, dy): (Source<'_, S::T>, &[S::T]),
     dw: &mut [S::T],
-) -> Result<()> {
+) -> Result<bool> {
     let (input, output) = geometry.ends(Direction::Forward);
     let grid = Grid::new(tile, geometry.batch, &output);
     let patches = Boxes { grid, end: input, shift: (geometry.height.offset(0), geometry.width.offset(0)) };
@@ -41,12 +45,20 @@ pub(in crate::cpu::conv) fn weight_gradient<S: Simd>(
     let [x_len, dy_len, panel_len] =
         [x_planes, Planes::new(turn_len, S::PANEL), sum_planes].map(|planes| tile.points() * planes.stride);
 
-    blocks.sum(s, context, [x_len, dy_len, blocks.filters / S::PANEL * panel_len], dw, &|block, [a, b, c], sums| {
+    let scratch = [x_len + turn_len * S::LANES, dy_len, blocks.filters / S::PANEL * panel_len];
+    let spoiled = AtomicBool::new(false);
+    blocks.sum(s, context, scratch, dw, &|block, [a, b, c], sums| {
+        let (a, margins) = a.split_at_mut(x_len);
         let (channels, panels) = (block.channels.len(), block.panels::<S>().count());
         let rows = Rows::evenly_spaced(channels, Row { a: 1, c: sum_planes.pitch });
         for turn in block.units.clone() {
             let part = even_part(grid.count, turns, turn);
-            transform_patches(s, tile, &patches, (x, part.clone(), &block.channels), (a, x_planes));
+            margins.fill(S::T::default());
+            transform_patches(s, &patches, (x, part.clone(), &block.channels), (a, x_planes), (margins, MOST_IN_SUMS));
+            let judge = |(index, margins)| is_spoiled(s, (&patches, &tiles), (x, margins), (index, MOST_IN_SUMS));
+            if spoiled.load(Ordering::Relaxed) || part.clone().zip(margins.chunks(S::LANES)).any(judge) {
+                return spoiled.store(true, Ordering::Relaxed);
+            }
             // Where a block has only some of the channels, most of the fetched rows would be of no use.
             let next = |boxes: &Boxes, all: &[S::T], rows: usize, channels: usize| match boxes.end.channels {
                 wide if wide > 2 * channels => Upcoming::default(),
@@ -86,7 +98,8 @@ pub(in crate::cpu::conv) fn weight_gradient<S: Simd>(
         for (panel, (points, taps)) in block.panels::<S>().zip(results) {
             gather_taps(s, tile, (points, sum_planes), (channels, panel.len()), taps);
         }
-    })
+    })?;
+    Ok(!spoiled.into_inner())
 }
 
 fn transform_tiles<S: Simd>(
@@ -97,7 +110,7 @@ fn transform_tiles<S: Simd>(
     scratch: (&mut [S::T], Planes),
 ) {
     with_tile!(tile, TILE => s.vectorize(#[inline(always)] || {
-        tiles.transform::<S, TileToPoints<TILE>>(s, (Source::plain(dy), part, channels), scratch)
+        tiles.transform::<S, TileToPoints<TILE>>(s, (Source::plain(dy), part, channels), scratch, |_, _| ())
     }));
 }
 
