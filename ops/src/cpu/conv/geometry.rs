@@ -192,7 +192,9 @@ impl Geometry {
         let skips = direction == Direction::Forward && source.layout == Layout::ChannelsLast;
         let End { height, width, pitches: Pitches { row, pixel, .. }, .. } = &mut source;
         for (axis, (len, pitch)) in axes.iter_mut().zip([(height, row), (width, pixel)]) {
-            if skips && (axis.kernel, axis.pad) == (1, 0) && axis.output > 1 {
+            // The last band of an image may end in padding, and begin without any.
+            let is_unpadded = axis.pad == 0 && (axis.output - 1) * axis.stride < axis.input;
+            if skips && axis.kernel == 1 && is_unpadded && axis.output > 1 {
                 (*len, *pitch, *axis) = (axis.output, *pitch * axis.stride, Axis::pointwise(axis.output));
             }
         }
