@@ -5,34 +5,81 @@ use super::matmul::Finish;
 use super::number::{Float, Number};
 use super::simd::Simd;
 
-/// The mean and the biased variance of each channel, in one pass.
+/// The mean and the biased deviation of each channel, in one pass unless their squares overflow.
 pub(crate) fn moments<S: Simd>(s: S, channels: Channels, x: &[S::T]) -> (Vec<f64>, Vec<f64>) {
+    const SAMPLES: usize = 7;
     // Summing distances from a rough mean keeps the variance accurate when the mean is far from zero.
     let Channels { count, inner, .. } = channels;
     let population = channels.population();
-    let samples = population.min(7);
+    let samples = population.min(SAMPLES);
+    // Eighths of them cannot overflow.
     let mut rough = vec![0.0; count];
     for member in (0..samples).map(|sample| (2 * sample + 1) * population / (2 * samples)) {
         let values = x[member / inner * count * inner + member % inner..].iter().step_by(inner);
-        rough.iter_mut().zip(values).for_each(|(sum, value)| *sum += value.as_f64());
+        rough.iter_mut().zip(values).for_each(|(sum, value)| *sum += value.as_f64() / 8.0);
     }
-    let rough: Vec<_> = rough.iter().map(|sum| S::T::from_f64(sum / samples as f64)).collect();
-    let [sums, squares] = channels.sweep(
-        s,
-        [x],
-        [&rough],
-        [],
-        #[inline(always)]
-        |[x], [rough]| {
-            let distance = s.sub(x, rough);
-            ([], [distance, s.mul(distance, distance)])
-        },
-    );
-    let moments = |((rough, sum), square): ((S::T, f64), f64)| {
-        let offset = sum / population as f64;
-        (rough.as_f64() + offset, (square / population as f64 - offset * offset).at_least(0.0))
+    let rough: Vec<_> = rough.iter().map(|sum| S::T::from_f64(sum / samples as f64 * 8.0).as_f64()).collect();
+    let measure = |scale: f64| {
+        let (factor, shifts) = (S::T::from_f64(scale), shifts::<S::T>(rough.iter().copied(), scale));
+        let [sums, squares] = channels.sweep(
+            s,
+            [x],
+            [&shifts],
+            [],
+            #[inline(always)]
+            |[x], [shift]| {
+                let distance = s.mul_add(x, s.splat(factor), shift);
+                ([], [distance, s.mul(distance, distance)])
+            },
+        );
+        let moments = |((rough, sum), square): ((&f64, f64), f64)| {
+            let offset = sum / population as f64;
+            let variance = (square / population as f64 - offset * offset).at_least(0.0);
+            ((rough * scale + offset) / scale, if square.is_finite() { variance.sqrt() / scale } else { f64::NAN })
+        };
+        rough.iter().zip(sums).zip(squares).map(moments).collect::<Vec<_>>()
     };
-    rough.into_iter().zip(sums).zip(squares).map(moments).unzip()
+    let mut moments = measure(1.0);
+    if moments.iter().any(|(_, deviation)| deviation.is_nan()) {
+        let pairs = moments.iter_mut().zip(measure(S::T::shrink()));
+        pairs.filter(|((_, deviation), _)| deviation.is_nan()).for_each(|(moments, shrunk)| *moments = shrunk);
+    }
+    moments.into_iter().unzip()
+}
+
+/// What is added to values times `scale` to give their distances from the means, times `scale`.
+fn shifts<T: Float>(means: impl Iterator<Item = f64>, scale: f64) -> Vec<T> {
+    means.map(|mean| T::from_f64(-mean * scale)).collect()
+}
+
+/// A deviation is vast if it is within this factor of the largest number. Distances from the mean may then overflow.
+const VAST: f64 = (1u64 << 32) as f64;
+
+fn is_vast<T: Float>(inverse_deviation: T) -> bool {
+    inverse_deviation.as_f64() * T::max_value().as_f64() < VAST
+}
+
+/// The means, the scales and the betas of an [`Affine`].
+pub(crate) struct Constants<T>(pub(crate) [Vec<T>; 3]);
+
+impl<T: Float> Constants<T> {
+    /// `gamma` is `None` for ones.
+    pub(crate) fn new(gamma: Option<&[T]>, [beta, mean, inverse_deviation]: [&[T]; 3]) -> Self {
+        let [mut mean, mut scale, mut beta] = [mean, inverse_deviation, beta].map(<[T]>::to_vec);
+        for (channel, scale) in scale.iter_mut().enumerate() {
+            let product = gamma.map_or(*scale, |gamma| gamma[channel] * *scale);
+            if is_vast(std::mem::replace(scale, product.flushed())) {
+                // The mean is taken off after the scale, which even as a denormal still counts.
+                (*scale, beta[channel], mean[channel]) = (product, beta[channel] - mean[channel] * product, T::zero());
+            }
+        }
+        Self([mean, scale, beta])
+    }
+
+    pub(crate) fn along(&self, channels: Channels) -> Affine<'_, T> {
+        let [mean, scale, beta] = &self.0;
+        Affine { channels, mean, scale, beta }
+    }
 }
 
 /// `y = (x - mean) * scale + beta`, by channel. Subtracting first keeps a constant channel exact.
@@ -137,49 +184,58 @@ impl<T: Float> Affine<'_, T> {
     pub(crate) fn backward<S: Simd<T = T>>(
         &self,
         s: S,
-        ([dy, x, inverse_deviation], addend): ([&[T]; 3], Option<&[T]>),
+        ([dy, x, true_mean, inverse_deviation], addend): ([&[T]; 4], Option<&[T]>),
         mut followed: Followed<'_, T>,
         from_batch: bool,
         dx: &mut [T],
     ) -> [Vec<f64>; 2] {
         let Self { channels, mean, scale, beta } = *self;
+        // Distances from the mean are taken times this.
+        let unit = if inverse_deviation.iter().copied().any(is_vast) { VAST.recip() } else { 1.0 };
+        let (factor, shift) = (T::from_f64(unit), &shifts::<T>(true_mean.iter().map(|mean| mean.as_f64()), unit)[..]);
         let [mut d_gamma, d_beta] = match &mut followed {
             Followed::ByNothing => channels.sweep(
                 s,
                 [dy, x],
-                [mean],
+                [shift],
                 [],
                 #[inline(always)]
-                |[dy, x], [mean]| ([], terms(s, dy, x, mean)),
+                |[dy, x], [shift]| ([], terms(s, dy, x, (factor, shift))),
             ),
             &mut Followed::ByClamp(low, high) => channels.sweep(
                 s,
                 [dy, x],
-                [mean, scale, beta],
+                [mean, scale, beta, shift],
                 [],
                 #[inline(always)]
-                |[dy, x], affine| ([], terms(s, gate(s, dy, normalise(s, x, affine), (low, high)), x, affine[0])),
+                |[dy, x], [mean, scale, beta, shift]| {
+                    let dy = gate(s, dy, normalise(s, x, [mean, scale, beta]), (low, high));
+                    ([], terms(s, dy, x, (factor, shift)))
+                },
             ),
             Followed::ByAddAndRelu { y, d_residual } => channels.sweep(
                 s,
                 [dy, x, y],
-                [mean],
+                [shift],
                 [d_residual],
                 #[inline(always)]
-                |[dy, x, y], [mean]| {
+                |[dy, x, y], [shift]| {
                     let dy = s.if_greater(y, s.zero(), dy, s.zero());
-                    ([dy], terms(s, dy, x, mean))
+                    ([dy], terms(s, dy, x, (factor, shift)))
                 },
             ),
         };
-        d_gamma.iter_mut().zip(inverse_deviation).for_each(|(sum, inverse)| *sum *= inverse.as_f64());
+        d_gamma.iter_mut().zip(inverse_deviation).for_each(|(sum, inverse)| *sum *= inverse.as_f64() / unit);
 
         // dx = (dy - mean(dy) - (x - mean) * slope) * scale
         let share = |sum: f64| T::from_f64(if from_batch { sum / channels.population() as f64 } else { 0.0 });
         let drift: Vec<_> = d_beta.iter().map(|&sum| share(sum)).collect();
-        let slope: Vec<_> =
-            d_gamma.iter().zip(inverse_deviation).map(|(sum, inverse)| share(sum * inverse.as_f64())).collect();
-        let constants = [mean, scale, beta, &drift, &slope];
+        let slope: Vec<_> = d_gamma
+            .iter()
+            .zip(inverse_deviation)
+            .map(|(sum, inverse)| share(sum * (inverse.as_f64() / unit)))
+            .collect();
+        let constants = [mean, scale, beta, shift, &drift, &slope];
         let dy = if let Followed::ByAddAndRelu { d_residual, .. } = &followed { &**d_residual } else { dy };
         let open = if let Followed::ByClamp(low, high) = followed { Some((low, high)) } else { None };
         let [] = match addend {
@@ -189,7 +245,7 @@ impl<T: Float> Affine<'_, T> {
                 constants,
                 [dx],
                 #[inline(always)]
-                |inputs, constants| ([input_gradient(s, inputs, constants, open)], []),
+                |inputs, constants| ([input_gradient(s, inputs, (factor, constants), open)], []),
             ),
             Some(addend) => channels.sweep(
                 s,
@@ -197,7 +253,9 @@ impl<T: Float> Affine<'_, T> {
                 constants,
                 [dx],
                 #[inline(always)]
-                |[dy, x, addend], constants| ([s.add(input_gradient(s, [dy, x], constants, open), addend)], []),
+                |[dy, x, addend], constants| {
+                    ([s.add(input_gradient(s, [dy, x], (factor, constants), open), addend)], [])
+                },
             ),
         };
         [d_gamma, d_beta]
@@ -215,18 +273,22 @@ fn gate<S: Simd>(s: S, dy: S::V, y: S::V, (low, high): (S::T, S::T)) -> S::V {
 }
 
 #[inline(always)]
-fn terms<S: Simd>(s: S, dy: S::V, x: S::V, mean: S::V) -> [S::V; 2] {
-    [s.mul(dy, s.sub(x, mean)), dy]
+fn terms<S: Simd>(s: S, dy: S::V, x: S::V, (factor, shift): (S::T, S::V)) -> [S::V; 2] {
+    [s.mul(dy, s.mul_add(x, s.splat(factor), shift)), dy]
 }
 
 #[inline(always)]
-fn input_gradient<S: Simd>(s: S, [dy, x]: [S::V; 2], constants: [S::V; 5], open: Option<(S::T, S::T)>) -> S::V {
-    let [mean, scale, beta, drift, slope] = constants;
+fn input_gradient<S: Simd>(
+    s: S,
+    [dy, x]: [S::V; 2],
+    (factor, [mean, scale, beta, shift, drift, slope]): (S::T, [S::V; 6]),
+    open: Option<(S::T, S::T)>,
+) -> S::V {
     let dy = match open {
         Some(open) => gate(s, dy, normalise(s, x, [mean, scale, beta]), open),
         None => dy,
     };
-    s.mul(s.sub(dy, s.mul_add(s.sub(x, mean), slope, drift)), scale)
+    s.mul(s.sub(dy, s.mul_add(s.mul_add(x, s.splat(factor), shift), slope, drift)), scale)
 }
 
 #[cfg(test)]

@@ -83,6 +83,11 @@ pub(crate) trait Float: Number + num_traits::Float {
     fn flushed(self) -> Self {
         if self.abs() < Self::min_positive_value() { Self::zero() } else { self }
     }
+
+    /// A power of two by which values are multiplied when their squares overflow. Long sums of any then fit.
+    fn shrink() -> f64 {
+        0.5f64.powi(if size_of::<Self>() == 4 { 72 } else { 576 })
+    }
 }
 
 macro_rules! floats {

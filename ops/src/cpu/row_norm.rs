@@ -4,7 +4,7 @@
 
 use mxrs_engine::{parallel_chunks, parallelism};
 
-use super::number::Number;
+use super::number::{Float, Number};
 use super::rows::{ADDITIONS, rows_per_task, totals};
 use super::simd::{Simd, for_vectors};
 
@@ -19,6 +19,8 @@ pub(crate) struct RowNorm {
 /// A row's mean is `rough + offset`. Distances from the rough mean stay accurate when the mean is far from zero.
 #[derive(Clone, Copy)]
 struct Moments {
+    /// The others are those of the row times this, which is one unless its squares would overflow.
+    scale: f64,
     rough: f64,
     offset: f64,
     deviation: f64,
@@ -28,7 +30,8 @@ impl Moments {
     /// `x` with a mean of zero and a deviation of one.
     #[inline(always)]
     fn standardise<S: Simd>(&self, s: S, x: S::V) -> S::V {
-        s.mul(s.sub(s.sub(x, splat(s, self.rough)), splat(s, self.offset)), splat(s, self.deviation.recip()))
+        let distance = s.mul_add(x, splat(s, self.scale), splat(s, -self.rough));
+        s.mul(s.sub(distance, splat(s, self.offset)), splat(s, self.deviation.recip()))
     }
 }
 
@@ -41,26 +44,35 @@ impl RowNorm {
     /// The moments, and the means of `g` and of `g` times the standardised row.
     #[inline(always)]
     fn measure<S: Simd>(&self, s: S, x: &[S::T], g: impl Fn(usize, usize) -> S::V) -> (Moments, [f64; 2]) {
-        let len = self.len as f64;
-        let [sum] = totals(
-            s,
-            self.len,
-            #[inline(always)]
-            |at, count| [s.load(&x[at..at + count])],
-        );
-        let rough = S::T::from_f64(sum / len);
-        let [offset, square, g_mean, product] = totals(
-            s,
-            self.len,
-            #[inline(always)]
-            |at, count| {
-                let (distance, g) = (s.sub(s.load(&x[at..at + count]), s.splat(rough)), g(at, count));
-                [distance, s.mul(distance, distance), g, s.mul(g, distance)]
-            },
-        )
-        .map(|total| total / len);
-        let deviation = ((square - offset * offset).at_least(0.0) + self.eps).sqrt();
-        (Moments { rough: rough.as_f64(), offset, deviation }, [g_mean, (product - offset * g_mean) / deviation])
+        let (len, mut scale) = (self.len as f64, 1.0);
+        loop {
+            let [sum] = totals(
+                s,
+                self.len,
+                #[inline(always)]
+                |at, count| [s.mul(s.load(&x[at..at + count]), splat(s, scale))],
+            );
+            let rough = S::T::from_f64(sum / len).as_f64();
+            let [offset, square, g_mean, product] = totals(
+                s,
+                self.len,
+                #[inline(always)]
+                |at, count| {
+                    let distance = s.mul_add(s.load(&x[at..at + count]), splat(s, scale), splat(s, -rough));
+                    let g = g(at, count);
+                    [distance, s.mul(distance, distance), g, s.mul(g, distance)]
+                },
+            )
+            .map(|total| total / len);
+            if !square.is_finite() && scale == 1.0 {
+                scale = S::T::shrink();
+                continue;
+            }
+            let deviation = ((square - offset * offset).at_least(0.0) + self.eps * scale * scale).sqrt();
+            // In f64 the scaled eps underflows.
+            let deviation = if deviation == 0.0 { self.eps.sqrt() * scale } else { deviation };
+            return (Moments { scale, rough, offset, deviation }, [g_mean, (product - offset * g_mean) / deviation]);
+        }
     }
 
     /// Gives the gammas or betas for some elements of a row.
@@ -100,8 +112,8 @@ impl RowNorm {
                             },
                         );
                         if let Some((means, deviations)) = statistics {
-                            means[index] = S::T::from_f64(moments.rough + moments.offset);
-                            deviations[index] = S::T::from_f64(moments.deviation);
+                            means[index] = S::T::from_f64((moments.rough + moments.offset) / moments.scale);
+                            deviations[index] = S::T::from_f64(moments.deviation / moments.scale);
                         }
                     }
                 },
@@ -155,7 +167,7 @@ impl RowNorm {
             d_gamma[own] = d_gamma[own] + S::T::from_f64(along * self.len as f64);
             d_beta[own] = d_beta[own] + S::T::from_f64(mean * self.len as f64);
         }
-        let (gamma, inverse) = (self.weights(s, gamma, row), splat(s, moments.deviation.recip()));
+        let (gamma, inverse) = (self.weights(s, gamma, row), splat(s, moments.scale / moments.deviation));
         let (mean, along) = (splat(s, mean * outside), splat(s, along * outside));
         for_vectors::<S>(
             self.len,

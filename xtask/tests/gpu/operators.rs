@@ -168,6 +168,20 @@ fn zeros_and_a_nan_go_where_they_go_on_the_cpu() {
 
 #[test]
 #[ignore = "it needs a GPU"]
+fn huge_values_are_normalised_as_on_the_cpu() {
+    let normalises = |text: &str| ["Norm", "LRN"].iter().any(|it| text.contains(it)) && !text.contains("use_global");
+    let cases: Vec<_> = cases::all().into_iter().filter(|(text, _)| normalises(text)).collect();
+    for (dtype, factor) in [(DType::F32, 1e21), (DType::F32, 1e37), (DType::F64, 1e200)] {
+        assert_alike(&cases, &[dtype], |op, shapes| {
+            let mut inputs = inputs_of(op, shapes);
+            inputs[0] = call(&format!("_mul_scalar scalar={factor:e}"), &[&inputs[0]]);
+            inputs
+        });
+    }
+}
+
+#[test]
+#[ignore = "it needs a GPU"]
 fn an_empty_batch_gives_what_it_gives_on_the_cpu() {
     assert_alike(&cases::all(), &[DType::F32], |op, shapes| {
         let emptied = |input: Array| input.slice(0..0).ok().filter(|_| **input.shape() == *shapes[0]).unwrap_or(input);

@@ -47,7 +47,8 @@ impl Moments {
 
 impl Check for Moments {
     fn check<S: Simd>(&self, s: S, _: Context) {
-        let (means, variances) = moments(s, self.channels, &narrowed(&self.x));
+        let (means, deviations) = moments(s, self.channels, &narrowed(&self.x));
+        let variances: Vec<_> = deviations.iter().map(|deviation| deviation * deviation).collect();
         assert_close("means", &narrowed::<S::T>(&means), &self.means, 16.0);
         assert_close("variances", &narrowed::<S::T>(&variances), &self.variances, 32.0);
     }
@@ -129,7 +130,7 @@ impl Check for Passes {
             After::AddAndRelu => Followed::ByAddAndRelu { y: &y, d_residual: &mut d_residual },
         };
         let [d_gamma, d_beta] =
-            affine.backward(s, ([dy, x, inverse_deviation], None), followed, self.from_batch, &mut dx);
+            affine.backward(s, ([dy, x, affine.mean, inverse_deviation], None), followed, self.from_batch, &mut dx);
         assert_exact("gamma's gradient", &d_gamma, expected_d_gamma);
         assert_exact("beta's gradient", &d_beta, expected_d_beta);
         assert_close("input's gradient", &dx, expected_dx, 8.0);

@@ -6,7 +6,9 @@ use crate::rewrite::Epilogue;
 
 const OVER_CHANNELS: [bool; 3] = [true, false, true];
 /// Both passes must get the same bits from this, so it leaves the compiler no choice.
-const NORMALISED: &str = "fma(x - mean, gamma * inverse, beta)";
+const NORMALISED: &str = "fma(x / 2 - mean / 2, 2 * gamma * inverse, beta)";
+/// Half of a distance cannot overflow.
+const STANDARD: &str = "((x / 2 - mean / 2) * (2 * inverse))";
 
 /// `(x - mean) * gamma * inverse + beta`, by channel.
 pub(crate) struct Affine<'a> {
@@ -30,6 +32,9 @@ impl Affine<'_> {
 
     /// Takes them from the batch, and moves the moving ones.
     pub(crate) fn measure(&self, work: &mut Work, (eps, momentum): (f64, f64), [mean, variance]: [&Tensor; 2]) {
+        if self.x.size() == 0 {
+            return self.of_statistics(eps).run(work, "mean = 0; inverse = 1;");
+        }
         let x = self.x.by_channel(self.channels);
         let totals = Map::over(&x).read("x", &x).fold(work, &OVER_CHANNELS, Total::Moments, "x");
         let map =
@@ -37,9 +42,9 @@ impl Affine<'_> {
         map.numbers([("kept", momentum), ("rest", 1.0 - momentum)]).run(
             work,
             "mean = total.mean;
-            inverse = 1 / sqrt(total.variance() + eps);
+            inverse = 1 / total.deviation(eps);
             moving_mean = kept * moving_mean + rest * mean;
-            moving_variance = kept * moving_variance + rest * total.variance();",
+            moving_variance = smaller(kept * moving_variance + rest * total.variance(), greatest<T>());",
         );
     }
 
@@ -84,11 +89,11 @@ impl Affine<'_> {
             (None, Some(_)) => [(); 2].map(|()| format!("({NORMALISED} > low && {NORMALISED} < high ? dy : T(0))")),
             (None, None) => ["dy".into(), "dy".into()],
         };
-        let totals = sums.fold(work, &OVER_CHANNELS, Total::Weighted, &format!("{}, x - mean", passed[0]));
+        let totals = sums.fold(work, &OVER_CHANNELS, Total::Weighted, &format!("{}, {STANDARD}", passed[0]));
 
         let [drift, slope] = [(); 2].map(|()| work.scratch(&[self.channels.count], self.x.computed()));
         let share = if from_batch { (self.channels.population() as f64).recip() } else { 0.0 };
-        let map = Map::over(&drift).totals(&totals).read("inverse", self.inverse).number("share", share);
+        let map = Map::over(&drift).totals(&totals).number("share", share);
         map.write("d_gamma", &outputs[1])
             .write("d_beta", &outputs[2])
             .write("drift", &drift)
@@ -96,14 +101,14 @@ impl Affine<'_> {
             .run(
                 work,
                 "d_beta = total.plain;
-            d_gamma = total.weighted * inverse;
+            d_gamma = total.weighted;
             drift = share > 0 ? d_beta * share : T(0);
-            slope = share > 0 ? d_gamma * inverse * share : T(0);",
+            slope = share > 0 ? d_gamma * share : T(0);",
             );
 
         gradients = gradients.read("dy", &like_x(if y.is_some() { &outputs[3] } else { dy }));
         gradients = gradients.read("drift", &drift.per_channel()).read("slope", &slope.per_channel());
         let map = gradients.read_or("addend", addend.map(like_x).as_ref(), 0.0).write("dx", &like_x(&outputs[0]));
-        map.run(work, &format!("dx = ({} - ((x - mean) * slope + drift)) * (gamma * inverse) + addend;", passed[1]));
+        map.run(work, &format!("dx = ({} - ({STANDARD} * slope + drift)) * (gamma * inverse) + addend;", passed[1]));
     }
 }

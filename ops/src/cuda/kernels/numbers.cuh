@@ -53,6 +53,11 @@ template <class N> DEVICE N highest() {
   else return N(~Bits(0) >> (65 - 8 * sizeof(N)));
 }
 
+template <class N> DEVICE N greatest() { return sizeof(N) == 4 ? N(0x1.fffffep127) : N(0x1.fffffffffffffp1023); }
+
+// What values are multiplied by when their squares overflow.
+template <class N> DEVICE N shrink() { return sizeof(N) == 4 ? N(0x1p-72) : N(0x1p-576); }
+
 template <class N> DEVICE N lowest() {
   if constexpr (IS_FLOAT<N>) return -highest<N>();
   else return N(~highest<N>());

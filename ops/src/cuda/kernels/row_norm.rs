@@ -3,6 +3,9 @@
 use crate::cpu::channels::Channels;
 use crate::cuda::{Map, Tensor, Total, Work};
 
+/// Half of a distance cannot overflow.
+const STANDARD: &str = "((x / 2 - mean / 2) / deviation * 2)";
+
 /// Each set of channels is normalised by itself.
 pub(crate) struct RowNorm {
     pub(crate) channels: Channels,
@@ -33,7 +36,7 @@ impl RowNorm {
         let totals = Map::over(x).read("x", x).fold(work, &self.along_rows(), Total::Moments, "x");
         let [means, deviations] = [(); 2].map(|()| work.scratch(&[self.channels.population()], x.computed()));
         let map = Map::over(&means).totals(&totals).write("mean", &means).write("deviation", &deviations);
-        map.number("eps", self.eps).run(work, "mean = total.mean; deviation = sqrt(total.variance() + eps);");
+        map.number("eps", self.eps).run(work, "mean = total.mean; deviation = total.deviation(eps);");
         [means, deviations]
     }
 
@@ -47,7 +50,7 @@ impl RowNorm {
         let [x, y] = [&inputs[0], &outputs[0]].map(|array| array.reshaped(&self.shape().0));
         let moments = self.measure(work, &x);
         let map = self.standardising([&x, &inputs[1]], &moments).read("beta", &inputs[2].per_channel());
-        map.write("y", &y).run(work, "y = (x - mean) / deviation * gamma + beta;");
+        map.write("y", &y).run(work, &format!("y = {STANDARD} * gamma + beta;"));
         moments.iter().zip(&outputs[1..]).for_each(|(moment, output)| work.copy(moment, &output.flat()));
     }
 
@@ -57,16 +60,16 @@ impl RowNorm {
         let moments = self.measure(work, &x);
         let reading = || self.standardising([&x, &inputs[2]], &moments).read("dy", &dy);
 
-        let totals = reading().fold(work, &[true, false, true], Total::Weighted, "dy, (x - mean) / deviation");
+        let totals = reading().fold(work, &[true, false, true], Total::Weighted, &format!("dy, {STANDARD}"));
         let map = Map::new(&outputs[1].shape(), x.dtype()).totals(&totals).write("d_gamma", &outputs[1]);
         map.write("d_beta", &outputs[2]).run(work, "d_gamma = total.weighted; d_beta = total.plain;");
 
-        let totals = reading().fold(work, &self.along_rows(), Total::Weighted, "dy * gamma, (x - mean) / deviation");
+        let totals = reading().fold(work, &self.along_rows(), Total::Weighted, &format!("dy * gamma, {STANDARD}"));
         let [drifts, slopes] = [(); 2].map(|()| work.scratch(&[self.channels.population()], x.computed()));
         let map = Map::over(&drifts).totals(&totals).write("drift", &drifts).write("slope", &slopes);
         map.number("count", self.channels.count as f64)
             .run(work, "drift = total.plain / count; slope = total.weighted / count;");
         let map = reading().read("drift", &self.per_row(&drifts)).read("slope", &self.per_row(&slopes));
-        map.write("dx", &dx).run(work, "dx = (dy * gamma - ((x - mean) / deviation * slope + drift)) / deviation;");
+        map.write("dx", &dx).run(work, &format!("dx = (dy * gamma - ({STANDARD} * slope + drift)) / deviation;"));
     }
 }

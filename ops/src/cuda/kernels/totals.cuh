@@ -43,18 +43,35 @@ template <class N> struct Weighted {
   DEVICE Weighted with(Weighted other) const { return {plain + other.plain, weighted + other.weighted}; }
 };
 
+// A sum of squares, and the same of shrunk values, which takes its place if it overflows.
+template <class N> struct Length {
+  N plain, shrunk;
+  static DEVICE Length none() { return {0, 0}; }
+  static DEVICE Length of(N value) { return {value * value, (value * shrink<N>()) * (value * shrink<N>())}; }
+  DEVICE Length with(Length other) const { return {plain + other.plain, shrunk + other.shrunk}; }
+  DEVICE N scale() const { return plain < highest<N>() ? N(1) : shrink<N>(); }
+  // The root of the mean and `eps`, times `scale()`.
+  DEVICE N scaled_root(N count, N eps) const { return sqrt(scale() == 1 ? plain / count + eps : shrunk / count); }
+};
+
 // Sums the squared distances from a running mean, which stays accurate when the mean is far from zero.
 template <class N> struct Moments {
-  N count, mean, squares;
-  static DEVICE Moments none() { return {0, 0, 0}; }
-  static DEVICE Moments of(N value) { return {1, value, 0}; }
-  DEVICE N variance() const { return squares / count; }
+  N count, mean;
+  Length<N> squares;
+  static DEVICE Moments none() { return {0, 0, Length<N>::none()}; }
+  static DEVICE Moments of(N value) { return {1, value, Length<N>::none()}; }
+  DEVICE N deviation(N eps) const { return squares.scaled_root(count, eps) / squares.scale(); }
+  DEVICE N variance() const { return squares.scale() == 1 ? squares.plain / count : deviation(0) * deviation(0); }
 
+  // Half of a distance cannot overflow.
   DEVICE Moments with(Moments other) const {
     if (count == 0) return other;
     if (other.count == 0) return *this;
-    const N both = count + other.count, distance = other.mean - mean, shift = distance * (other.count / both);
-    return {both, mean + shift, squares + other.squares + distance * shift * count};
+    const N both = count + other.count, share = other.count / both, half = other.mean / 2 - mean / 2;
+    const Length<N> gap = Length<N>::of(half);
+    const N weight = 4 * share * count;
+    const Length<N> between = {gap.plain * weight, gap.shrunk * weight};
+    return {both, (mean / 2 + half * share) * 2, squares.with(other.squares).with(between)};
   }
 };
 

@@ -16,6 +16,7 @@ pub(crate) enum Total {
     Lowest,
     Squares,
     Weighted,
+    Length,
     Moments,
     Exponentials,
     FirstHighest,
@@ -27,8 +28,8 @@ impl Total {
     fn bytes(self, dtype: DType) -> usize {
         match self {
             Self::Sum | Self::Product | Self::Highest | Self::Lowest => dtype.size(),
-            Self::Squares | Self::Weighted | Self::Exponentials => 2 * dtype.size(),
-            Self::Moments => 3 * dtype.size(),
+            Self::Squares | Self::Weighted | Self::Length | Self::Exponentials => 2 * dtype.size(),
+            Self::Moments => 4 * dtype.size(),
             Self::FirstHighest | Self::FirstLowest => 16,
         }
     }

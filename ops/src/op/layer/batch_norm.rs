@@ -1,7 +1,7 @@
 use super::batch_norm_gradient::BatchNormGradient;
 use crate::attributes::Unread;
 use crate::cpu::channels::Channels;
-use crate::cpu::norm::{Affine, moments};
+use crate::cpu::norm::{Constants, moments};
 use crate::cpu::simd::{Isa, with_isa};
 use crate::cuda::kernels::batch_norm;
 use crate::op::prelude::*;
@@ -36,7 +36,7 @@ attributes! {
 }
 
 /// A normalisation by moving statistics, which can be folded into the layer before it.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Folding {
     eps: f64,
     fix_gamma: bool,
@@ -83,12 +83,9 @@ impl BatchNorm {
         Ok(Channels::around(shape, axis_of(self.axis, shape)?))
     }
 
-    pub(super) fn scale<T: Float>(&self, gamma: &[T], inverse_deviation: &[T]) -> Vec<T> {
-        gamma
-            .iter()
-            .zip(inverse_deviation)
-            .map(|(&gamma, &inverse)| if self.fix_gamma { inverse } else { (gamma * inverse).flushed() })
-            .collect()
+    /// `vectors` are beta, the mean and the reciprocal of the deviation.
+    pub(super) fn constants<T: Float>(&self, gamma: &[T], vectors: [&[T]; 3]) -> Constants<T> {
+        Constants::new((!self.fix_gamma).then_some(gamma), vectors)
     }
 
     /// `vectors` are gamma, beta, the mean and the reciprocal of the deviation.
@@ -102,33 +99,38 @@ impl BatchNorm {
     }
 
     fn forward<S: Simd>(&self, s: S, channels: Channels, mut call: Call<'_, '_>) {
-        let ([x, beta], finish) =
-            ([0, 2].map(|index| call.input::<S::T>(index)), self.epilogue.finish(|| call.input(3)));
-        let scale = self.statistics(s, channels, &mut call);
-        let [y, mean] = call.outputs();
-        Affine { channels, mean, scale: &scale, beta }.forward(s, x, finish, y);
+        let (x, finish) = (call.input(0), self.epilogue.finish(|| call.input(3)));
+        self.statistics(s, channels, &mut call).along(channels).forward(s, x, finish, call.output());
     }
 
-    /// Fills every output but the first, and returns the scale.
-    fn statistics<S: Simd>(&self, s: S, channels: Channels, call: &mut Call<'_, '_>) -> Vec<S::T> {
-        let [x, gamma] = [0, 1].map(|index| call.input::<S::T>(index));
-        let (means, variances) = if self.use_global_stats {
-            let wide =
-                |from_end: usize| call.input::<S::T>(call.inputs.len() - from_end).iter().map(|x| x.as_f64()).collect();
-            (wide(2), wide(1))
+    /// Fills every output but the first.
+    fn statistics<S: Simd>(&self, s: S, channels: Channels, call: &mut Call<'_, '_>) -> Constants<S::T> {
+        let [x, gamma, beta] = [0, 1, 2].map(|index| call.input::<S::T>(index));
+        let wide = |from_end: usize| call.input::<S::T>(call.inputs.len() - from_end).iter().map(|x| x.as_f64());
+        let inverse = |variance: f64| (variance + self.eps).sqrt().recip();
+        let (means, inverses): (Vec<_>, Vec<_>) = if self.use_global_stats {
+            (wide(2).collect(), wide(1).map(inverse).collect())
+        } else if x.is_empty() {
+            // An empty batch has no statistics to move towards.
+            (vec![0.0; channels.count], vec![1.0; channels.count])
         } else {
-            moments(s, channels, x)
+            let (means, deviations) = moments(s, channels, x);
+            let [_, _, _, moving_mean, moving_variance] = call.outputs::<S::T, 5>();
+            let variances = deviations.iter().map(|deviation| deviation * deviation);
+            for (moving, batch) in
+                moving_mean.iter_mut().chain(moving_variance).zip(means.iter().copied().chain(variances))
+            {
+                // An infinite variance would never come back.
+                let moved = moving.as_f64() * self.momentum + batch * (1.0 - self.momentum);
+                *moving = S::T::from_f64(moved).at_most(num_traits::Float::max_value());
+            }
+            let inverse = |&it: &f64| if (it * it).is_finite() { inverse(it * it) } else { it.recip() };
+            (means, deviations.iter().map(inverse).collect())
         };
-        let [_, mean, inverse_deviation, moving_mean, moving_variance] = call.outputs::<S::T, 5>();
-        for (moving, batch) in moving_mean.iter_mut().zip(&means).chain(moving_variance.iter_mut().zip(&variances)) {
-            *moving = S::T::from_f64(moving.as_f64() * self.momentum + batch * (1.0 - self.momentum));
-        }
+        let [_, mean, inverse_deviation] = call.outputs::<S::T, 3>();
         narrow(&means, mean);
-        narrow(
-            &variances.iter().map(|variance| (variance + self.eps).sqrt().recip()).collect::<Vec<_>>(),
-            inverse_deviation,
-        );
-        self.scale(gamma, inverse_deviation)
+        narrow(&inverses, inverse_deviation);
+        self.constants(gamma, [beta, mean, inverse_deviation])
     }
 }
 
@@ -171,7 +173,6 @@ impl Operator for BatchNorm {
 
     /// The statistics that were used are outputs, so the gradient is right in either mode.
     fn infer(&self, inputs: &[&Spec]) -> Result<Specs> {
-        not_empty(inputs[0].shape())?;
         check_weights(self, inputs)?;
         let residual = if self.epilogue.residual { inputs[3] } else { inputs[0] };
         let statistics = Spec::new(inputs[1].shape(), self.weight_dtype(same_float(&[inputs[0], residual])?))?;
@@ -219,7 +220,7 @@ impl Operator for BatchNorm {
     }
 
     fn for_inference(&self) -> Option<Op> {
-        Some(self.clone().use_global_stats(true).into())
+        (!self.use_global_stats).then(|| self.clone().use_global_stats(true).into())
     }
 
     fn thinned(&self, _: &[&Spec], _: [usize; 2]) -> Option<Thinned> {
@@ -279,13 +280,9 @@ impl Operator for Statistics {
     }
 
     fn run(&self, mut call: Call<'_, '_>) -> Result<()> {
-        let (channels, beta) = (self.0.channels(call.shape(0))?, call.input::<f32>(2));
-        let scale = with_isa!(Isa::current()?, s => self.0.statistics(s, channels, &mut call));
-        let [constants, mean] = call.outputs::<f32, 2>();
-        constants
-            .iter_mut()
-            .zip([&*mean, &scale, beta].into_iter().flatten())
-            .for_each(|(constant, &value)| *constant = value);
+        let channels = self.0.channels(call.shape(0))?;
+        let Constants(constants) = with_isa!(Isa::current()?, s => self.0.statistics(s, channels, &mut call));
+        call.output().copy_from_slice(&constants.concat());
         Ok(())
     }
 }

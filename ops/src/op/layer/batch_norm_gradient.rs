@@ -2,7 +2,7 @@
 
 use super::BatchNorm;
 use crate::cpu::channels::Channels;
-use crate::cpu::norm::{Affine, Followed};
+use crate::cpu::norm::Followed;
 use crate::op::prelude::*;
 
 /// Gives the gradients of the data, gamma and beta, and of a residual that lies behind a ReLU.
@@ -37,8 +37,9 @@ impl BatchNormGradient {
             (None, Some((low, high))) => Followed::ByClamp(S::T::from_f64(low.into()), S::T::from_f64(high.into())),
             (None, None) => Followed::ByNothing,
         };
-        let affine = Affine { channels, mean, scale: &self.norm.scale(gamma, inverse_deviation), beta };
-        let sums = affine.backward(s, ([dy, x, inverse_deviation], addend), followed, self.from_batch, dx);
+        let (constants, inputs) =
+            (self.norm.constants(gamma, [beta, mean, inverse_deviation]), [dy, x, mean, inverse_deviation]);
+        let sums = constants.along(channels).backward(s, (inputs, addend), followed, self.from_batch, dx);
         narrow(&sums[0], d_gamma);
         narrow(&sums[1], d_beta);
     }

@@ -1,4 +1,5 @@
 use crate::cpu::elementwise::map;
+use crate::cpu::memory::Workspace;
 use crate::cpu::reduce::Reduction;
 use crate::cpu::strided::{Walk, broadcast, dense};
 use crate::op::prelude::*;
@@ -39,6 +40,36 @@ impl L2Normalization {
             L2Mode::Spatial => 2..shape.len(),
         }
     }
+
+    fn forward<T: Float>(&self, mut call: Call<'_, '_>) -> Result<()> {
+        let (shape, context) = (call.shape(0), call.context);
+        let summed: Vec<_> = (0..shape.len()).map(|axis| self.axes(shape).contains(&axis)).collect();
+        let walk = Walk::new(shape, [&dense(shape), &broadcast(call.outputs[1].spec().shape(), shape.len())]);
+        let measure = |x: &[T], y: &mut [T], norms: &mut [T], eps: f64| {
+            map(x, y, |x| x * x);
+            Reduction::new(shape, &summed).sum(y, norms, |sum: f64| (sum + eps).sqrt());
+        };
+        let (x, [y, norms]) = (call.input::<T>(0), call.outputs());
+        measure(x, y, norms, self.eps);
+        if !norms.iter().any(|norm| norm.is_infinite()) {
+            walk.zip(x, norms, y, T::over);
+            return Ok(());
+        }
+        // Where the squares overflow, smaller values in the same proportions take their place.
+        let scales: Vec<_> =
+            norms.iter().map(|it| T::from_f64(if it.is_infinite() { T::shrink() } else { 1.0 })).collect();
+        let (mut shrunk, mut smaller) = (Workspace::new(context, x.len())?, norms.to_vec());
+        walk.zip(x, &scales, &mut shrunk, T::times);
+        measure(&shrunk, y, &mut smaller, 0.0);
+        norms
+            .iter_mut()
+            .zip(smaller)
+            .filter(|(norm, _)| norm.is_infinite())
+            .for_each(|(norm, smaller)| *norm = smaller);
+        walk.zip(&shrunk, norms, y, T::over);
+        norms.iter_mut().zip(scales).for_each(|(norm, scale)| *norm = *norm / scale);
+        Ok(())
+    }
 }
 
 impl Operator for L2Normalization {
@@ -55,29 +86,21 @@ impl Operator for L2Normalization {
         Ok(smallvec![inputs[0].clone(), Spec::new(norms, same_float(inputs)?)?])
     }
 
-    fn run(&self, mut call: Call<'_, '_>) -> Result<()> {
-        let shape = call.shape(0);
-        let summed: Vec<_> = (0..shape.len()).map(|axis| self.axes(shape).contains(&axis)).collect();
-        let walk = Walk::new(shape, [&dense(shape), &broadcast(call.outputs[1].spec().shape(), shape.len())]);
-        with_float!(call.dtype(), T => {
-            let (x, [y, norms]) = (call.input::<T>(0), call.outputs());
-            map(x, y, |x| x * x);
-            Reduction::new(shape, &summed).sum(y, norms, |sum: f64| (sum + self.eps).sqrt());
-            walk.zip(x, norms, y, T::over);
-        });
-        Ok(())
+    fn run(&self, call: Call<'_, '_>) -> Result<()> {
+        with_float!(call.dtype(), T => self.forward::<T>(call))
     }
 
     fn kernels(&self, work: &mut Work, inputs: &[Tensor], outputs: &[Tensor]) -> Result<()> {
         let (x, [y, norms]) = (&inputs[0], [&outputs[0], &outputs[1]]);
         let summed: Vec<_> = (0..x.shape().len()).map(|axis| self.axes(&x.shape()).contains(&axis)).collect();
-        let totals = Map::over(x).read("x", x).fold(work, &summed, Total::Sum, "x * x");
-        Map::over(norms)
-            .totals(&totals)
-            .write("norm", norms)
-            .number("eps", self.eps)
-            .run(work, "norm = sqrt(total.value + eps);");
-        Map::over(y).read("x", x).read("norm", norms).write("y", y).run(work, "y = x / norm;");
+        let totals = Map::over(x).read("x", x).fold(work, &summed, Total::Length, "x");
+        let [scales, scaled] = [(); 2].map(|()| work.scratch(&norms.shape(), x.computed()));
+        let map =
+            Map::over(norms).totals(&totals).write("norm", norms).write("scale", &scales).write("scaled", &scaled);
+        map.number("eps", self.eps)
+            .run(work, "scale = total.scale(); scaled = total.scaled_root(1, eps); norm = scaled / scale;");
+        let map = Map::over(y).read("x", x).read("scale", &scales).read("scaled", &scaled);
+        map.write("y", y).run(work, "y = x * scale / scaled;");
         Ok(())
     }
 

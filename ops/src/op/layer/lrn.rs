@@ -53,6 +53,23 @@ impl Lrn {
             }
         });
         self.divide(x, norms, y);
+        if norms.iter().fold(false, |found, norm| found | norm.is_infinite()) {
+            self.redo_overflows(channels, [x, norms], y);
+        }
+    }
+
+    /// Computes the elements whose squares have overflowed again, in logarithms.
+    fn redo_overflows<T: Float>(&self, channels: Channels, [x, norms]: [&[T]; 2], y: &mut [T]) {
+        let log_factor = (self.alpha / self.nsize as f64).ln() - 2.0 * T::shrink().ln();
+        for_rows(y, channels.inner, |plane, y| {
+            let first = plane * channels.inner;
+            for (at, y) in y.iter_mut().enumerate().filter(|(at, _)| norms[first + at].is_infinite()) {
+                let squares: f64 =
+                    self.window(channels, plane, x).map(|x| (x[at].as_f64() * T::shrink()).powi(2)).sum();
+                let x = x[first + at].as_f64();
+                *y = T::from_f64((x.abs().ln() - self.beta * (squares.ln() + log_factor)).exp().copysign(x));
+            }
+        });
     }
 
     fn backward<T: Float>(&self, mut call: Call<'_, '_>) -> Result<()> {
@@ -121,7 +138,10 @@ impl Operator for Lrn {
     fn kernels(&self, work: &mut Work, inputs: &[Tensor], outputs: &[Tensor]) -> Result<()> {
         let sum = window_sum("widen(xs[at]) * widen(xs[at])");
         let map = self.windows(&inputs[0]).write("y", &outputs[0]).write("norm", &outputs[1]);
-        map.run(work, &format!("{sum} norm = knorm + factor * sum; y = x * pow(norm, -beta);"));
+        let shrunk = window_sum("(widen(xs[at]) * shrink<T>()) * (widen(xs[at]) * shrink<T>())");
+        let in_logarithms = "exp(log(fabs(x)) - beta * (log(factor * sum) - 2 * log(shrink<T>())))";
+        let redo = format!("if (norm == highest<T>()) {{ {shrunk} y = (x < 0 ? -1 : 1) * {in_logarithms}; }}");
+        map.run(work, &format!("{sum} norm = knorm + factor * sum; y = x * pow(norm, -beta); {redo}"));
         Ok(())
     }
 
