@@ -28,7 +28,8 @@ struct Entry {
     inputs: Vec<Spec>,
     captured: Vec<(Captured, bool)>,
     signature: Vec<PlanInput>,
-    plan: Plan,
+    /// `None` if no graph does what the function does, which then runs as it is.
+    plan: Option<Plan>,
 }
 
 /// The arrays that a plan's variables stand for now, unless a variable has none on its device.
@@ -79,16 +80,17 @@ impl CachedOp {
 
     /// The sizes of the cached plans. The one that was used last is last.
     pub fn plans(&self) -> Vec<PlanStats> {
-        lock(&self.entries).iter().map(|entry| entry.plan.stats()).collect()
+        lock(&self.entries).iter().filter_map(|entry| entry.plan.as_ref()).map(Plan::stats).collect()
     }
 
     /// Gives what `forward(inputs)` would. It must be the same function in every call.
     ///
-    /// Inside another trace it just calls `forward`, so nested blocks become one plan.
+    /// Inside another trace it just calls `forward`, so nested blocks become one plan. So it does if `forward` calls a
+    /// function of [`random`](mxrs_ops::random) or begins a record of its own, which no plan could repeat.
     pub fn call(
         &self,
         inputs: &[NDArray],
-        forward: impl FnOnce(&[NDArray]) -> Result<Vec<NDArray>>,
+        mut forward: impl FnMut(&[NDArray]) -> Result<Vec<NDArray>>,
     ) -> Result<Vec<NDArray>> {
         if is_tracing() || is_observed() {
             return forward(inputs);
@@ -100,7 +102,8 @@ impl CachedOp {
                 "a hybridized block's inputs must be on one device, not on {context} and {other}"
             );
         }
-        let (plan, arguments) = self.find_or_compile(Mode::current(), context, inputs, forward)?;
+        let (plan, arguments) = self.find_or_compile(Mode::current(), context, inputs, &mut forward)?;
+        let Some(plan) = plan else { return forward(inputs) };
         let arrays: Vec<_> = arguments.iter().map(NDArray::array).collect::<Result<_>>()?;
         let (outputs, saved) = plan.forward(&arrays)?;
         Ok(wrap(outputs, recorded_links(&arguments.iter().collect::<Vec<_>>()).zip(saved.map(Rule::Plan))))
@@ -113,7 +116,7 @@ impl CachedOp {
         context: Context,
         inputs: &[NDArray],
         forward: impl FnOnce(&[NDArray]) -> Result<Vec<NDArray>>,
-    ) -> Result<(Plan, Vec<NDArray>)> {
+    ) -> Result<(Option<Plan>, Vec<NDArray>)> {
         let mut entries = lock(&self.entries);
         let found = entries
             .iter()
@@ -139,7 +142,8 @@ impl CachedOp {
         let signature: Vec<_> = arguments.iter().map(describe).collect();
         // The trace has already put each operator in the mode that it ran in.
         let options = PlanOptions { context, training: true, static_alloc: self.static_alloc, packs_in_passing: false };
-        let plan = Plan::compile(&trace.symbol, &signature, options)?;
+        let compile = || Plan::compile_after(trace.effects, &trace.symbol, &signature, options);
+        let plan = trace.is_whole.then(compile).transpose()?;
 
         // Plans would keep their arenas on a device that the block has left.
         entries.retain(|entry| !entry.is_left_behind());

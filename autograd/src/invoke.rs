@@ -118,12 +118,19 @@ impl NDArray {
     pub fn slice(&self, rows: Range<usize>) -> Result<Self> {
         let position = |row: usize| isize::try_from(row).unwrap_or(isize::MAX);
         let op = op::SliceAxis::new(0, position(rows.start), Some(position(rows.end))).into();
+        if is_tracing() {
+            return first(&op, trace::view(&op, self)?);
+        }
         first(&op, call(None, &op, self.context(), &[self], |_, arrays| Ok(vec![arrays[0].slice(rows)?]))?)
     }
 
     /// The same memory without its history: no gradient passes back through it.
     pub fn detach(&self) -> Result<Self> {
-        if is_tracing() { pause(|| self.apply(op::BlockGrad::new(), &[])) } else { Ok(self.array()?.clone().into()) }
+        if !is_tracing() {
+            return Ok(self.array()?.clone().into());
+        }
+        let op = op::BlockGrad::new().into();
+        first(&op, pause(|| trace::view(&op, self))?)
     }
 
     /// This array if it is on `context`, and otherwise a copy there, through which gradients pass back.

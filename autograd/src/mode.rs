@@ -2,13 +2,23 @@
 
 use std::cell::Cell;
 
+use mxrs_ops::internal::with_value;
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Mode {
     pub(crate) recording: bool,
     pub(crate) training: bool,
 }
 
+/// Which parts of the mode the function that is being traced has set for itself, and does not take from its caller.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Chosen {
+    pub(crate) recording: bool,
+    pub(crate) training: bool,
+}
+
 thread_local! {
+    static CHOSEN: Cell<Chosen> = const { Cell::new(Chosen { recording: false, training: false }) };
     static MODE: Cell<Mode> = const { Cell::new(Mode { recording: false, training: false }) };
     pub(crate) static TRACING: Cell<bool> = const { Cell::new(false) };
 }
@@ -20,35 +30,46 @@ impl Mode {
 
     /// The mode before comes back when `body` returns or panics.
     pub(crate) fn during<R>(self, body: impl FnOnce() -> R) -> R {
-        struct Restore(Mode);
-        impl Drop for Restore {
-            fn drop(&mut self) {
-                MODE.set(self.0);
-            }
-        }
-        let _restore = Restore(MODE.replace(self));
-        body()
+        with_value(&MODE, self, body)
+    }
+
+    fn both<R>(on: bool, body: impl FnOnce() -> R) -> R {
+        Chosen { recording: true, training: true }.during(|| Self { recording: on, training: on }.during(body))
+    }
+
+    fn training<R>(training: bool, body: impl FnOnce() -> R) -> R {
+        Chosen { training: true, ..Chosen::current() }.during(|| Self { training, ..Self::current() }.during(body))
+    }
+}
+
+impl Chosen {
+    pub(crate) fn current() -> Self {
+        CHOSEN.get()
+    }
+
+    pub(crate) fn during<R>(self, body: impl FnOnce() -> R) -> R {
+        with_value(&CHOSEN, self, body)
     }
 }
 
 /// Runs `body` in training mode, and records it so that its results can be differentiated.
 pub fn record<R>(body: impl FnOnce() -> R) -> R {
-    Mode { recording: true, training: true }.during(body)
+    Mode::both(true, body)
 }
 
 /// Runs `body` in predict mode without recording, as code outside [`record`] runs.
 pub fn pause<R>(body: impl FnOnce() -> R) -> R {
-    Mode { recording: false, training: false }.during(body)
+    Mode::both(false, body)
 }
 
 /// Runs `body` in training mode: dropout drops, and BatchNorm uses and keeps the batch's statistics.
 pub fn train_mode<R>(body: impl FnOnce() -> R) -> R {
-    Mode { training: true, ..Mode::current() }.during(body)
+    Mode::training(true, body)
 }
 
 /// Runs `body` in predict mode. Inside [`record`] it is still recorded, and its gradient is that of what ran.
 pub fn predict_mode<R>(body: impl FnOnce() -> R) -> R {
-    Mode { training: false, ..Mode::current() }.during(body)
+    Mode::training(false, body)
 }
 
 /// Whether this thread is inside [`record`].

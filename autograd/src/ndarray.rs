@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::{Arc, Mutex};
 
-use mxrs_graph::{GradReq, Symbol};
+use mxrs_graph::GradReq;
 use mxrs_ops::internal::lock;
 use mxrs_ops::{Array, Error, Result, bail, ensure};
 use mxrs_storage::{Context, DType, Element, Shape, Spec};
@@ -31,9 +31,8 @@ pub(crate) enum Value {
 pub(crate) struct Traced {
     pub(crate) spec: Spec,
     pub(crate) context: Context,
-    pub(crate) symbol: Symbol,
     pub(crate) trace: u64,
-    /// Its place in the tracer's `links`.
+    /// Its place among that trace's stand-ins.
     pub(crate) index: usize,
 }
 

@@ -48,7 +48,7 @@ impl<B> Hybrid<B> {
     pub(crate) fn call(
         &self,
         inputs: &[NDArray],
-        forward: impl FnOnce(&[NDArray]) -> Result<Vec<NDArray>>,
+        forward: impl FnMut(&[NDArray]) -> Result<Vec<NDArray>>,
     ) -> Result<Vec<NDArray>> {
         let outputs = self.cached.call(inputs, forward)?;
         let specs = inputs.iter().map(|input| input.spec().clone()).collect();

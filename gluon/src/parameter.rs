@@ -136,7 +136,8 @@ impl Parameter {
         if let Some(array) = self.variable.get_on(context) {
             return Ok(array);
         }
-        untraced(|| lock(&self.settings).finish_deferred(&self.variable, &shape.into()))?;
+        let finish = || lock(&self.settings).finish_deferred(&self.variable, &shape.into());
+        untraced(|| mxrs_ops::random::for_weights(finish))?;
         self.data_on(context)
     }
 

@@ -9,11 +9,9 @@ use mxrs_engine::{Engine, Var};
 use mxrs_storage::cuda::Gpu;
 use mxrs_storage::{Buffer, Context, DType, Element, HostArray, Shape, Spec, View};
 
+use crate::derived::{Derived, Source};
 use crate::ensure;
 use crate::error::Result;
-
-/// How many results of [`Array::derived`] one array keeps.
-const DERIVED_LIMIT: usize = 4;
 
 /// A dense array on a device. Clones and views share its memory.
 ///
@@ -35,14 +33,7 @@ struct Chunk {
     var: Var,
     /// Unique among all chunks and all their writes.
     version: AtomicU64,
-    derived: Mutex<Vec<Derived>>,
-}
-
-struct Derived {
-    recipe: Arc<str>,
-    /// The version, offset and spec of each.
-    sources: Vec<(u64, usize, Spec)>,
-    arrays: Vec<Array>,
+    derived: Mutex<Derived<Array>>,
 }
 
 fn next_version() -> u64 {
@@ -169,29 +160,30 @@ impl Array {
 
     /// What `make` gave for this `recipe` and these sources, as long as none has been written since.
     ///
-    /// The result is kept with the first source, so every plan shares it, and it goes when that source changes or goes.
+    /// The result is kept with the first source, so every plan with an equal recipe shares it, and it goes when that
+    /// source changes or goes. Each `recipe` keeps one result at most.
     #[doc(hidden)]
-    pub fn derived(
+    pub fn derived<R: Clone + PartialEq + Send + Sync + 'static>(
         sources: &[&Self],
-        recipe: &Arc<str>,
+        recipe: &Arc<R>,
         make: impl FnOnce() -> Result<Vec<Self>>,
     ) -> Result<Vec<Self>> {
         let Some(owner) = sources.first() else { return make() };
-        let sources: Vec<_> =
-            sources.iter().map(|source| (source.version(), source.offset, source.spec.clone())).collect();
+        let describe = |it: &&Self| Source {
+            memory: it.address(),
+            version: it.version(),
+            offset: it.offset,
+            spec: it.spec.clone(),
+        };
+        let sources: Vec<_> = sources.iter().map(describe).collect();
         let mut kept = owner.chunk.derived.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(found) = kept.iter().find(|kept| kept.sources == sources && kept.recipe == *recipe) {
-            return Ok(found.arrays.clone());
-        }
-        // An entry for the same memory at other versions is stale.
-        let same_place = |kept: &Derived| kept.recipe == *recipe && kept.sources[0] == sources[0];
-        if let Some(index) = kept.iter().position(same_place).or((kept.len() == DERIVED_LIMIT).then_some(0)) {
-            kept.remove(index);
+        if let Some(found) = kept.find(recipe, &sources) {
+            return Ok(found.to_vec());
         }
         let arrays = make()?;
         // A view of the owner would keep the owner alive for ever.
         if !arrays.iter().any(|array| array.shares_memory_with(owner)) {
-            kept.push(Derived { recipe: recipe.clone(), sources, arrays: arrays.clone() });
+            kept.insert(recipe, sources, arrays.clone());
         }
         Ok(arrays)
     }

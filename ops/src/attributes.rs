@@ -1,5 +1,7 @@
 //! Operators' attributes: typed in memory, and text in MXNet's files.
 
+use std::any::Any;
+
 use mxrs_storage::DType;
 
 use crate::error::{Error, Result};
@@ -20,6 +22,16 @@ pub trait Attributes {
     fn attributes(&self) -> Vec<(&'static str, String)> {
         Vec::new()
     }
+
+    /// Whether `other` is known to be the same operator. If in doubt it is not, and plans then share nothing of it.
+    fn equals(&self, _other: &dyn Any) -> bool {
+        false
+    }
+}
+
+/// [`Attributes::equals`] for an operator whose fields are all that it is.
+pub(crate) fn same_fields<T: PartialEq + 'static>(own: &T, other: &dyn Any) -> bool {
+    other.downcast_ref() == Some(own)
 }
 
 /// The start of a text from a file, quoted for an error.

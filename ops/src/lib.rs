@@ -20,6 +20,7 @@ mod call;
 mod cpu;
 mod cuda;
 pub mod custom;
+mod derived;
 mod error;
 mod execute;
 mod expansion;
@@ -54,7 +55,7 @@ pub mod internal {
     pub use crate::cuda::device::{Compiler, Memory, Queue};
     pub use crate::cuda::{Expression, Work, fused, is_tf32_allowed};
     pub use crate::gradient::Gradient;
-    pub use crate::helpers::{lock, some_of};
+    pub use crate::helpers::{lock, some_of, with_value};
     pub use crate::launch::{Launch, Team};
     pub use crate::op::operators;
     pub use crate::operator::{Banded, ChannelsLast, Expansion, Operator, Prepacked, Slot, Specs, Thinned};

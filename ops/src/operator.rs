@@ -98,6 +98,11 @@ pub trait Operator: Attributes + Any + fmt::Debug + Send + Sync {
         false
     }
 
+    /// Whether it runs a user's code, which may give other outputs for the same inputs, and may act on the world.
+    fn is_opaque(&self) -> bool {
+        false
+    }
+
     /// Whether [`run`](Self::run) takes f16 as it is. Otherwise it gets and gives f32 in its place.
     fn takes_f16(&self) -> bool {
         false
@@ -142,6 +147,11 @@ pub trait Operator: Attributes + Any + fmt::Debug + Send + Sync {
 
     /// What runs in its place outside training, if that differs.
     fn for_inference(&self) -> Option<Op> {
+        None
+    }
+
+    /// If it differs outside training: one that a symbol file can hold, and that never does.
+    fn always_training(&self) -> Option<Op> {
         None
     }
 
@@ -285,6 +295,23 @@ impl Op {
         if training { self.clone() } else { self.for_inference().unwrap_or_else(|| self.clone()) }
     }
 
+    /// The operator with the behaviour of one mode in both, if a symbol file can say that.
+    #[doc(hidden)]
+    pub fn in_mode_for_good(&self, training: bool) -> Option<Self> {
+        match self.for_inference() {
+            None => Some(self.clone()),
+            Some(_) if training => self.always_training(),
+            predicting => predicting.filter(|_| !self.is_opaque()),
+        }
+    }
+
+    /// Whether running it does more than give outputs that follow from its inputs. A plan runs such an operator in
+    /// every call, and in the program's order, even if nothing reads it.
+    #[doc(hidden)]
+    pub fn has_effects(&self) -> bool {
+        self.is_random() || self.updated_count() > 0 || self.is_opaque()
+    }
+
     /// Checks everything about the inputs, and gives every output, hidden ones included.
     #[doc(hidden)]
     pub fn outputs(&self, inputs: &[&Spec]) -> Result<Specs> {
@@ -295,6 +322,12 @@ impl Op {
             self.infer(inputs)
         };
         checked().map_err(|error| error.in_operator(self.name(), inputs))
+    }
+
+    /// Whether the two are known to give the same outputs for the same inputs.
+    #[doc(hidden)]
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0) || self.0.equals(&*other.0)
     }
 
     pub(crate) fn downcast<T: Operator>(&self) -> Option<&T> {

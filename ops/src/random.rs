@@ -5,23 +5,75 @@
 
 use std::cell::Cell;
 use std::hash::{BuildHasher, RandomState};
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
-static NEXT: Mutex<Option<Stream>> = Mutex::new(None);
+use crate::helpers::{lock, with_value};
+
+/// Where streams come from.
+#[derive(Clone, Copy)]
+struct Source {
+    next: Stream,
+    /// For weights that wait for their shape. A plan initialises those before all its steps, and not among them.
+    for_weights: Stream,
+}
+
+impl Source {
+    fn starting_at(first: Stream) -> Self {
+        Self { next: first, for_weights: Stream { seed: !first.seed, ..first } }
+    }
+
+    fn seeded(seed: u64) -> Self {
+        Self::starting_at(Stream { seed, number: 0 })
+    }
+}
+
+static PROCESS: Mutex<Option<Source>> = Mutex::new(None);
 
 thread_local! {
-    /// Takes the place of `NEXT` inside [`Stream::scope`].
-    static SCOPED: Cell<Option<Stream>> = const { Cell::new(None) };
+    /// Takes the place of `PROCESS` inside [`Stream::scope`].
+    static SCOPED: Cell<Option<Source>> = const { Cell::new(None) };
+    /// Inside [`rehearse`], how often this thread has drawn or seeded.
+    static REHEARSED: Cell<Option<u64>> = const { Cell::new(None) };
+}
+
+fn with_source<R>(body: impl FnOnce(&mut Source) -> R) -> R {
+    let Some(mut source) = SCOPED.get() else {
+        return body(lock(&PROCESS).get_or_insert_with(|| Source::seeded(RandomState::new().hash_one(0))));
+    };
+    let result = body(&mut source);
+    SCOPED.set(Some(source));
+    result
+}
+
+/// Counts a use of random numbers if this thread is rehearsing, and gives its number.
+fn rehearsed() -> Option<u64> {
+    REHEARSED.get().inspect(|count| REHEARSED.set(Some(count + 1)))
+}
+
+/// Runs `body` on numbers that mean nothing and are missed nowhere, and says whether it drew or seeded any.
+#[doc(hidden)]
+pub fn rehearse<R>(body: impl FnOnce() -> R) -> (R, bool) {
+    with_value(&REHEARSED, Some(0), || (body(), REHEARSED.get() != Some(0)))
+}
+
+/// Interrupts [`rehearse`].
+#[doc(hidden)]
+pub fn for_real<R>(body: impl FnOnce() -> R) -> R {
+    with_value(&REHEARSED, None, body)
+}
+
+/// Runs the initializer of a weight on numbers that do not depend on what else has drawn before it.
+#[doc(hidden)]
+pub fn for_weights<R>(body: impl FnOnce() -> R) -> R {
+    with_source(|source| source.for_weights.take()).derive(0).scope(body)
 }
 
 /// Restarts the process's random numbers. Without it they differ from run to run.
 ///
 /// Inside [`with_seed`] or a data loader's transform, it restarts only the numbers of that scope.
 pub fn seed(seed: u64) {
-    let first = Some(Stream { seed, number: 0 });
-    match SCOPED.get() {
-        Some(_) => SCOPED.set(first),
-        None => *NEXT.lock().unwrap_or_else(PoisonError::into_inner) = first,
+    if rehearsed().is_none() {
+        with_source(|source| *source = Source::seeded(seed));
     }
 }
 
@@ -34,12 +86,17 @@ pub fn with_seed<R>(seed: u64, body: impl FnOnce() -> R) -> R {
 /// Gives this thread back the streams that it had before, when it is dropped.
 #[doc(hidden)]
 #[must_use]
-pub struct Scope(Option<Stream>);
+pub struct Scope(Option<Source>);
 
 impl Scope {
     /// As [`with_seed`], for the rest of a block.
     pub fn seeded(seed: u64) -> Self {
-        Self(SCOPED.replace(Some(Stream { seed, number: 0 })))
+        Self::of(Source::seeded(seed))
+    }
+
+    fn of(source: Source) -> Self {
+        rehearsed();
+        Self(SCOPED.replace(Some(source)))
     }
 }
 
@@ -84,13 +141,7 @@ pub struct Stream {
 impl Stream {
     /// A stream that nothing else has had since the last [`seed`].
     pub fn next() -> Self {
-        if let Some(stream) = SCOPED.get() {
-            SCOPED.set(Some(stream.successor()));
-            return stream;
-        }
-        let mut next = NEXT.lock().unwrap_or_else(PoisonError::into_inner);
-        let next = next.get_or_insert_with(|| Self { seed: RandomState::new().hash_one(0), number: 0 });
-        std::mem::replace(next, next.successor())
+        rehearsed().map_or_else(|| with_source(|source| source.next.take()), |count| Self::default().derive(count))
     }
 
     /// A stream that depends only on this one and `index`, and is independent of both.
@@ -102,7 +153,7 @@ impl Stream {
     /// Runs `body`, in which this thread is given this stream and its successors. The streams before come back when it
     /// returns or panics.
     pub fn scope<R>(self, body: impl FnOnce() -> R) -> R {
-        let _scope = Scope(SCOPED.replace(Some(self)));
+        let _scope = Scope::of(Source::starting_at(self));
         body()
     }
 
@@ -111,8 +162,9 @@ impl Stream {
         [self.seed, self.number]
     }
 
-    fn successor(self) -> Self {
-        Self { number: self.number.wrapping_add(1), ..self }
+    /// Gives this stream, and moves on to its successor.
+    fn take(&mut self) -> Self {
+        std::mem::replace(self, Self { number: self.number.wrapping_add(1), ..*self })
     }
 
     fn words(&self, index: u64) -> [u64; 2] {

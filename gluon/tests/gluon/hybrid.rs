@@ -58,7 +58,7 @@ fn many_image_sizes_share_packed_weights_and_a_bounded_cache() -> Result<()> {
     }
     wait_all()?;
     assert_eq!(net.plans().len(), CachedOp::CAPACITY);
-    // An array keeps at most four packings, which may be padded or transformed.
+    // Each method has one packing, which may be padded or transformed.
     let live = Pool::of(context).stats().live;
     assert!(live < 10 * WEIGHT_BYTES, "{live}");
     Ok(())

@@ -43,7 +43,13 @@ pub(super) struct Compiled {
     pub(super) reaches: Option<Vec<bool>>,
 }
 
-pub(super) fn compile(symbol: &Symbol, inputs: Vec<Spec>, wanted: &[bool], options: PlanOptions) -> Result<Compiled> {
+/// `symbol` is as for [`Program::lower`].
+pub(super) fn compile(
+    symbol: (&Symbol, usize),
+    inputs: Vec<Spec>,
+    wanted: &[bool],
+    options: PlanOptions,
+) -> Result<Compiled> {
     let differentiable = wanted.contains(&true);
     let mut program = Program::lower(symbol, inputs.clone(), options.training)?;
     pool_where_it_is_cheaper(&mut program);
@@ -71,7 +77,7 @@ pub(super) fn compile(symbol: &Symbol, inputs: Vec<Spec>, wanted: &[bool], optio
     );
     given.extend(heads.iter().enumerate().map(|(index, &value)| (value, Outside::Head(index))));
     let outputs = program.outputs.iter().map(|&output| program.specs[output].clone()).collect();
-    let packs = packs.into_iter().map(|pack| pack.into_pack(program.input_count)).collect();
+    let packs = packs.into_iter().map(|packing| packing.pack).collect();
     let mut schedule = schedule(program, split, given, &gradients)?;
     if options.context.is_gpu() {
         for segment in [&mut schedule.forward].into_iter().chain(&mut schedule.backward) {

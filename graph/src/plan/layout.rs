@@ -46,7 +46,7 @@ fn convert(program: &Program, step: &Step, forms: &[Forms], dtypes: &[DType]) ->
         return None;
     }
     let is_last = |&input: &Value| forms[input].last.is_some();
-    if step.op.is_elementwise() {
+    if step.op.is_elementwise() && !step.op.is_random() {
         return step
             .inputs
             .iter()

@@ -12,37 +12,69 @@ use super::program::{Program, Step, Value, Values};
 const MOST_PREPARING_STEPS: usize = 16;
 
 /// The steps that prepare one layer's weights from the program's inputs. The last one packs them.
-pub(super) struct Packing(Vec<Step>);
+pub(super) struct Packing {
+    steps: Vec<Step>,
+    pub(super) pack: Pack,
+}
 
 /// A [`Packing`] that runs by itself. Its result is kept with the weights for as long as they do not change.
 pub(super) struct Pack {
-    /// Each operator reads some of the sources and of the earlier results, which are numbered in that order.
-    steps: Vec<(Op, Values)>,
-    pub(super) recipe: Arc<str>,
+    pub(super) recipe: Arc<Recipe>,
     /// The variables that are its sources.
     pub(super) inputs: Vec<usize>,
 }
 
+/// Each operator reads some of the sources and of the earlier results, which are numbered in that order.
+#[derive(Clone)]
+pub(super) struct Recipe(Vec<(Op, Values)>);
+
+impl PartialEq for Recipe {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.len() == other.0.len() && self.0.iter().zip(&other.0).all(|(a, b)| a.1 == b.1 && a.0.is_same_as(&b.0))
+    }
+}
+
 impl Packing {
-    pub(super) fn outputs(&self) -> &[Value] {
-        self.0.last().map_or(&[], |pack| &pack.outputs)
+    fn new(steps: Vec<Step>, input_count: usize) -> Self {
+        let read = steps.iter().flat_map(|step| &step.inputs).copied();
+        let inputs: Vec<_> = read.filter(|&value| value < input_count).collect();
+        let made = steps.iter().flat_map(|step| &step.outputs);
+        let numbers: HashMap<_, _> = inputs.iter().chain(made).copied().zip(0..).collect();
+        let numbered = |step: &Step| (step.op.clone(), step.inputs.iter().map(|input| numbers[input]).collect());
+        let recipe = Arc::new(Recipe(steps.iter().map(numbered).collect()));
+        Self { steps, pack: Pack { recipe, inputs } }
     }
 
-    pub(super) fn into_pack(self, input_count: usize) -> Pack {
-        let read = self.0.iter().flat_map(|step| &step.inputs).copied();
-        let inputs: Vec<_> = read.filter(|&value| value < input_count).collect();
-        let made = self.0.iter().flat_map(|step| &step.outputs);
-        let numbers: HashMap<_, _> = inputs.iter().chain(made).copied().zip(0..).collect();
-        let numbered = |step: Step| (step.op, step.inputs.iter().map(|input| numbers[input]).collect());
-        let steps: Vec<_> = self.0.into_iter().map(numbered).collect();
-        Pack { recipe: format!("{steps:?}").into(), steps, inputs }
+    pub(super) fn outputs(&self) -> &[Value] {
+        self.steps.last().map_or(&[], |pack| &pack.outputs)
+    }
+}
+
+/// A program's packings, each once however many layers read it.
+#[derive(Default)]
+struct Packings {
+    all: Vec<Packing>,
+    by_sources: HashMap<Vec<usize>, Vec<usize>>,
+}
+
+impl Packings {
+    /// Returns the packed weights.
+    fn add(&mut self, packing: Packing) -> &[Value] {
+        let alike = self.by_sources.entry(packing.pack.inputs.clone()).or_default();
+        let known = alike.iter().copied().find(|&at| self.all[at].pack.recipe == packing.pack.recipe);
+        let at = known.unwrap_or_else(|| {
+            alike.push(self.all.len());
+            self.all.push(packing);
+            self.all.len() - 1
+        });
+        self.all[at].outputs()
     }
 }
 
 impl Pack {
     pub(super) fn invoke(&self, sources: &[&Array]) -> Result<Vec<Array>> {
         let (mut values, mut last): (Vec<_>, _) = (sources.iter().copied().cloned().collect(), 0);
-        for (op, inputs) in &self.steps {
+        for (op, inputs) in &self.recipe.0 {
             let inputs: Vec<_> = inputs.iter().map(|&input| &values[input]).collect();
             let outputs = op.invoke_all(inputs[0].context(), &inputs)?;
             last = values.len();
@@ -59,7 +91,7 @@ fn constants(program: &Program) -> Vec<bool> {
     program.steps.iter().flat_map(|step| step.split_inputs().1).for_each(|&state| distances[state] = None);
     for Step { op, inputs, outputs, .. } in &program.steps {
         let distance = inputs.iter().map(|&input| distances[input]).sum::<Option<usize>>().map(|before| before + 1);
-        let is_light = || !inputs.is_empty() && !op.is_random() && op.flops(&program.specs_of(inputs)) == 0.0;
+        let is_light = || !inputs.is_empty() && !op.has_effects() && op.flops(&program.specs_of(inputs)) == 0.0;
         let distance = distance.filter(|&distance| distance <= MOST_PREPARING_STEPS && is_light());
         outputs.iter().for_each(|&output| distances[output] = distance);
     }
@@ -92,7 +124,7 @@ pub(super) fn prepack(program: &mut Program, in_passing: bool) -> Result<Vec<Pac
     let has_constant_weights =
         |step: &Step| step.inputs.len() > 1 && step.inputs[1..].iter().all(|&weight| is_constant[weight]);
 
-    let (steps, mut packs) = (std::mem::take(&mut program.steps), Vec::new());
+    let (steps, mut packs) = (std::mem::take(&mut program.steps), Packings::default());
     let mut folded = vec![false; steps.len()];
     for (at, step) in steps.iter().enumerate() {
         if folded[at] {
@@ -121,23 +153,22 @@ pub(super) fn prepack(program: &mut Program, in_passing: bool) -> Result<Vec<Pac
         let weights = [step].into_iter().chain(norm).flat_map(|step| &step.inputs[1..]);
         let weights = weights.map(|&weight| recompute(program, &producer, weight, &mut packing));
         let weights = weights.collect::<Result<Values>>()?;
-        let pack = program.new_step(&step.origin, pack, &weights)?;
-        let inputs = step.inputs[..1].iter().chain(&pack.outputs).copied().collect();
+        packing.push(program.new_step(&step.origin, pack, &weights)?);
+        let packed = packs.add(Packing::new(packing, program.input_count));
+        let inputs = step.inputs[..1].iter().chain(packed).copied().collect();
         program.steps.push(Step {
             origin: step.origin.clone(),
             op: run,
             inputs,
             outputs: norm.unwrap_or(step).outputs[..1].into(),
         });
-        packing.push(pack);
-        packs.push(Packing(packing));
     }
-    Ok(packs)
+    Ok(packs.all)
 }
 
 /// Puts each packing just before the step that needs it, so that all packed weights take turns in the arena.
 pub(super) fn pack_in_passing(program: &mut Program, packs: Vec<Packing>) {
-    let mut packs: HashMap<_, _> = packs.into_iter().map(|pack| (pack.outputs()[0], pack.0)).collect();
+    let mut packs: HashMap<_, _> = packs.into_iter().map(|pack| (pack.outputs()[0], pack.steps)).collect();
     for step in std::mem::take(&mut program.steps) {
         program.steps.extend(step.inputs.iter().filter_map(|input| packs.remove(input)).flatten());
         program.steps.push(step);

@@ -50,7 +50,8 @@ pub(super) struct Program {
 }
 
 impl Program {
-    pub(super) fn lower(symbol: &Symbol, inputs: Vec<Spec>, training: bool) -> Result<Self> {
+    /// The symbol's first `effects` outputs only put their nodes in order, and are not the program's.
+    pub(super) fn lower((symbol, effects): (&Symbol, usize), inputs: Vec<Spec>, training: bool) -> Result<Self> {
         let mut program = Self { input_count: inputs.len(), specs: inputs, steps: Vec::new(), outputs: Vec::new() };
         let (input_count, mut variables) = (program.input_count, 0..);
         let next_variable = |name: &str| {
@@ -63,6 +64,8 @@ impl Program {
             ensure!(states_are_variables, "the states of node {name:?} must be variables, so that it can update them");
             program.push_expanded(&Origin::new(name, op.name()), &op, inputs)
         })?;
+        program.outputs.drain(..effects);
+        program.drop_unread_steps();
         program.copy_states_that_are_read()?;
         Ok(program)
     }
@@ -136,13 +139,12 @@ impl Program {
         readers
     }
 
-    /// Drops the steps that change no state and whose results nothing reads.
+    /// Drops the steps that have no effects and whose results nothing reads.
     pub(super) fn drop_unread_steps(&mut self) {
         let mut readers = self.readers([]);
         self.steps.reverse();
         self.steps.retain(|step| {
-            let acts = step.op.updated_count() > 0 || step.op.is_random();
-            let needed = acts || step.outputs.iter().any(|&output| readers[output] > 0);
+            let needed = step.op.has_effects() || step.outputs.iter().any(|&output| readers[output] > 0);
             step.inputs.iter().filter(|_| !needed).for_each(|&input| readers[input] -= 1);
             needed
         });

@@ -152,9 +152,15 @@ pub struct Saved {
 impl Plan {
     /// Compiles `symbol`. The backward pass is compiled too if any input wants a gradient.
     pub fn compile(symbol: &Symbol, inputs: &[PlanInput], options: PlanOptions) -> Result<Self> {
+        Self::compile_after(0, symbol, inputs, options)
+    }
+
+    /// The same, but the symbol's first `effects` outputs are not the plan's. Their nodes run in that order, each if it
+    /// has effects or is read.
+    pub fn compile_after(effects: usize, symbol: &Symbol, inputs: &[PlanInput], options: PlanOptions) -> Result<Self> {
         let (specs, wanted): (_, Vec<_>) =
             inputs.iter().map(|input| (input.spec.clone(), input.wants_gradient)).unzip();
-        let compiled = compile(symbol, specs, &wanted, options)?;
+        let compiled = compile((symbol, effects), specs, &wanted, options)?;
         Ok(Self(Arc::new(Shared { compiled, options, idle_arenas: Mutex::default() })))
     }
 

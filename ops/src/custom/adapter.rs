@@ -83,6 +83,10 @@ impl Operator for Adapter {
         &self.outputs
     }
 
+    fn is_opaque(&self) -> bool {
+        true
+    }
+
     fn weight_shapes(&self, data: &Shape) -> Result<Vec<Shape>> {
         guarded(self.op_type, &[], || {
             let (shapes, weights) = (self.op.weight_shapes(data)?, self.inputs.len().saturating_sub(1));

@@ -78,6 +78,15 @@ macro_rules! attributes {
                 )*)?
                 all
             }
+
+            #[allow(unused_variables)]
+            fn equals(&self, other: &dyn std::any::Any) -> bool {
+                other.downcast_ref::<Self>().is_some_and(|other| {
+                    true $($(&& self.$required == other.$required)*)?
+                        $($(&& self.$optional == other.$optional)*)?
+                        $($(&& self.$inner == other.$inner)*)?
+                })
+            }
         }
     };
 }

@@ -5,7 +5,7 @@ pub(crate) use smallvec::smallvec;
 
 pub(crate) use super::checks::*;
 pub(crate) use super::declare::{attributes, choice};
-pub(crate) use crate::attributes::Attributes;
+pub(crate) use crate::attributes::{Attributes, same_fields};
 pub(crate) use crate::call::Call;
 pub(crate) use crate::cpu::number::{Float, Number, narrow, with_float, with_number, with_size, with_stored};
 pub(crate) use crate::cpu::simd::{Simd, with_simd};

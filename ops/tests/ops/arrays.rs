@@ -82,7 +82,7 @@ fn a_label_out_of_range_fails_the_gradient_alone() {
 
 #[test]
 fn a_derived_array_is_kept_until_a_source_is_written() {
-    let (a, b, made, recipe) = (vector(&[1.0]), vector(&[2.0]), Cell::new(0), Arc::from("add"));
+    let (a, b, made, recipe) = (vector(&[1.0]), vector(&[2.0]), Cell::new(0), Arc::new("add"));
     let sum = || {
         let make = || {
             made.set(made.get() + 1);
@@ -99,7 +99,7 @@ fn a_derived_array_is_kept_until_a_source_is_written() {
 
 #[test]
 fn views_that_start_together_derive_apart() {
-    let (x, recipe) = (vector(&[1.0, 2.0, 3.0]), Arc::from("sum"));
+    let (x, recipe) = (vector(&[1.0, 2.0, 3.0]), Arc::new("sum"));
     let sum = |view: Array| read(&Array::derived(&[&view], &recipe, || parse("sum").invoke(&[&view])).unwrap()[0]);
     assert_eq!([sum(x.slice(0..2).unwrap()), sum(x)], [[3.0], [6.0]]);
 }
@@ -108,7 +108,7 @@ fn views_that_start_together_derive_apart() {
 fn a_derived_view_does_not_keep_its_source_alive() {
     let unshared = Context::cpu(77);
     let x = Array::empty([4], DType::F32, unshared).unwrap();
-    Array::derived(&[&x], &Arc::from("reshape"), || Ok(vec![x.reshape([2, 2])?])).unwrap();
+    Array::derived(&[&x], &Arc::new("reshape"), || Ok(vec![x.reshape([2, 2])?])).unwrap();
     drop(x);
     assert_eq!(Pool::of(unshared).stats().live, 0);
 }

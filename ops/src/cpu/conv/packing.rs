@@ -28,7 +28,7 @@ pub(crate) fn pack<S: Simd>(
 /// The order in which a backward-data pass reads the taps. Packed weights serve every pass that has the same.
 ///
 /// It holds only what decides the order, so that planning takes no memory for the taps of weights that may not exist.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct TapOrder([Axis; 2]);
 
 impl TapOrder {

@@ -65,7 +65,7 @@ impl Operator for WeightGradient {
 }
 
 /// Gives packed f32 weights and a bias. It knows no image size, so plans that chose the same method share its result.
-#[derive(Debug)]
+#[derive(Debug, PartialEq)]
 pub(super) struct Pack {
     pub(super) filter: Filter,
     pub(super) method: Method,
@@ -75,7 +75,11 @@ pub(super) struct Pack {
     pub(super) backward: Option<TapOrder>,
 }
 
-impl Attributes for Pack {}
+impl Attributes for Pack {
+    fn equals(&self, other: &dyn std::any::Any) -> bool {
+        same_fields(self, other)
+    }
+}
 
 impl Operator for Pack {
     fn name(&self) -> &'static str {

@@ -82,4 +82,8 @@ impl Operator for Dropout {
     fn for_inference(&self) -> Option<Op> {
         (self.mode == DropoutMode::Training).then(|| Identity::new().into())
     }
+
+    fn always_training(&self) -> Option<Op> {
+        Some(self.clone().mode(DropoutMode::Always).into())
+    }
 }

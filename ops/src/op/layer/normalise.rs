@@ -13,10 +13,14 @@ pub(super) fn prepacked(folding: Folding) -> Prepacked {
 }
 
 /// Gives the means, the scales and the betas, one after the other and without denormals.
-#[derive(Debug)]
+#[derive(Debug, PartialEq)]
 struct Constants(Folding);
 
-impl Attributes for Constants {}
+impl Attributes for Constants {
+    fn equals(&self, other: &dyn std::any::Any) -> bool {
+        same_fields(self, other)
+    }
+}
 
 impl Operator for Constants {
     fn name(&self) -> &'static str {

@@ -13,7 +13,7 @@ pub(super) fn register(registry: &mut Registry) {
 }
 
 /// `elemwise_add`, `broadcast_add` and their kin.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Binary {
     kind: Arithmetic,
     broadcast: bool,
@@ -31,7 +31,11 @@ impl Binary {
     }
 }
 
-impl Attributes for Binary {}
+impl Attributes for Binary {
+    fn equals(&self, other: &dyn std::any::Any) -> bool {
+        same_fields(self, other)
+    }
+}
 
 impl Operator for Binary {
     fn name(&self) -> &'static str {

@@ -73,7 +73,7 @@ impl ScalarKind {
 }
 
 /// `_plus_scalar` and its kin. The number is first converted to the array's data type.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Scalar {
     kind: ScalarKind,
     scalar: f64,
@@ -103,6 +103,10 @@ impl Scalar {
 impl Attributes for Scalar {
     fn attributes(&self) -> Vec<(&'static str, String)> {
         vec![("scalar", self.scalar.write())]
+    }
+
+    fn equals(&self, other: &dyn std::any::Any) -> bool {
+        same_fields(self, other)
     }
 }
 

@@ -136,7 +136,11 @@ impl Unary {
     }
 }
 
-impl Attributes for Unary {}
+impl Attributes for Unary {
+    fn equals(&self, other: &dyn std::any::Any) -> bool {
+        same_fields(self, other)
+    }
+}
 
 impl Operator for Unary {
     fn name(&self) -> &'static str {

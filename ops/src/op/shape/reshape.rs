@@ -65,11 +65,15 @@ attributes! {
 }
 
 /// Takes exactly this shape.
-#[derive(Debug)]
+#[derive(Debug, PartialEq)]
 #[doc(hidden)]
 pub struct WithShape(pub Shape);
 
-impl Attributes for WithShape {}
+impl Attributes for WithShape {
+    fn equals(&self, other: &dyn std::any::Any) -> bool {
+        same_fields(self, other)
+    }
+}
 
 impl Reshape {
     /// Before MXNet 0.7 the lengths were `target_shape`, where 0 took what was left over.
@@ -106,6 +110,11 @@ impl Reshape {
 }
 
 fn apply_codes(codes: &[isize], axes: &[usize], size: usize) -> Option<Vec<usize>> {
+    // Beside an empty axis that is kept, any length would do. It gets the one that it has for any other batch.
+    let as_if_not_empty = |open: usize| {
+        let filled = Shape::from_iter(axes.iter().map(|&len| len.max(1)));
+        axes.contains(&0).then(|| apply_codes(codes, &filled, filled.size()))?.map(|lengths| lengths[open])
+    };
     let (mut codes, mut axes) = (codes.iter().copied(), axes.iter().copied());
     let (mut lengths, mut open) = (Vec::new(), None);
     while let Some(code) = codes.next() {
@@ -129,7 +138,7 @@ fn apply_codes(codes: &[isize], axes: &[usize], size: usize) -> Option<Vec<usize
         }
     }
     if let Some(open) = open {
-        lengths[open] = size.checked_div(Shape::from(&lengths[..]).size())?;
+        lengths[open] = size.checked_div(Shape::from(&lengths[..]).size()).or_else(|| as_if_not_empty(open))?;
     }
     (Shape::from(&lengths[..]).size() == size).then_some(lengths)
 }

@@ -1,0 +1,140 @@
+//! Runs a function on stand-ins for its inputs, and gets the symbol of what it did.
+
+mod names;
+mod tracer;
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+
+use mxrs_graph::Symbol;
+use mxrs_ops::{Error, Op, Result, bail, ensure, random};
+use mxrs_storage::{Context, Spec};
+
+use self::tracer::Tracer;
+pub use self::tracer::{Captured, GRAD_REQ_NOTE};
+use crate::mode::{Chosen, TRACING};
+use crate::ndarray::NDArray;
+use crate::variable::Variable;
+
+/// A traced function.
+#[derive(Debug)]
+pub struct Trace {
+    /// Its graph. The function's outputs follow the `effects`.
+    pub symbol: Symbol,
+    /// How many of the graph's first outputs are there only to keep random and stateful nodes, in their order.
+    /// An export has none.
+    pub(crate) effects: usize,
+    /// What each of the graph's [variables](Symbol::variables) is.
+    pub captured: Vec<(String, Captured)>,
+    /// Whether a tape would lead back to each. It does not through `pause` or `detach`.
+    pub(crate) linked: Vec<bool>,
+    /// Whether the graph does all that the function does. An export that does not is an error.
+    pub(crate) is_whole: bool,
+}
+
+thread_local! {
+    static TRACER: RefCell<Option<Tracer>> = const { RefCell::new(None) };
+}
+
+/// Makes `tracer` this thread's while `body` runs, and gives it back.
+fn with_tracer<R>(tracer: Option<Tracer>, body: impl FnOnce() -> R) -> (R, Option<Tracer>) {
+    struct Restore(Option<Tracer>);
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            TRACING.set(self.0.is_some());
+            TRACER.set(self.0.take());
+        }
+    }
+    TRACING.set(tracer.is_some());
+    let _restore = Restore(TRACER.replace(tracer));
+    (body(), TRACER.take())
+}
+
+/// Runs `body` for real, neither traced nor recorded, even in the middle of a trace.
+pub fn untraced<R>(body: impl FnOnce() -> R) -> R {
+    with_tracer(None, || random::for_real(|| crate::mode::pause(body))).0
+}
+
+impl Trace {
+    /// Traces `forward` on stand-ins with these variables' names and these shapes.
+    ///
+    /// A trace for export is given the symbol of each [`Variable`], by its id.
+    pub fn of(
+        context: Context,
+        inputs: &[(Symbol, Spec)],
+        for_export: Option<HashMap<usize, Symbol>>,
+        forward: impl FnOnce(&[NDArray]) -> Result<Vec<NDArray>>,
+    ) -> Result<Self> {
+        let is_export = for_export.is_some();
+        let given = for_export.iter().flat_map(HashMap::values).chain(inputs.iter().map(|(symbol, _)| symbol));
+        let taken: Vec<_> = given.flat_map(Symbol::list_outputs).collect();
+        let mut tracer = Tracer::new(context, for_export);
+        for name in taken {
+            ensure!(tracer.names.reserve(&name), "two inputs or parameters are named {name:?}");
+        }
+        let stand_in = |(index, (symbol, spec)): (usize, &(Symbol, Spec))| {
+            tracer.declare(Captured::Input(index), symbol.clone(), spec, context)
+        };
+        let stand_ins: Vec<_> = inputs.iter().enumerate().map(stand_in).collect();
+
+        let rehearse = || random::rehearse(|| Chosen::default().during(|| forward(&stand_ins)));
+        let ((outputs, draws_on_host), tracer) = with_tracer(Some(tracer), rehearse);
+        let mut tracer = tracer.ok_or_else(interrupted)?;
+        let ends: Vec<_> = outputs?.iter().map(|output| tracer.index_of(output)).collect::<Result<_>>()?;
+        ensure!(!ends.is_empty(), "a hybridized block must have an output");
+        if is_export && draws_on_host {
+            bail!(
+                "the block's forward calls a function of `random`, which a symbol file cannot hold; \
+                 draw with an operator such as normal_like, and seed where the model is called"
+            );
+        }
+        let outputs: Vec<_> = ends.iter().map(|&end| tracer.symbol_of(end, false)).collect::<Result<_>>()?;
+        let effects = if is_export { Vec::new() } else { tracer.effects() };
+        let symbol = Symbol::group(effects.iter().chain(&outputs));
+        let names = symbol.variables().into_iter().flat_map(|variable| variable.list_outputs());
+        let is_linked = tracer.linked_from(ends);
+        let take = |name: String| {
+            let (captured, index) = tracer.captured.remove(&name).ok_or_else(interrupted)?;
+            Ok(((name, captured), is_linked[index]))
+        };
+        let (captured, linked) = names.map(take).collect::<Result<_>>()?;
+        let is_whole = !draws_on_host && !tracer.records_inside;
+        Ok(Self { symbol, effects: effects.len(), captured, linked, is_whole })
+    }
+}
+
+fn interrupted() -> Error {
+    Error::Invalid("the trace of a hybridized block was interrupted".into())
+}
+
+impl Variable {
+    /// The first array. While a block is being hybridized, what stands for the one on that block's device.
+    pub fn get(&self) -> Option<NDArray> {
+        let context = TRACER.with_borrow(|tracer| Some(tracer.as_ref()?.context));
+        let array = context.and_then(|context| self.stored_on(context)).or_else(|| self.stored())?;
+        Some(self.captured(array))
+    }
+
+    /// The array on this device, or what stands for it while a block is being hybridized.
+    pub fn get_on(&self, context: Context) -> Option<NDArray> {
+        self.stored_on(context).map(|array| self.captured(array))
+    }
+
+    fn captured(&self, array: NDArray) -> NDArray {
+        let stand_in = |tracer: &mut Tracer| tracer.capture(Captured::Variable(self.clone()), &array);
+        TRACER.with_borrow_mut(|tracer| tracer.as_mut().map(stand_in)).unwrap_or(array)
+    }
+}
+
+pub(crate) fn apply(name: Option<&str>, op: &Op, context: Context, inputs: &[&NDArray]) -> Result<Vec<NDArray>> {
+    with_current(|tracer| tracer.apply(name, (op, op.is_reshape()), context, inputs))
+}
+
+/// For a method that gives a view where it is not traced, though `op` would copy.
+pub(crate) fn view(op: &Op, source: &NDArray) -> Result<Vec<NDArray>> {
+    with_current(|tracer| tracer.apply(None, (op, true), source.context(), &[source]))
+}
+
+fn with_current<R>(body: impl FnOnce(&mut Tracer) -> Result<R>) -> Result<R> {
+    TRACER.with_borrow_mut(|tracer| body(tracer.as_mut().ok_or_else(interrupted)?))
+}
