@@ -14,8 +14,11 @@ impl Op {
     #[doc(hidden)]
     pub fn differentiate(&self, inputs: &[&Spec], outputs: &[&Spec], wanted: &[bool]) -> Result<Gradient> {
         let mut rule = Rule::new(inputs, outputs);
+        // The weights have had no part in an empty batch.
+        let is_empty = outputs.iter().take(self.output_count()).map(|output| output.size()).max() == Some(0);
+        let slots = if is_empty && !self.is_elementwise() { rule.zeros() } else { self.gradient(&mut rule) };
         // A step that fails is an operator that the user never called.
-        let slots = self.gradient(&mut rule).map_err(|error| match error {
+        let slots = slots.map_err(|error| match error {
             Error::Operator { .. } => {
                 Error::Invalid(format!("its gradient fails in {error}")).in_operator(self.name(), &[])
             }

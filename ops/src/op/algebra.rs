@@ -4,6 +4,15 @@ use crate::op;
 use crate::op::prelude::*;
 
 impl Rule<'_> {
+    /// A gradient of zeros for each input that can have one.
+    pub(crate) fn zeros(&mut self) -> Result<Vec<Option<Slot>>> {
+        let zeros = |input: &&mxrs_storage::Spec| {
+            let full = op::Full::new(input.shape().to_vec(), 0.0).dtype(input.dtype());
+            input.dtype().is_float().then_some(full)
+        };
+        self.inputs().iter().map(zeros).map(|full| full.map(|full| self.apply(full, &[])).transpose()).collect()
+    }
+
     /// `a * b`, broadcast.
     pub(crate) fn mul(&mut self, a: Slot, b: Slot) -> Result<Slot> {
         self.apply(op::Binary::broadcast(op::Arithmetic::Mul), &[a, b])

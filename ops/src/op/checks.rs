@@ -54,6 +54,13 @@ pub(crate) fn not_empty(shape: &Shape) -> Result<()> {
     Ok(())
 }
 
+/// Checks that only the batch, whose axes these are, may be empty.
+pub(crate) fn items_not_empty(shape: &Shape, batch: Range<usize>) -> Result<()> {
+    let is_empty = shape.iter().enumerate().any(|(axis, &len)| len == 0 && !batch.contains(&axis));
+    ensure!(!is_empty, "its input of shape {shape} has no elements, and only a batch may be empty");
+    Ok(())
+}
+
 /// An axis of `shape`, where negative numbers count from the end.
 pub(crate) fn axis_of(axis: isize, shape: &[usize]) -> Result<usize> {
     let from_start = if axis < 0 { shape.len().checked_sub(axis.unsigned_abs()) } else { Some(axis as usize) };

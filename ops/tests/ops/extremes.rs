@@ -88,7 +88,7 @@ proptest! {
         let (inputs, _random) = (specs.iter().map(zeros).collect::<Vec<_>>(), own_random_numbers());
         match forward(&op, &inputs) {
             Err(error) => prop_assert!(error.to_string().starts_with(op.name()), "{error}"),
-            Ok(outputs) if inputs.is_empty() => outputs[0].wait()?,
+            Ok(outputs) if inputs.is_empty() || op.name().starts_with("_linalg_") && specs[0].size() == 0 => outputs[0].wait()?,
             // A matrix of zeros has no inverse and no Cholesky factor.
             Ok(outputs) if ["_linalg_inverse", "_linalg_potrf", "_linalg_potri"].contains(&op.name()) => {
                 let error = outputs[0].wait().unwrap_err();

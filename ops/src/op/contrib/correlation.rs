@@ -36,7 +36,7 @@ impl Recipe for Correlation {
         let shape = g.shape(Input(0));
         same_float(g.inputs())?;
         same_shape(g.inputs())?;
-        not_empty(&shape)?;
+        items_not_empty(&shape, 0..1)?;
         ensure!(shape.len() == 4, "its inputs must have 4 axes: batch, channels, height, width");
         let mut images = [Input(0), Input(1)];
         for image in images.iter_mut().filter(|_| self.pad_size > 0) {

@@ -127,7 +127,7 @@ impl Operator for DeformableConvolution {
 
     fn infer(&self, inputs: &[&Spec]) -> Result<Specs> {
         same_float(inputs)?;
-        not_empty(inputs[0].shape())?;
+        items_not_empty(inputs[0].shape(), 0..1)?;
         check_weights(self, inputs)?;
         recipe::infer(self, inputs)
     }

@@ -51,7 +51,7 @@ impl Operator for BipartiteMatching {
         let [ref batch @ .., rows, columns] = inputs[0].shape()[..] else {
             bail!("its data must have at least two axes")
         };
-        not_empty(inputs[0].shape())?;
+        items_not_empty(inputs[0].shape(), 0..batch.len())?;
         let dtype = same_float(inputs)?;
         Ok(smallvec![Spec::new([batch, &[rows]].concat(), dtype)?, Spec::new([batch, &[columns]].concat(), dtype)?])
     }

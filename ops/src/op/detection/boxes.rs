@@ -179,9 +179,9 @@ pub(super) fn check_shape(name: &str, input: &Spec, shape: impl Into<Shape>) -> 
     Ok(())
 }
 
-/// The lengths of an input that is not empty and has these `axes`.
+/// The lengths of an input that has these `axes`, of which only the first may be empty.
 pub(super) fn lengths_of<const N: usize>(name: &str, input: &Spec, axes: [&str; N]) -> Result<[usize; N]> {
-    not_empty(input.shape())?;
+    items_not_empty(input.shape(), 0..1)?;
     input.shape()[..].try_into().or_else(|_| bail!("its {name} must have {N} axes: {}", axes.join(", ")))
 }
 

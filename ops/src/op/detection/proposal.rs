@@ -134,7 +134,7 @@ impl Operator for Proposal {
     /// The scores are a hidden output if they are not wanted.
     fn infer(&self, inputs: &[&Spec]) -> Result<Specs> {
         let [batch, _, height, width] = lengths_of("cls_prob", inputs[0], ["batch", "scores", "height", "width"])?;
-        ensure!(batch == 1 || self.batched, "it takes one image, not {batch}; _contrib_MultiProposal takes more");
+        ensure!(batch <= 1 || self.batched, "it takes one image, not {batch}; _contrib_MultiProposal takes more");
         check_shape("cls_prob", inputs[0], [batch, 2 * self.scales.len() * self.ratios.len(), height, width])?;
         check_weights(self, inputs)?;
         let (regions, dtype) = (batch.saturating_mul(self.rpn_post_nms_top_n), same_float(inputs)?);

@@ -53,7 +53,7 @@ impl Convolution {
     fn pass(&self, data: &Shape) -> Result<Pass> {
         let (window, image) = (self.window(), data.get(2..).unwrap_or_default());
         let axes = window.axes(image, |_, axis| Ok(Axis { output: window.room(&axis)? / axis.stride + 1, ..axis }))?;
-        not_empty(data)?;
+        items_not_empty(data, 0..1)?;
         check_groups(data[1], "channels", self.num_group)?;
         let geometry = Geometry::channels_first(data[0], (data[1], self.num_filter), self.num_group, &axes);
         let shape = [data[0], self.num_filter].into_iter().chain(axes.iter().map(|axis| axis.output));

@@ -63,7 +63,7 @@ impl Deconvolution {
     }
 
     pub(super) fn pass(&self, data: &Shape) -> Result<Pass> {
-        not_empty(data)?;
+        items_not_empty(data, 0..1)?;
         let axes = self.window().axes(data.get(2..).unwrap_or_default(), |index, axis| self.axis(index, axis))?;
         check_groups(data[1], "channels", self.num_group)?;
         let geometry = Geometry::channels_first(data[0], (self.num_filter, data[1]), self.num_group, &axes);

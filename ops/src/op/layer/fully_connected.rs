@@ -22,8 +22,8 @@ attributes! {
 impl FullyConnected {
     fn pass(&self, data: &Shape) -> Result<Pass> {
         axis_of(0, data)?;
-        not_empty(data)?;
         let (rows, row) = data.split_at(if self.flatten { 1 } else { data.len() - 1 });
+        items_not_empty(data, 0..rows.len())?;
         let geometry = Geometry::dense(rows.iter().product(), row.iter().product(), self.num_hidden);
         Ok(Pass::forward(geometry, !self.no_bias, rows.iter().copied().chain([self.num_hidden]).collect()))
     }

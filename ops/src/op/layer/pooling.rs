@@ -94,7 +94,7 @@ impl Pooling {
     /// A global window takes the image as one axis.
     fn axes(&self, shape: &Shape) -> Result<Vec<Axis>> {
         ensure!(shape.len() >= 3, "its input needs a batch axis, a channel axis and an image");
-        not_empty(shape)?;
+        items_not_empty(shape, 0..1)?;
         if let Some(layout) =
             self.layout.filter(|_| self.storage() == Layout::ChannelsLast).map(|layout| layout.write())
         {

@@ -23,7 +23,7 @@ pub(super) struct Resample {
 /// The height and the width of NCHW images.
 pub(super) fn image_size(shape: &Shape) -> Result<[usize; 2]> {
     let [_, _, height, width] = shape[..] else { bail!("it takes images of four axes, not shape {shape}") };
-    not_empty(shape)?;
+    items_not_empty(shape, 0..1)?;
     Ok([height, width])
 }
 
@@ -31,7 +31,7 @@ impl Resample {
     /// For channels-first `data` with up to three more axes.
     pub(super) fn new(data: &Shape, axes: impl Into<Vec<Stretch>>) -> Result<Self> {
         let axes = axes.into();
-        not_empty(data)?;
+        items_not_empty(data, 0..1)?;
         for Stretch { input, output, .. } in &axes {
             let fits = [input, output].iter().all(|len| (1..=LONGEST).contains(len));
             ensure!(fits, "it cannot take an axis from {input} to {output}; lengths are from 1 to {LONGEST}");

@@ -70,7 +70,7 @@ struct Rows {
 impl LayerNorm {
     fn rows(&self, data: &Shape) -> Result<Rows> {
         let (axis, mut statistics) = (axis_of(self.axis, data)?, data.clone());
-        statistics[axis] = 1;
+        ensure!(std::mem::replace(&mut statistics[axis], 1) > 0, "axis {axis} is empty");
         Ok(Rows { channels: Channels::around(data, axis), eps: self.eps, groups: None, statistics })
     }
 }
@@ -80,9 +80,9 @@ impl GroupNorm {
         let (&[batch, channels, _, ..], groups) = (&data[..], self.num_groups) else {
             bail!("its input needs a batch axis, a channel axis and an image");
         };
-        not_empty(data)?;
+        items_not_empty(data, 0..1)?;
         check_groups(channels, "channels", groups)?;
-        let channels = Channels { outer: batch * groups, count: data.size() / (batch * groups), inner: 1 };
+        let channels = Channels { outer: batch * groups, count: Shape::from(&data[1..]).size() / groups, inner: 1 };
         Ok(Rows { channels, eps: self.eps, groups: Some(groups), statistics: [batch, groups].into() })
     }
 }
@@ -186,7 +186,6 @@ macro_rules! row_norm {
             }
 
             fn infer(&self, inputs: &[&Spec]) -> Result<Specs> {
-                not_empty(inputs[0].shape())?;
                 if let Some(steps) = ScaledByChannel::of(self, inputs) {
                     return recipe::infer(&steps, inputs);
                 }

@@ -46,12 +46,16 @@ impl Operator for SoftmaxCrossEntropy {
     /// The gradient is a hidden output.
     fn infer(&self, inputs: &[&Spec]) -> Result<Specs> {
         check_weights(self, inputs)?;
-        not_empty(inputs[0].shape())?;
+        items_not_empty(inputs[0].shape(), 0..1)?;
         Ok(smallvec![Spec::new([1], same_float(inputs)?)?, inputs[0].clone()])
     }
 
     fn run(&self, mut call: Call<'_, '_>) -> Result<()> {
         let channels = Channels::around(call.shape(0), 1);
+        if channels.outer == 0 {
+            call.output::<u8>().fill(0);
+            return Ok(());
+        }
         run_softmax(Call { outputs: &mut call.outputs[1..], ..call }, channels)?;
         with_float!(call.dtype(), T => total_loss(call.input::<T>(1), call.outputs()))
     }

@@ -44,7 +44,7 @@ attributes! {
 impl Recipe for MakeDiag {
     fn steps(&self, g: &mut Rule<'_>) -> Result<Slot> {
         let (shape, distance) = (g.shape(Input(0)), self.offset.unsigned_abs());
-        not_empty(&shape)?;
+        items_not_empty(&shape, 0..shape.len().saturating_sub(1))?;
         let Some((&len, stack)) = shape.split_last() else { bail!("its input has no axes") };
         let side = len.saturating_add(distance);
         let matrices = Spec::new([stack, &[side; 2]].concat(), same_float(g.inputs())?)?;

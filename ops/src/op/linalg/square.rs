@@ -6,7 +6,7 @@ use crate::op::{Gemm2, Transpose};
 /// The side of the first input's matrices, which must be square.
 pub(super) fn square_side(inputs: &[&Spec]) -> Result<usize> {
     same_float(inputs)?;
-    not_empty(inputs[0].shape())?;
+    items_not_empty(inputs[0].shape(), 0..inputs[0].shape().len().saturating_sub(2))?;
     match inputs[0].shape()[..] {
         [.., rows, columns] if rows == columns => Ok(rows),
         _ => bail!("the last two axes of its A must hold square matrices"),

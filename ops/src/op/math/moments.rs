@@ -49,7 +49,6 @@ impl Operator for MeanVariance {
 
     fn infer(&self, inputs: &[&Spec]) -> Result<Specs> {
         same_float(inputs)?;
-        not_empty(inputs[0].shape())?;
         Ok(smallvec![self.mean().infer(inputs)?.remove(0); 2])
     }
 

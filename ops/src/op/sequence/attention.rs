@@ -78,7 +78,7 @@ impl InterleavedMatmul {
         let [steps, batch, features] = shape[..] else {
             bail!("its {name} must have three axes: steps, batch and features")
         };
-        not_empty(shape)?;
+        items_not_empty(shape, 1..2)?;
         ensure!(
             features.is_multiple_of(parts),
             "the {features} features of its {name} do not make {parts} equal parts"
@@ -187,7 +187,6 @@ impl Operator for InterleavedMatmul {
 
     fn infer(&self, inputs: &[&Spec]) -> Result<Specs> {
         let Products { outer, rows, columns, .. } = self.products(|input| inputs[input].shape().clone())?;
-        inputs.iter().try_for_each(|input| not_empty(input.shape()))?;
         let gives_scores = self.places().0.is_some();
         output(
             if gives_scores { [outer, rows, columns] } else { [rows, outer / self.heads, self.heads * columns] },

@@ -56,7 +56,7 @@ impl Rnn {
         let [steps, batch, inputs] = data[..] else {
             bail!("its data must have three axes: steps, batch and features")
         };
-        not_empty(data)?;
+        items_not_empty(data, 1..2)?;
         let bounds = self.lstm_state_clip_min.zip(self.lstm_state_clip_max);
         let cell = match self.mode {
             RnnMode::RnnRelu => Cell::Relu,

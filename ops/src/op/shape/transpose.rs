@@ -85,7 +85,7 @@ attributes! {
 
 fn images_for_blocks(shape: &Shape, block: usize) -> Result<[usize; 4]> {
     ensure!((1..=1 << 15).contains(&block), "its block_size {block} must be from 1 to {}", 1 << 15);
-    not_empty(shape)?;
+    items_not_empty(shape, 0..1)?;
     shape[..].try_into().or_else(|_| bail!("it takes images with 4 axes, not {}", shape.len()))
 }
 
