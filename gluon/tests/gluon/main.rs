@@ -14,6 +14,7 @@ mod metrics;
 mod mpi;
 mod mxnet;
 mod optimizers;
+mod programs;
 mod released;
 mod rnn;
 mod saving;

@@ -21,6 +21,8 @@ enum Unit {
     Norm(&'static str),
     /// Adds a convolution of the input to the input.
     Residual(&'static str),
+    /// One convolution twice, with a normalisation for each.
+    Shared(&'static str),
     /// Joins two convolutions of the input.
     Fire,
     /// Joins the input and what is computed from it.
@@ -41,6 +43,12 @@ const UNITS: &[Unit] = &[
     Unit::Conv("kernel=(1,1) stride=(2,3)"),
     Unit::Conv("kernel=(1,7) pad=(0,3)"),
     Unit::Conv("kernel=(2,1) pad=(3,0) dilate=(2,1) num_group=2"),
+    // Padding that is wider than the filter gives rows that read no pixel.
+    Unit::Conv("kernel=(1,1) pad=(1,1)"),
+    Unit::Conv("kernel=(1,1) pad=(3,2) stride=(2,2)"),
+    Unit::Conv("kernel=(3,3) pad=(4,3)"),
+    Unit::Depthwise("kernel=(1,1) pad=(2,1)"),
+    Unit::Depthwise("kernel=(3,3) pad=(4,4) stride=(2,1)"),
     Unit::Depthwise(SQUARE),
     Unit::Depthwise("kernel=(5,5) pad=(2,2) stride=(2,2)"),
     Unit::Deconv("kernel=(4,3) pad=(1,1) stride=(2,1) no_bias=0"),
@@ -60,6 +68,8 @@ const UNITS: &[Unit] = &[
     Unit::Norm("_copy"),
     Unit::Residual(POINTWISE),
     Unit::Residual(SQUARE),
+    Unit::Shared(POINTWISE),
+    Unit::Shared(SQUARE),
     Unit::Fire,
     Unit::Dense,
     Unit::Dense,
@@ -124,6 +134,15 @@ impl Builder {
                 let inner = self.conv(window, filters, x);
                 let inner = self.norm("relu", &inner);
                 ("elemwise_add", [self.conv(POINTWISE, channels, &inner), x.clone()])
+            }
+            Unit::Shared(window) => {
+                let weights = ["weight", "bias"].map(|role| var(&format!("shared{}_{role}", self.names)));
+                let weights = &weights[..if window == POINTWISE { 1 } else { 2 }];
+                return (0..2).fold(x.clone(), |x, _| {
+                    let inputs: Vec<_> = [&x].into_iter().chain(weights).collect();
+                    let y = self.node(&format!("Convolution num_filter={channels} {window}"), &inputs);
+                    self.norm("relu", &y)
+                });
             }
             Unit::Fire => ("Concat num_args=2", [POINTWISE, SQUARE].map(|window| self.conv(window, filters, x))),
             Unit::Dense => {
@@ -197,10 +216,37 @@ proptest! {
         let [fused, plain] = [DType::F32, DType::F64].map(|dtype| gradients(&symbol, data, dtype, training));
         assert_agree(&fused, &plain);
     }
+
+    #[test]
+    fn an_empty_batch_gives_empty_outputs_and_gradients_of_zero(units in units(1..8), training: bool) {
+        prop_assume!(!units.iter().any(|(unit, _)| matches!(unit, Unit::Regions(_))));
+        let (data, symbol) = ([0, 4, 7, 6], network([1, 4, 7, 6], &units, None));
+        let mut shape = symbol.infer_shape([("data", [1, 4, 7, 6])]).unwrap().outputs[0].shape().clone();
+        shape[0] = 0;
+        let (arrays, before) = (arrays_for(&symbol, data, DType::F32), arrays_for(&symbol, data, DType::F32));
+        for outputs in [bind(&symbol, &arrays, &[]).forward(training).unwrap(), one_by_one(&symbol, &arrays, training)] {
+            prop_assert_eq!(outputs[0].shape(), &shape);
+            outputs[0].wait().unwrap();
+        }
+        prop_assert!(arrays.values().map(read).eq(before.values().map(read)));
+        prop_assert!(gradients(&symbol, data, DType::F32, training).iter().flat_map(read).all(|value| value == 0.0));
+    }
+}
+
+#[test]
+fn bands_may_read_only_padding() {
+    let windows = ["kernel=(1,1) pad=(1,1)", "kernel=(1,1) pad=(9,0) stride=(2,1)", "kernel=(2,2) pad=(5,2)"];
+    for (window, side) in windows.into_iter().flat_map(|window| [(window, 96), (window, 161)]) {
+        for unit in [Unit::Conv(window), Unit::Depthwise(window)] {
+            let (data, units) =
+                ([1, 3, side, side], [(Unit::Conv(SQUARE), 32), (unit, 32), (Unit::Conv(POINTWISE), 6)]);
+            assert_planned_equals_stepped(&network(data, &units, None), data, false);
+        }
+    }
 }
 
 proptest! {
-    #![proptest_config(seeded(40))]
+    #![proptest_config(seeded(80))]
 
     #[test]
     fn images_larger_than_the_cache_give_the_same_answers(
