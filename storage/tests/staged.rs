@@ -84,6 +84,46 @@ fn an_impossible_target_is_named() {
     assert_eq!(Staged::create(&path).unwrap_err().to_string(), expected);
 }
 
+#[test]
+fn a_write_protected_file_is_neither_replaced_nor_removed() {
+    let (_folder, path) = old_file("a");
+    let mut permissions = fs::metadata(&path).unwrap().permissions();
+    permissions.set_readonly(true);
+    fs::set_permissions(&path, permissions).unwrap();
+    assert_refused(Staged::create(&path), "write-protected");
+    let other = staged_new(&path.with_file_name("b"));
+    assert_refused(file::commit_in_place_of(vec![other], vec![path.clone()]), "write-protected");
+    assert_alone(&path, "old");
+}
+
+#[test]
+fn a_save_clears_what_a_killed_process_left_and_spares_a_live_writer() {
+    let (folder, path) = old_file("a");
+    let (live, claim) = (staged_new(&path), file::Claim::take(&path).unwrap());
+    for name in [".mxrs-AbC123.tmp", ".mxrs-b.lock", ".mxrs-notes"] {
+        fs::write(folder.path().join(name), "left").unwrap();
+    }
+    staged_new(&path.with_file_name("b")).commit().unwrap();
+    assert!(claim.is_some() && file::Claim::take(&path).unwrap().is_none());
+    live.commit().unwrap();
+    drop(claim);
+    assert!(file::Claim::take(&path).unwrap().is_some());
+    assert_eq!(contents(folder.path()), [".mxrs-notes=left", "a=new", "b=new"]);
+}
+
+#[test]
+fn a_staged_file_knows_whether_it_changes_its_target() {
+    for (text, is_same) in [("old", true), ("olD", false), ("older", false), ("", false)] {
+        let (_folder, path) = old_file("a");
+        let mut staged = Staged::create(&path).unwrap();
+        staged.write_all(text.as_bytes()).unwrap();
+        assert_eq!(staged.changes_nothing().unwrap(), is_same);
+        staged.write_all(b"!").unwrap();
+        staged.commit().unwrap();
+        assert_alone(&path, &format!("{text}!"));
+    }
+}
+
 #[cfg(unix)]
 mod unix {
     use std::fs::{File, Permissions};

@@ -6,6 +6,7 @@ use super::errors::{in_array, invalid, naming};
 use super::kind::{self, Kind};
 use super::limits::{self, check_names};
 use super::source::Source;
+use super::staged::Staged;
 use super::stored::{Entry, Record, Stored};
 use super::write::stage_records;
 use super::{npy, npz, params, safetensors};
@@ -40,8 +41,14 @@ impl ArrayFile {
 
     /// Writes the arrays, in any format, as [`save`](super::save) does.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        self.stage(path)?.commit()
+    }
+
+    /// [`save`](Self::save) without the commit.
+    #[doc(hidden)]
+    pub fn stage(&self, path: impl AsRef<Path>) -> Result<Staged> {
         let records = self.entries.iter().map(|Entry { name, array, form }| Record { name, array: array.view(), form });
-        stage_records(path.as_ref(), &records.collect::<Vec<_>>())?.commit()
+        stage_records(path.as_ref(), &records.collect::<Vec<_>>())
     }
 
     /// The arrays in the file's order. Those without names have `"0"`, `"1"` and so on.

@@ -17,6 +17,7 @@
 mod array_file;
 mod elements;
 mod errors;
+mod hidden;
 mod kind;
 mod limits;
 mod npy;
@@ -36,11 +37,13 @@ pub use array_file::ArrayFile;
 use errors::naming;
 #[doc(hidden)]
 pub use errors::refuse_interrupted;
+#[doc(hidden)]
+pub use hidden::{Claim, abandon_saves};
 pub use kind::Kind;
 #[doc(hidden)]
 pub use replacement::Replacement;
 #[doc(hidden)]
-pub use staged::{Staged, commit_all};
+pub use staged::{Staged, commit_all, commit_in_place_of, refuse_protected};
 use stored::{Form, Record};
 pub use stored::{Stored, StoredView};
 #[doc(hidden)]
