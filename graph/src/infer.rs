@@ -204,8 +204,8 @@ impl Solver<'_> {
         Ok(())
     }
 
-    /// Gives a shape to the variable behind `port`, looking through element-wise operators such as a cast.
-    fn learn(&mut self, mut port: Port, shape: Shape, dtype: DType, learned: &mut Vec<usize>) -> Result<()> {
+    /// Gives a shape to the variable behind `port`, looking through `one_hot` and element-wise operators.
+    fn learn(&mut self, mut port: Port, mut shape: Shape, dtype: DType, learned: &mut Vec<usize>) -> Result<()> {
         while self.specs[port.node].is_none() {
             let flat = &self.flat.nodes[port.node];
             match &flat.node.op {
@@ -213,6 +213,10 @@ impl Solver<'_> {
                 Some(op) if op.name() == "Concat" && shape.len() == 1 => {
                     let mut parts = self.parts_of_vector(port.node, shape[0]).into_iter().flatten();
                     return parts.try_for_each(|(variable, shape)| self.learn(variable, shape, dtype, learned));
+                }
+                Some(op) if op.name() == "one_hot" && !shape.is_empty() => {
+                    shape = shape[..shape.len() - 1].into();
+                    port = flat.inputs[0];
                 }
                 Some(_) => break,
                 None => {

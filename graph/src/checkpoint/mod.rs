@@ -1,10 +1,10 @@
 //! A model as MXNet stores it: `PREFIX-symbol.json` and `PREFIX-EPOCH.params`.
 
+mod epochs;
 mod fit;
 mod gates;
 
 use std::collections::{BTreeMap, HashSet};
-use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use mxrs_ops::internal::some_of;
@@ -114,39 +114,14 @@ impl Checkpoint {
         Ok(arrays)
     }
 
-    /// `PREFIX-symbol.json` and `PREFIX-EPOCH.params`.
-    #[doc(hidden)]
-    pub fn paths_of(prefix: impl AsRef<Path>, epoch: u32) -> (PathBuf, PathBuf) {
-        let with_suffix =
-            |suffix: &str| [prefix.as_ref().as_os_str(), suffix.as_ref()].into_iter().collect::<OsString>().into();
-        (with_suffix("-symbol.json"), with_suffix(&format!("-{epoch:04}.params")))
-    }
-
-    /// The symbol file of a prefix, and its array file of the newest epoch.
-    pub fn files_of(prefix: impl AsRef<Path>) -> Result<(PathBuf, PathBuf)> {
-        let (symbol, _) = Self::paths_of(&prefix, 0);
-        let missing = |what: &str| FileError::file(prefix.as_ref(), format!("this is no checkpoint's prefix: {what}"));
-        if !symbol.exists() {
-            file::refuse_interrupted(&symbol)?;
-            return Err(missing(&format!("there is no {}", symbol.display())).into());
-        }
-        let name = symbol.file_name().unwrap_or_default().to_string_lossy();
-        let epoch = |path: &PathBuf| {
-            let file = path.file_name()?.to_string_lossy();
-            file.strip_prefix(name.strip_suffix("symbol.json")?)?.strip_suffix(".params")?.parse::<u64>().ok()
-        };
-        let folder = symbol.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-        let beside = std::fs::read_dir(folder).map_err(|error| FileError::file(folder, error))?;
-        let newest = beside.flatten().map(|entry| entry.path()).filter(|path| epoch(path).is_some()).max_by_key(epoch);
-        let params = newest.ok_or_else(|| missing("it has a symbol, but no file such as PREFIX-0000.params"))?;
-        Ok((symbol, params))
-    }
-
     /// Writes `PREFIX-symbol.json` and `PREFIX-EPOCH.params`, and returns their paths.
     ///
     /// A failure leaves the older files as they were. If the process is killed, they stay too, and no reader finds the
     /// symbol of one save beside the weights of the other.
+    ///
+    /// All epochs share the symbol, so it fails if the prefix has other epochs of another graph.
     pub fn save(&self, prefix: impl AsRef<Path>, epoch: u32) -> Result<(PathBuf, PathBuf)> {
+        self.refuse_stranding(prefix.as_ref(), epoch)?;
         let paths = Self::paths_of(prefix, epoch);
         file::commit_all(self.stage(&paths.0, &paths.1, &BTreeMap::new())?)?;
         Ok(paths)
@@ -160,19 +135,25 @@ impl Checkpoint {
         params: &Path,
         sparse: &BTreeMap<String, SparseHostArray>,
     ) -> Result<Vec<Staged>> {
+        let staged = self.stage_arrays(params, sparse)?;
+        // From one epoch to the next the symbol stays, and the save is a single rename.
+        let is_saved = symbol.is_file() && file::read_text(symbol).is_ok_and(|old| old == self.symbol.to_json());
+        Ok(if is_saved { vec![staged] } else { vec![staged, self.symbol.stage(symbol)?] })
+    }
+
+    /// [`stage`](Self::stage) without the symbol.
+    #[doc(hidden)]
+    pub fn stage_arrays(&self, params: &Path, sparse: &BTreeMap<String, SparseHostArray>) -> Result<Staged> {
         let states: HashSet<_> = self.symbol.list_auxiliary_states().into_iter().collect();
         let key = |name: &String| format!("{}:{name}", if states.contains(name) { "aux" } else { "arg" });
         let keys: Vec<_> = self.arrays.keys().map(key).collect();
-        let staged = Array::read_all(&self.arrays.values().collect::<Vec<_>>(), |views| {
+        Array::read_all(&self.arrays.values().collect::<Vec<_>>(), |views| {
             let stored = self
                 .arrays
                 .keys()
                 .zip(views)
                 .map(|(name, &dense)| sparse.get(name).map_or(StoredView::Dense(dense), StoredView::Sparse));
             Ok(file::stage(params, keys.iter().map(String::as_str).zip(stored))?)
-        })?;
-        // From one epoch to the next the symbol stays, and the save is a single rename.
-        let is_saved = symbol.is_file() && file::read_text(symbol).is_ok_and(|old| old == self.symbol.to_json());
-        Ok(if is_saved { vec![staged] } else { vec![staged, self.symbol.stage(symbol)?] })
+        })
     }
 }

@@ -54,7 +54,9 @@ impl Symbol {
         Ok(self.stage(path.as_ref())?.commit()?)
     }
 
-    pub(crate) fn stage(&self, path: &Path) -> Result<Staged> {
+    /// [`save`](Self::save) without the commit.
+    #[doc(hidden)]
+    pub fn stage(&self, path: &Path) -> Result<Staged> {
         let mut staged = Staged::create(path)?;
         let written = staged.write_all(self.to_json().as_bytes());
         written.map_err(|error| mxrs_storage::Error::file(path, format!("the file cannot be written: {error}")))?;

@@ -38,7 +38,32 @@ fn a_prefix_finds_its_newest_epoch() {
     assert_fails(Checkpoint::files_of(&prefix), &["net-symbol.json"]);
     let [_, newest, _] = [9999, 10_000, 2].map(|epoch| checkpoint("BatchNorm").save(&prefix, epoch).unwrap());
     checkpoint("BatchNorm").save(folder.path().join("net-large"), 20_000).unwrap();
+    for other in ["net-20240131.params", "net-099999.params"] {
+        fs::copy(&newest.1, folder.path().join(other)).unwrap();
+    }
     assert_eq!(Checkpoint::files_of(&prefix).unwrap(), newest);
+
+    for (name, from) in [("old-symbol.json", &newest.0), ("old-50.params", &newest.1)] {
+        fs::copy(from, folder.path().join(name)).unwrap();
+    }
+    assert!(Checkpoint::files_of(folder.path().join("old")).unwrap().1.ends_with("old-50.params"));
+}
+
+#[test]
+fn another_graph_does_not_strand_the_other_epochs() {
+    let folder = tempfile::tempdir().unwrap();
+    let (prefix, mut first) = (folder.path().join("net"), checkpoint("BatchNorm"));
+    let (symbol, params) = first.save(&prefix, 1).unwrap();
+    for other in ["BatchNorm eps=0.5", "FullyConnected num_hidden=1"] {
+        assert_fails(checkpoint(other).save(&prefix, 2), &["net-symbol.json", "another graph", "net-0001.params"]);
+    }
+    assert_eq!(Checkpoint::files_of(&prefix).unwrap(), (symbol, params.clone()));
+    assert_eq!(Checkpoint::load_epoch(&prefix, 1).unwrap().symbol.to_json(), first.symbol.to_json());
+
+    first.symbol = first.symbol.with_attr("__lr_mult__", "0.5").unwrap();
+    first.save(&prefix, 2).unwrap();
+    fs::remove_file(params).unwrap();
+    checkpoint("FullyConnected num_hidden=1").save(&prefix, 2).unwrap();
 }
 
 #[test]
