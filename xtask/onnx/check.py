@@ -152,10 +152,11 @@ def cases(args: argparse.Namespace, scratch: Path) -> Iterator[Case]:
     for path in args.cases:
         yield from exported(path, args.only) if path.is_dir() else recorded(path, args.only, scratch)
     for name in args.zoo:
-        call(args.runner or args.mxrs, "export", name, scratch / "zoo", "--threads", "1")
+        call(args.runner or args.mxrs, "export", name, scratch / name, "--threads", "1")
         side = 299 if name == "inceptionv3" else 224
         image = np.random.default_rng(0).standard_normal((1, 3, side, side), np.float32)
-        yield Case(name, [scratch / "zoo"], {"data": image})
+        yield Case(name, [scratch / name], {"data": image})
+        (scratch / f"{name}-0000.params").unlink()
 
 
 def main() -> int:

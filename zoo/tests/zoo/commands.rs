@@ -63,9 +63,11 @@ fn weights_in_mxnets_folder_work_offline() {
     folder.write("mxnet/models/mobilenet0.25-9f83e440.params", folder.read("net-0000.params"));
     let by_name = folder.mxrs("predict mobilenet0.25 green.png --json", 0);
     assert_has(&by_name.stderr, &["classes are shown by number"]);
-    assert_eq!(by_name.stdout, folder.mxrs("predict net green.png --json", 0).stdout);
+    assert_eq!(by_name.stdout, folder.mxrs("predict net green.png --pixels imagenet --json", 0).stdout);
     folder.mxrs("export mobilenet0.25 again --pretrained", 0);
     assert!(folder.read("again-0000.params") == folder.read("net-0000.params"));
+    assert_eq!(by_name.stdout, folder.mxrs("predict again green.png --json", 0).stdout);
+    folder.mxrs("export mobilenet0.25 again --pretrained", 0);
 }
 
 #[test]
@@ -160,6 +162,7 @@ fn wrong_usage_exits_with_2() {
         "predict tiny green.png --std 0",
         "predict tiny green.png --mean 1,2",
         "predict tiny green.png --mean 124 --std 0.2",
+        "predict tiny green.png --pixels raw --mean 1",
         "predict tiny-symbol.json green.png",
         "export alexnet net --pretrained --params tiny-0000.params",
         "export alexnet net --classes 0",
@@ -177,7 +180,7 @@ fn a_failure_exits_with_1_and_names_its_cause() {
     for (arguments, cause) in [
         ("predict resnet18 green.png", "did you mean resnet18_v1"),
         ("predict ./gone green.png", "gone-symbol.json"),
-        ("predict tiny green.png", "--size"),
+        ("predict tiny green.png --pixels raw", "--size"),
         ("predict tiny-symbol.json cut.params green.png", "cut.params"),
         ("export mobilenet0.25 gone/net", "gone"),
         ("export mobilenet0.25 net --params green.png", "green.png"),

@@ -127,7 +127,7 @@ fn a_killed_rank_ends_the_job_and_fewer_ranks_resume_it() {
 fn a_bad_record_ends_the_job_with_its_name_or_is_skipped() {
     let folder = folder();
     folder.write("colours/red/3.png", &folder.read("colours/red/3.png")[..50]);
-    let train = "train tiny --data colours --epochs 2 --batch-size 3 --holdout 0";
+    let train = "train tiny --pixels imagenet --data colours --epochs 2 --batch-size 3 --holdout 0";
     assert_ends(&folder, &[&*format!("{train} --out job"); 3], &["3.png", "rank ", "--skip-damaged"]);
     let skipped = run(&folder, &[&*format!("{train} --out job --skip-damaged"); 3], 0);
     assert_eq!(skipped.stderr.matches("3.png").count(), 1);

@@ -8,6 +8,7 @@ use mxrs_gluon::graph::{Array, Checkpoint};
 use mxrs_gluon::prelude::*;
 
 use crate::folder::*;
+use crate::models::{chain, first_array, save};
 
 fn with_fixtures() -> Folder {
     let folder = Folder::new();
@@ -15,27 +16,6 @@ fn with_fixtures() -> Folder {
         std::fs::copy(entry.path(), folder.0.path().join(entry.file_name())).unwrap();
     }
     folder
-}
-
-fn first_array(folder: &Folder, name: &str) -> NDArray {
-    autograd::load(folder.path(name)).unwrap().remove(0).1
-}
-
-/// Each layer is `operator key=value`, and is named `layer0`, `layer1` and so on.
-fn chain(input: Symbol, layers: &[&str]) -> Symbol {
-    layers.iter().enumerate().fold(input, |x, (index, layer)| {
-        let mut words = layer.split(' ');
-        let op = Op::parse(words.next().unwrap(), words.map(|word| word.split_once('=').unwrap())).unwrap();
-        Symbol::apply(&format!("layer{index}"), op, &[&x]).unwrap()
-    })
-}
-
-/// Saves `symbol` as `net`, with the weights that `fitted` has for the input's `shape`.
-fn save(folder: &Folder, symbol: Symbol, fitted: &Symbol, shape: &[usize]) {
-    let inferred = fitted.infer_shape([("data", shape)]).unwrap();
-    let weights = inferred.arguments.into_iter().filter(|(name, _)| name != "data" && !name.contains("state"));
-    let ones = weights.map(|(name, spec)| (name, Array::full(spec.shape(), 1.0, spec.dtype(), CPU).unwrap()));
-    Checkpoint::new(symbol, ones).save(folder.path("net"), 0).unwrap();
 }
 
 #[test]
@@ -129,7 +109,7 @@ fn the_old_rounding_is_offered_where_it_helps() -> Result<()> {
     save(&folder, symbol.clone(), &symbol.with_old_pooling()?, &[1, 1, 8, 8]);
     autograd::save(folder.path("x.npy"), &[("x", NDArray::ones([1, 1, 8, 8], CPU)?)])?;
     image::GrayImage::new(8, 8).save(folder.path("x.png")).unwrap();
-    let predict = "predict net x.png --size 8";
+    let predict = "predict net x.png --size 8 --pixels raw";
     for command in ["run net --input x.npy --output y.npy", "inspect net --shape data=1,1,8,8", predict] {
         assert_has(&folder.mxrs(command, 1).stderr, &["layer1_weight", "--old-pooling"]);
         folder.mxrs(&format!("{command} --old-pooling"), 0);
@@ -176,9 +156,9 @@ fn photos_get_the_layout_that_the_model_takes() -> Result<()> {
         let is_near = found.iter().zip(expected).all(|(found, expected)| (found - expected).abs() < 1e-3);
         assert!(found.len() == expected.len() && is_near, "{arguments}: {found:?}");
     };
-    assert_gives("tiny --image orange.png green.png", &[200.0, 100.0, 0.0, 0.0, 255.0, 0.0]);
+    assert_gives("tiny --image orange.png green.png --pixels raw", &[200.0, 100.0, 0.0, 0.0, 255.0, 0.0]);
     assert_gives("tiny --image orange.png --bgr --mean 100,100,50 --std 2", &[-25.0, 0.0, 50.0]);
-    assert_gives("tiny --image green.png --size 4", &[0.0, 255.0, 0.0]);
+    assert_gives("tiny --image green.png --size 4 --pixels raw", &[0.0, 255.0, 0.0]);
     let (conv, largest) = ("Convolution kernel=(1,1) num_filter=1 no_bias=1", "Pooling global_pool=1");
     for (layers, shape, sum) in [
         (&[conv, largest][..], [1, 1, 4, 4], 118.5),
@@ -186,13 +166,13 @@ fn photos_get_the_layout_that_the_model_takes() -> Result<()> {
     ] {
         let symbol = chain(Symbol::variable("data"), layers);
         save(&folder, symbol.clone(), &symbol, &shape);
-        assert_gives("net --image orange.png", &[sum]);
+        assert_gives("net --image orange.png --pixels raw", &[sum]);
     }
 
     let error = |arguments: &str, status| folder.mxrs(&format!("run tiny {arguments} --output out.npy"), status).stderr;
-    assert_has(&error("--image green.png", 1), &["no photo of 5x9", "--size"]);
+    assert_has(&error("--image green.png --pixels raw", 1), &["no photo of 5x9", "--size"]);
     assert_has(&error("--input green.png", 1), &["green.png is a photo", "--image"]);
-    assert_has(&error("--image orange.png tiny-symbol.json", 1), &["tiny-symbol.json"]);
+    assert_has(&error("--image orange.png tiny-symbol.json --pixels raw", 1), &["tiny-symbol.json"]);
     assert_has(&error("--size 4", 2), &["--image"]);
     Ok(())
 }
@@ -212,6 +192,64 @@ fn each_input_may_have_a_file_of_its_own() -> Result<()> {
     let run = "run rest.json --output out.npy --input five.npy --input two.npy --input";
     assert_has(&folder.mxrs(&format!("{run} less.npz"), 1).stderr, &["less.npz", "\"less\" is given twice"]);
     assert_has(&folder.mxrs(&format!("{run} two.npy"), 1).stderr, &["two.npy", "no input is left"]);
+    Ok(())
+}
+
+#[test]
+fn numbered_inputs_are_taken_in_their_blocks_order() -> Result<()> {
+    const COUNT: usize = 12;
+    let folder = Folder::new();
+    // The graph uses the last input first.
+    let net = nn::Lambda::many(|x| Ok(vec![NDArray::concat(&x.iter().rev().collect::<Vec<_>>(), 1)?])).hybridize();
+    let inputs = (0..COUNT).map(|at| NDArray::full([1, 1], at as f64, DType::F32, CPU)).collect::<Result<Vec<_>>>()?;
+    let expected = net.forward_many(&inputs)?[0].to_vec::<f32>()?;
+    net.export(folder.path("net"), 0)?;
+    let named: Vec<_> = inputs.into_iter().enumerate().map(|(at, input)| (format!("arr_{at}"), input)).collect();
+    autograd::save(folder.path("all.npz"), &named)?;
+    named.chunks(1).try_for_each(|one| autograd::save(folder.path(&format!("{}.npy", one[0].0)), one))?;
+    for given in ["--input all.npz".into(), String::from_iter((0..COUNT).map(|at| format!("--input arr_{at}.npy ")))] {
+        folder.mxrs(&format!("run net {given} --output y.npy"), 0);
+        assert_eq!(first_array(&folder, "y.npy").to_vec::<f32>()?, expected);
+    }
+    let names = Vec::from_iter((0..COUNT).map(|at| format!("data{at}")));
+    assert_has(&folder.mxrs("inspect net", 0).stdout, &[&format!("inputs {}", names[..4].join(", "))]);
+
+    let shapes = String::from_iter(names.iter().rev().map(|name| format!(" --shape {name}=1,1")));
+    folder.mxrs(&format!("convert net net.onnx{shapes}"), 0);
+    // A model declares its inputs after its nodes, each as a name and then a type.
+    let model = folder.read("net.onnx");
+    let declared = |name: &String| {
+        let wanted = [name.as_bytes(), b"\x12"].concat();
+        model.windows(wanted.len()).rposition(|bytes| bytes == wanted).unwrap()
+    };
+    assert!(names.iter().map(declared).is_sorted());
+    Ok(())
+}
+
+#[test]
+fn a_margin_head_runs_without_its_label() -> Result<()> {
+    let (folder, label) = (Folder::new(), Symbol::variable("softmax_label"));
+    let apply = |name: &str, inputs: &[&Symbol]| Symbol::apply(name, Op::parse(name, [])?, inputs);
+    let scores = chain(Symbol::variable("data"), &["FullyConnected num_hidden=2 no_bias=1"]);
+    let marked = Symbol::apply("marked", op::OneHot::new(2), &[&label])?;
+    let own = Symbol::apply("own", Op::parse("pick", [("keepdims", "1")])?, &[&scores, &label])?;
+    autograd::save(folder.path("x.npy"), &[("x", NDArray::from_slice(&[1f32, 0.0, 2.0], [3, 1], CPU)?)])?;
+    let spread = apply("broadcast_mul", &[&marked, &own])?;
+    for (margin, taken) in [(marked, [1f32; 3]), (spread, [1.0, 0.0, 2.0])] {
+        save(
+            &folder,
+            apply("SoftmaxOutput", &[&apply("elemwise_sub", &[&scores, &margin])?, &label])?,
+            &scores,
+            &[3, 1],
+        );
+        folder.mxrs("run net --input x.npy --output y.npy", 0);
+        let found = first_array(&folder, "y.npy").to_vec::<f32>()?;
+        assert!(
+            found.chunks(2).zip(taken).all(|(row, it)| (row[0] - 1.0 / (1.0 + it.exp())).abs() < 1e-6),
+            "{found:?}"
+        );
+        assert_has(&folder.mxrs("inspect net --shape data=3,1", 0).stdout, &["SoftmaxOutput (3, 2)"]);
+    }
     Ok(())
 }
 

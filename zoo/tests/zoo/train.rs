@@ -41,7 +41,7 @@ pub fn folder() -> Folder {
     folder
 }
 
-fn add_colours(folder: &Folder, root: &str, classes: &[&str], each: u32) {
+pub fn add_colours(folder: &Folder, root: &str, classes: &[&str], each: u32) {
     for class in classes {
         fs::create_dir_all(folder.path(root).join(class)).unwrap();
         for index in 0..each {
@@ -154,7 +154,8 @@ fn a_checkpoint_gets_a_new_last_layer_for_other_classes() {
     add_colours(&folder, "two/train", &["green", "red"], 8);
     // A held-out folder that lacks the first class would number the second 0.
     add_colours(&folder, "two/val", &["red"], 3);
-    let lines = epochs(&folder, "train soft --data two --out tuned --epochs 5 --batch-size 4 --lr 0.1");
+    let lines =
+        epochs(&folder, "train soft --pixels imagenet --data two --out tuned --epochs 5 --batch-size 4 --lr 0.1");
     assert_eq!(lines[4]["accuracy"], 1.0);
     let tuned = Checkpoint::load(folder.path("tuned-symbol.json"), folder.path("tuned-0005.params")).unwrap();
     assert_eq!(tuned.arrays["fc_weight"].shape()[..], [2, 3]);
@@ -162,7 +163,7 @@ fn a_checkpoint_gets_a_new_last_layer_for_other_classes() {
     assert_eq!(top_label(&folder, "tuned green.png"), "green");
 
     add_colours(&folder, "two/val", &["blue"], 1);
-    assert_has(&folder.mxrs("train soft --data two --out other", 1).stderr, &["0.png", "\"blue\""]);
+    assert_has(&folder.mxrs("train soft --pixels imagenet --data two --out other", 1).stderr, &["0.png", "\"blue\""]);
 }
 
 #[test]
@@ -183,11 +184,15 @@ fn folders_lists_and_records_train_alike() {
     let folder = folder();
     folder.mxrs("pack colours packed", 0);
     folder.write("colours/list.lst", folder.read("packed.lst"));
-    assert_has(&folder.mxrs("train tiny --data packed.lst --out run", 1).stderr, &["packed.lst", "--root"]);
+    assert_has(
+        &folder.mxrs("train tiny --pixels imagenet --data packed.lst --out run", 1).stderr,
+        &["packed.lst", "--root"],
+    );
     for (index, data) in
         ["colours", "packed.rec", "packed", "colours/list.lst", "packed.lst --root colours"].iter().enumerate()
     {
-        let said = folder.mxrs(&format!("train tiny --data {data} --out run{index} --epochs 2 --batch-size 4"), 0);
+        let said = folder
+            .mxrs(&format!("train tiny --pixels imagenet --data {data} --out run{index} --epochs 2 --batch-size 4"), 0);
         assert_has(&said.stderr, &["27 images of 3 classes as 3x4x4, with 3 held out"]);
         assert!(folder.read(&format!("run{index}-0002.params")) == folder.read("run0-0002.params"), "{data}");
     }
@@ -198,7 +203,7 @@ fn folders_lists_and_records_train_alike() {
 fn a_damaged_image_is_fatal_or_counted() {
     let folder = folder();
     folder.write("colours/red/3.png", &folder.read("colours/red/3.png")[..50]);
-    let run = "train tiny --data colours --out net --epochs 2 --batch-size 5 --holdout 0";
+    let run = "train tiny --pixels imagenet --data colours --out run --epochs 2 --batch-size 5 --holdout 0";
     assert_has(&folder.mxrs(run, 1).stderr, &["3.png", "--skip-damaged"]);
     let skipped = folder.mxrs(&format!("{run} --skip-damaged"), 0);
     assert_eq!(skipped.stderr.matches("3.png").count(), 1);
@@ -214,8 +219,8 @@ fn wrong_use_is_named() {
         ("tiny --data colours/red", 1, "no class"),
         ("tiny --data colours --pretrained", 1, "zoo"),
         ("resnet --data colours", 1, "resnet18_v1"),
-        ("tiny --data colours --size 2", 1, "--size"),
-        ("tiny --data colours --warmup 10", 1, "--warmup"),
+        ("tiny --pixels raw --data colours --size 2", 1, "--size"),
+        ("tiny --pixels raw --data colours --warmup 10", 1, "--warmup"),
         ("tiny --data colours --lr nan", 2, "--lr"),
         ("tiny --data colours --batch-size 0", 2, "--batch-size"),
         ("tiny --data colours --optimizer sdg", 2, "sgd"),
@@ -270,11 +275,11 @@ fn the_parts_of_a_data_set_are_never_taken_for_classes() {
     add_colours(&folder, "contest/train", &COLOURS, 10);
     add_colours(&folder, "contest", &["test"], 2);
     fs::create_dir(folder.path("contest/train/notes")).unwrap();
-    let said = folder.mxrs("train tiny --data contest --out run --epochs 1", 0);
+    let said = folder.mxrs("train tiny --pixels imagenet --data contest --out run --epochs 1", 0);
     assert_has(&said.stderr, &["27 images of 4 classes", "[\"notes\"] have no images"]);
 
     add_colours(&folder, "flat", &["train", "test"], 2);
-    for command in ["train tiny --data flat --out other", "pack contest packed"] {
+    for command in ["train tiny --pixels imagenet --data flat --out other", "pack contest packed"] {
         assert_has(&folder.mxrs(command, 1).stderr, &["parts of a data set"]);
     }
 }
@@ -296,7 +301,7 @@ fn overwriting_on_a_full_disk_keeps_the_earlier_run() {
 #[test]
 fn a_converted_checkpoint_keeps_its_side_file_and_meets_no_other_models_files() {
     let folder = folder();
-    folder.mxrs("train tiny --data colours --out run --epochs 2", 0);
+    folder.mxrs("train tiny --pixels imagenet --data colours --out run --epochs 2", 0);
     folder.mxrs("convert run copy", 0);
     assert!(folder.read("copy-classifier.json") == folder.read("run-classifier.json"));
     folder.mxrs("convert run run.onnx", 0);
@@ -335,7 +340,10 @@ fn probabilities_get_no_second_softmax() -> Result<()> {
         let best = &folder.json("predict headed green.png --size 4 --std 255")["top"][0];
         assert!((best["probability"].as_f64().unwrap() - expected).abs() < 1e-6, "{best}");
     }
-    assert_has(&folder.mxrs("train headed --data colours --out run", 1).stderr, &["sigmoid", "--layer"]);
-    folder.mxrs("train headed --data colours --out run --layer fc --epochs 1", 0);
+    assert_has(
+        &folder.mxrs("train headed --pixels imagenet --data colours --out run", 1).stderr,
+        &["sigmoid", "--layer"],
+    );
+    folder.mxrs("train headed --pixels imagenet --data colours --out run --layer fc --epochs 1", 0);
     Ok(())
 }

@@ -13,6 +13,7 @@ use mxrs_gluon::storage::{HostArray, Pool};
 use serde_json::json;
 
 use crate::options::{Compute, ModelFiles, NamedShape};
+use crate::outputs::{Format, Outputs};
 use crate::profile;
 
 const WARM_UP_CALLS: usize = 2;
@@ -127,6 +128,9 @@ impl Bench {
     }
 
     pub fn run(self, out: &mut impl Write) -> Result<()> {
+        if let Some(path) = &self.profile {
+            Outputs::default().reading(self.model.files()?).reading(&self.input).check_result(path, Format::Trace)?;
+        }
         let mut workload = self.workload()?;
         let warm_up = Profile::start();
         (0..WARM_UP_CALLS).try_for_each(|_| workload.call())?;

@@ -1,11 +1,14 @@
-//! What `predict` and `train` share: how a classifier is named, and how its images are prepared.
+//! What `predict`, `run` and `train` share: how a classifier is named, and how its images are prepared.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::Args;
 use clap::error::ErrorKind;
+use mxrs_gluon::graph::Checkpoint;
 use mxrs_zoo::{ClassifierInfo, NAMES, Preprocessing};
+
+use crate::pixels::Pixels;
 
 pub const USUAL_SIZE: usize = 224;
 
@@ -17,16 +20,6 @@ pub fn zoo_name(model: &Path) -> Option<&str> {
     (NAMES.contains(&name) || !is_path).then_some(name)
 }
 
-/// The side file of the checkpoint that these arguments name, if it has one.
-pub fn info_beside<'a>(arguments: impl IntoIterator<Item = &'a Path>) -> Result<Option<ClassifierInfo>> {
-    let prefix_of = |path: &Path| match path.file_name()?.to_str().and_then(|name| name.strip_suffix("-symbol.json")) {
-        Some(start) => Some(path.with_file_name(start)),
-        None => (!path.is_file()).then(|| PathBuf::from(path)),
-    };
-    let prefix = arguments.into_iter().filter_map(prefix_of).find(|prefix| ClassifierInfo::path_of(prefix).exists());
-    Ok(prefix.map(ClassifierInfo::load).transpose()?)
-}
-
 #[derive(Args)]
 #[command(next_help_heading = "Images")]
 pub struct ImageOptions {
@@ -36,10 +29,13 @@ pub struct ImageOptions {
     /// The length to which a photo's shorter side is scaled before its centre is cut out
     #[arg(long, value_name = "LENGTH", value_parser = clap::value_parser!(u16).range(1..))]
     resize: Option<u16>,
+    /// How the pixels are scaled [default: what the side file says, or else what the graph shows]
+    #[arg(long, value_name = "KIND", ignore_case = true, conflicts_with_all = ["mean", "std"])]
+    pixels: Option<Pixels>,
     /// Subtracted from the pixels: one number or R,G,B, out of 255 or as fractions
     #[arg(long, value_parser = per_channel, allow_hyphen_values = true)]
     mean: Option<[f32; 3]>,
-    /// What the pixels are then divided by. --mean 0 --std 1 leaves them from 0 to 255
+    /// What the pixels are then divided by
     #[arg(long, value_parser = deviation)]
     std: Option<[f32; 3]>,
 }
@@ -68,6 +64,37 @@ pub fn wrong_usage(message: &str) -> ! {
 }
 
 impl ImageOptions {
+    /// How photos become a checkpoint's `input`, as the options and otherwise its side file or its graph say.
+    ///
+    /// Without a side file, the sizes are those of `usual` unless the options give others.
+    pub fn for_checkpoint(
+        &self,
+        checkpoint: &Checkpoint,
+        input: &str,
+        info: Option<&ClassifierInfo>,
+        usual: impl FnOnce() -> Result<Preprocessing>,
+    ) -> Result<Preprocessing> {
+        if let Some(info) = info {
+            return Ok(self.adjust(info.preprocessing()));
+        }
+        let adjusted = self.adjust(usual()?);
+        Ok(self.pixels_of(checkpoint, input)?.map_or(adjusted, |pixels| pixels.scale(adjusted)))
+    }
+
+    /// For a checkpoint without a side file. `None` if the options say how its pixels are scaled.
+    pub fn pixels_of(&self, checkpoint: &Checkpoint, input: &str) -> Result<Option<Pixels>> {
+        if self.pixels.is_some() || self.mean.is_some() || self.std.is_some() {
+            return Ok(None);
+        }
+        let (shown, choices) = (Pixels::shown_by(checkpoint, input), Pixels::CHOICES);
+        ensure!(
+            shown.is_some(),
+            "neither a side file nor the graph says how the model's pixels are scaled; give {choices}, or else --mean \
+             and --std"
+        );
+        Ok(shown)
+    }
+
     /// Applies the options to a model's own preprocessing.
     pub fn adjust(&self, own: Preprocessing) -> Preprocessing {
         let resized = |(height, width): (usize, usize)| {
@@ -83,7 +110,7 @@ impl ImageOptions {
             wrong_usage(&format!("--resize must be at least the size, {least}"));
         }
         if self.mean.is_none() && self.std.is_none() {
-            return sized;
+            return self.pixels.map_or(sized, |pixels| pixels.scale(sized));
         }
         let (mean, std) = (self.mean.unwrap_or([0.0; 3]), self.std.unwrap_or([1.0; 3]));
         let are_fractions = mean.iter().chain(&std).any(|&value| 0.0 < value && value < 1.0);

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use mxrs_gluon::graph::{Checkpoint, Inferred, Spec};
 use mxrs_gluon::prelude::*;
 
-use crate::roles::Roles;
+use crate::roles::{Roles, is_label};
 
 /// Shapes and data types by variable.
 pub type Specs = BTreeMap<String, Spec>;
@@ -17,13 +17,15 @@ pub struct Fitting {
     stored: Specs,
     /// The begin states that inference cannot reach, with `None` for the batch's length.
     states: Vec<(String, Vec<Option<usize>>, DType)>,
+    /// The inputs that are labels by their names. Where inference cannot reach one, it has a number for each item.
+    labels: Vec<(String, DType)>,
 }
 
 impl Fitting {
     /// For `symbol`, which is the checkpoint's or a part of it.
     pub fn new(symbol: Symbol, checkpoint: &Checkpoint, roles: &Roles) -> Self {
         let (mut variables, mut stored, mut states) = (BTreeSet::new(), Specs::new(), Vec::new());
-        let dense_weights = dense_weights(&symbol);
+        let (dense_weights, mut labels) = (dense_weights(&symbol), Vec::new());
         for variable in symbol.variables() {
             let (name, declared) = (variable.list_outputs().concat(), variable.declared_shape());
             let dtype = variable.declared_dtype().unwrap_or(DType::F32);
@@ -38,10 +40,16 @@ impl Fitting {
                 let spec =
                     declared.and_then(|lengths| Spec::new(lengths.into_iter().collect::<Option<Shape>>()?, dtype).ok());
                 stored.extend(spec.map(|spec| (name.clone(), spec)));
+            } else if roles.inputs.len() > 1 && roles.inputs.contains(&name) && is_label(&name) {
+                labels.push((name.clone(), dtype));
             }
             variables.insert(name);
         }
-        Self { symbol, variables, stored, states }
+        Self { symbol, variables, stored, states, labels }
+    }
+
+    pub fn symbol(&self) -> &Symbol {
+        &self.symbol
     }
 
     /// The stored shape of a weight, or else the declared one.
@@ -69,15 +77,22 @@ impl Fitting {
         let along = |axis: usize| inputs.values().filter_map(move |spec| spec.shape().get(axis).copied());
         let mut batches: Vec<_> = along(0).chain(along(1)).chain([1]).collect();
         batches.dedup();
-        batches.truncate(if self.states.is_empty() { 1 } else { usize::MAX });
-        batches.into_iter().map(move |batch| {
+        let label_ends: &[&[usize]] = if self.labels.is_empty() { &[] } else { &[&[], &[1]] };
+        let guesses = label_ends.iter().flat_map(|&end| batches.iter().map(move |&batch| (batch, Some(end))));
+        let plain = batches.iter().take(if self.states.is_empty() { 1 } else { usize::MAX });
+        let tries: Vec<_> = plain.map(|&batch| (batch, None)).chain(guesses).collect();
+        tries.into_iter().map(move |(batch, label_end)| {
             let states = self.states.iter().filter_map(move |(name, lengths, dtype)| {
                 let shape: Shape = lengths.iter().map(|len| len.unwrap_or(batch)).collect();
                 Some((name.as_str(), Spec::new(shape, *dtype).ok()?))
             });
+            let labels = self.labels.iter().filter_map(move |(name, dtype)| {
+                Some((name.as_str(), Spec::new([&[batch], label_end?].concat(), *dtype).ok()?))
+            });
             let given = inputs.iter().filter(|(name, _)| self.variables.contains(*name));
             // Of two shapes for one name, the later counts.
-            states.chain(self.stored.iter().chain(given).map(|(name, spec)| (name.as_str(), spec.clone()))).collect()
+            let known = self.stored.iter().chain(given).map(|(name, spec)| (name.as_str(), spec.clone()));
+            states.chain(labels).chain(known).collect()
         })
     }
 }

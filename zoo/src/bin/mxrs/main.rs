@@ -10,13 +10,18 @@ mod export;
 mod fitting;
 mod head;
 mod inspect;
+#[cfg(unix)]
+mod interrupts;
 mod labels;
 mod options;
+mod outputs;
 mod pack;
+mod pixels;
 mod predict;
 mod profile;
 mod roles;
 mod run;
+mod side_file;
 mod stateless;
 mod takes;
 mod terminal;
@@ -48,6 +53,10 @@ enum Command {
 }
 
 fn main() -> ExitCode {
+    #[cfg(unix)]
+    if let Err(error) = interrupts::watch() {
+        terminal::report(format_args!("an interrupt may leave hidden files: {error}"));
+    }
     let out = &mut io::stdout().lock();
     let outcome = match Cli::parse().command {
         Command::Predict(command) => command.run(out),

@@ -2,13 +2,14 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context as _, Result, bail, ensure};
+use anyhow::{Context as _, Result, ensure};
 use clap::Args;
 use mxrs_engine::Engine;
 use mxrs_gluon::graph::Checkpoint;
 use mxrs_gluon::prelude::*;
 use mxrs_gluon::storage::file::{self, Kind};
 
+use crate::side_file::with_side_file;
 use crate::terminal::report;
 
 /// Where a command computes.
@@ -87,15 +88,9 @@ impl ModelFiles {
         self.changes.open(&self.symbol, self.params.as_deref())
     }
 
-    /// Refuses an output that is one of the files.
-    pub fn keep_from(&self, output: &PathBuf) -> Result<()> {
-        let (symbol, params) = locate(&self.symbol, self.params.as_deref())?;
-        keep_inputs(&[symbol].into_iter().chain(params).collect::<Vec<_>>(), [output])
-    }
-
-    /// The arguments that name the files.
-    pub fn paths(&self) -> impl Iterator<Item = &Path> {
-        [self.symbol.as_path()].into_iter().chain(self.params.as_deref())
+    /// The symbol file, the file of the weights, and the side file, as far as there are any.
+    pub fn files(&self) -> Result<Vec<PathBuf>> {
+        Ok(with_side_file(files_of(&self.symbol, self.params.as_deref())?))
     }
 }
 
@@ -164,6 +159,12 @@ pub fn with_weights(symbol: Symbol, params: Option<&Path>) -> Result<Checkpoint>
     })
 }
 
+/// The one or two files that these arguments name.
+pub fn files_of(first: &Path, second: Option<&Path>) -> Result<Vec<PathBuf>> {
+    let (symbol, params) = locate(first, second)?;
+    Ok([symbol].into_iter().chain(params).collect())
+}
+
 /// The symbol file, and the file of the weights.
 fn locate(first: &Path, second: Option<&Path>) -> Result<(PathBuf, Option<PathBuf>)> {
     Ok(match second {
@@ -178,15 +179,6 @@ fn locate(first: &Path, second: Option<&Path>) -> Result<(PathBuf, Option<PathBu
         }
         None => Checkpoint::files_of(first).map(|(symbol, params)| (symbol, Some(params)))?,
     })
-}
-
-/// Refuses to write over an input, under any of its names.
-pub fn keep_inputs<'a>(inputs: &[PathBuf], outputs: impl IntoIterator<Item = &'a PathBuf>) -> Result<()> {
-    let inputs: Vec<_> = inputs.iter().filter_map(|input| input.canonicalize().ok()).collect();
-    match outputs.into_iter().find(|output| output.canonicalize().is_ok_and(|output| inputs.contains(&output))) {
-        Some(output) => bail!("{} is an input, and would be overwritten; choose another output", output.display()),
-        None => Ok(()),
-    }
 }
 
 /// The value of `--shape`: `NAME=1,3,224,224`.

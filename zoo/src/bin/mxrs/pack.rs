@@ -1,5 +1,6 @@
 //! `mxrs pack`
 
+mod earlier;
 mod encode;
 mod listing;
 
@@ -9,6 +10,7 @@ use std::sync::Arc;
 
 use anyhow::{Context as _, Result, bail};
 use clap::{Args, value_parser};
+use earlier::Files;
 use encode::{Encoding, Record, Records};
 use indicatif::{ProgressBar, ProgressStyle};
 use listing::Listing;
@@ -16,6 +18,7 @@ use mxrs_gluon::data::RecordWriter;
 use mxrs_gluon::prelude::*;
 use mxrs_gluon::storage::file::Staged;
 
+use crate::outputs::{Group, Outputs, with_ending};
 use crate::terminal::{printable, report};
 
 /// Packs images into PREFIX.rec and PREFIX.idx, and names their classes in PREFIX-classes.txt
@@ -59,37 +62,35 @@ impl Pack {
             bail!("the prefix {} must end in a name for the files, such as train", self.prefix.display());
         }
         let listing = Arc::new(Listing::open(&self.input, self.root.as_deref())?);
-        let [rec, idx, lst, names] = [".rec", ".idx", ".lst", "-classes.txt"].map(|ending| self.path(ending));
-        let mut writer = RecordWriter::create(&rec)?;
-        let packed = self.write_records(&listing, &mut writer)?;
+        // `train.rec` as a prefix means `train`.
+        let names_records = self.prefix.extension().is_some_and(|ending| ending == "rec");
+        let prefix = if names_records { self.prefix.with_extension("") } else { self.prefix.clone() };
+        let [records, index, list, names] = [".rec", ".idx", ".lst", "-classes.txt"].map(|it| with_ending(&prefix, it));
+        let (files, _claim) = (Files { records, index, list, names }, Group::DataSet.claim(&prefix)?);
+        let outputs = Outputs::default().reading([&self.input]).reading(listing.images.iter().map(|image| &image.path));
+        files.check(&listing, &self.encoding(), &outputs)?;
 
-        let (mut paths, mut texts) = (vec![rec, idx], Vec::new());
-        if listing.class_names().is_none() && names.exists() {
-            report(format_args!("{} is older, but will name these records' classes", names.display()));
-        }
-        for (path, text) in [(lst, listing.list(&packed)), (names, listing.class_names())] {
+        let mut writer = RecordWriter::create(&files.records)?;
+        let (list, mut texts) = (listing.list(&self.write_records(&listing, &mut writer)?), Vec::new());
+        for (path, text) in [(&files.list, &list), (&files.names, &files.new_names(&listing))] {
             let Some(text) = text else { continue };
-            let mut file = Staged::create(&path)?;
+            let mut file = Staged::create(path)?;
             file.write_all(text.as_bytes())?;
             texts.push(file);
-            paths.push(path);
         }
         writer.commit_with(texts)?;
-        Ok(paths.iter().try_for_each(|path| writeln!(out, "{}", printable(path.display())))?)
+        let texts = [list.map(|_| files.list), listing.class_names().map(|_| files.names)];
+        let mut written = [files.records, files.index].into_iter().chain(texts.into_iter().flatten());
+        Ok(written.try_for_each(|path| writeln!(out, "{}", printable(path.display())))?)
     }
 
-    /// `train.rec` as a prefix means `train`.
-    fn path(&self, ending: &str) -> PathBuf {
-        let names_records = self.prefix.extension().is_some_and(|ending| ending == "rec");
-        let mut path =
-            if names_records { self.prefix.with_extension("") } else { self.prefix.clone() }.into_os_string();
-        path.push(ending);
-        path.into()
+    fn encoding(&self) -> Encoding {
+        Encoding { shorter_side: self.resize.map(usize::from), quality: self.quality }
     }
 
     /// Returns the numbers of the images that it wrote, in their order.
     fn write_records(&self, listing: &Arc<Listing>, writer: &mut RecordWriter) -> Result<Vec<usize>> {
-        let encoding = Encoding { shorter_side: self.resize.map(usize::from), quality: self.quality };
+        let encoding = self.encoding();
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         let loader = DataLoader::with_batchify(Records { listing: listing.clone(), encoding }, 1, Ok)
             .shuffle(self.shuffle)

@@ -13,8 +13,9 @@ use serde_json::json;
 use crate::classifier::{self, ImageOptions, USUAL_SIZE, wrong_usage};
 use crate::head::{SIGMOIDS, SOFTMAXES, before, input_of};
 use crate::labels;
-use crate::options::{Compute, GraphChanges};
+use crate::options::{Compute, GraphChanges, files_of};
 use crate::roles::dtype_of;
+use crate::side_file::info_beside;
 use crate::stateless::Stateless;
 use crate::terminal::{self, printable, report};
 
@@ -127,7 +128,7 @@ impl Predict {
             _ => wrong_usage("give the symbol file, its weights, and then the images"),
         };
         let checkpoint = self.changes.load(&self.model, params)?;
-        let info = classifier::info_beside([self.model.as_path()].into_iter().chain(params))?;
+        let info = info_beside(&files_of(&self.model, params)?)?;
         Ok((self.open_checkpoint(checkpoint, info, context, images)?, images))
     }
 
@@ -152,8 +153,9 @@ impl Predict {
     ) -> Result<Classifier> {
         let input = &input_of(&checkpoint)?;
         checkpoint.symbol = checkpoint.symbol.without_labels(|label| !checkpoint.arrays.contains_key(label))?;
-        let own = info.as_ref().map_or(Preprocessing::new(USUAL_SIZE), ClassifierInfo::preprocessing);
-        let (symbol, preprocessing) = (checkpoint.symbol.clone(), self.images.adjust(own));
+        let usual = || Ok(Preprocessing::new(USUAL_SIZE));
+        let preprocessing = self.images.for_checkpoint(&checkpoint, input, info.as_ref(), usual)?;
+        let symbol = checkpoint.symbol.clone();
         let block =
             Stateless::new(checkpoint, |checkpoint, inputs| SymbolBlock::from_checkpoint(checkpoint, inputs, context))?;
 
@@ -166,8 +168,8 @@ impl Predict {
             }
             Ok::<_, Error>((grey, symbol.infer(specs)?.outputs[0].size()))
         };
-        let (grey, classes) = classes_for(own.is_grey())
-            .or_else(|error| classes_for(!own.is_grey()).map_err(|other| more_helpful(error, other)))
+        let (grey, classes) = classes_for(preprocessing.is_grey())
+            .or_else(|error| classes_for(!preprocessing.is_grey()).map_err(|other| more_helpful(error, other)))
             .with_context(|| format!("the model takes no image of {height}x{width}; give its size with --size"))?;
         let class_names = match (&self.labels, info.as_ref().and_then(ClassifierInfo::class_names)) {
             (Some(path), _) => Some(labels::read(path, classes)?),

@@ -49,6 +49,9 @@ impl Roles {
                 roles.inputs.push(name);
             }
         }
+        for names in [&mut roles.inputs, &mut roles.begin_states, &mut roles.labels] {
+            sort_numbered(names, |name| name);
+        }
         roles
     }
 
@@ -56,6 +59,21 @@ impl Roles {
     pub fn is_fed(&self, name: &str) -> bool {
         [&self.inputs, &self.begin_states, &self.labels].into_iter().flatten().any(|fed| fed == name)
     }
+}
+
+/// Puts `data0`, `data1` and so on in the order in which their block took them, and leaves the others in their places.
+///
+/// A graph lists its variables in the order in which it first uses them.
+pub fn sort_numbered<T: Clone>(items: &mut [T], name: impl Fn(&T) -> &str) {
+    let number = |item: &T| name(item).strip_prefix("data")?.parse::<u64>().ok();
+    let mut sorted: Vec<_> = items.iter().filter(|item| number(item).is_some()).cloned().collect();
+    sorted.sort_by_key(number);
+    items.iter_mut().filter(|item| number(item).is_some()).zip(sorted).for_each(|(place, item)| *place = item);
+}
+
+/// A loss that is spelled out in operators reads its label as it would any input, so only the name tells.
+pub fn is_label(name: &str) -> bool {
+    name.contains("label")
 }
 
 /// The type that the graph declares for a variable, or else float32.

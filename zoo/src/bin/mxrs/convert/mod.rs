@@ -14,11 +14,10 @@ use mxrs_gluon::storage::file::{self, ArrayFile, Kind, Stored};
 use mxrs_zoo::ClassifierInfo;
 use onnx::Onnx;
 
-use crate::classifier::info_beside;
-use crate::options::{GraphChanges, check, keep_inputs};
+use crate::options::{GraphChanges, check};
+use crate::outputs::{ARRAY_ENDINGS, Format, Group, Outputs, commit_group, commit_part};
+use crate::side_file::{info_beside, with_side_file};
 use crate::terminal::{printable, report};
-
-const ARRAY_ENDINGS: [&str; 4] = ["params", "npy", "npz", "safetensors"];
 
 /// Converts between array formats, a checkpoint to ONNX, or an old checkpoint to today's format
 #[derive(Args)]
@@ -78,10 +77,10 @@ impl Convert {
             ARRAY_ENDINGS.contains(&&*ending(&self.output)),
             "{output}: an array file must end in one of .{endings}"
         );
-        keep_inputs(files, [&self.output])?;
+        Outputs::default().reading(files).check([&self.output])?;
         ensure!(self.changes.is_empty(), "--layer and --old-pooling change a graph; give the symbol file too");
         if let [only] = files {
-            ArrayFile::load(only)?.save(&self.output)?;
+            commit_part(ArrayFile::load(only)?.stage(&self.output)?)?;
             return Ok(vec![self.output.clone()]);
         }
         let mut arrays = Vec::new();
@@ -91,48 +90,44 @@ impl Convert {
             let named = |(name, array)| (stem.map_or(name, |stem| stem.to_string_lossy().into()), array);
             arrays.extend(ArrayFile::load(path)?.into_arrays().into_iter().map(named));
         }
-        file::save(&self.output, arrays.iter().map(|(name, array)| (name.as_str(), array.view())))?;
+        commit_part(file::stage(&self.output, arrays.iter().map(|(name, array)| (name.as_str(), array.view())))?)?;
         Ok(vec![self.output.clone()])
     }
 
     fn upgrade(&self, checkpoint: &Checkpoint, params: Option<&Path>, files: &[PathBuf]) -> Result<Vec<PathBuf>> {
         let (output, ending) = (self.output.display(), ending(&self.output));
+        let outputs = Outputs::default().reading(with_side_file(files.into()));
         let Some(params) = params else {
             ensure!(ending == "json", "{output}: a symbol file without its weights converts to .json or .onnx");
-            keep_inputs(files, [&self.output])?;
-            checkpoint.symbol.save(&self.output)?;
+            outputs.check([&self.output])?;
+            commit_part(checkpoint.symbol.stage(&self.output)?)?;
             return Ok(vec![self.output.clone()]);
         };
         ensure!(
             ending != "json" && !ARRAY_ENDINGS.contains(&&*ending),
             "{output} would hold only half of the checkpoint; give a prefix or an .onnx file, or convert one file"
         );
-        let epoch = epoch_of(params).unwrap_or(0);
-        let outputs = <[_; 2]>::from(Checkpoint::paths_of(&self.output, epoch));
-        keep_inputs(files, &outputs)?;
-        let (info, side_file) = (self.info(files)?, ClassifierInfo::path_of(&self.output));
-        let later = Checkpoint::files_of(&self.output).ok().map(|(_, newest)| newest);
-        let stale = later.filter(|newest| epoch_of(newest) != Some(epoch));
-        if let Some(stale) = stale.or(Some(side_file.clone()).filter(|path| info.is_none() && path.exists())) {
-            bail!(
-                "{} belongs to another model, and would be taken for this one's; choose another output",
-                stale.display()
-            );
-        }
+        Format::Checkpoint.check(&self.output)?;
+        let (epoch, info) = (epoch_of(params).unwrap_or(0), self.info(files)?);
+        let _claim = outputs.claim_checkpoint(&self.output, epoch, info.is_some())?;
+        let written = <[_; 2]>::from(Checkpoint::paths_of(&self.output, epoch));
         let mut staged = Vec::from_iter(info.as_ref().map(|info| info.stage(&self.output)).transpose()?);
-        staged.extend(checkpoint.stage(&outputs[0], &outputs[1], &sparse_arrays(params)?)?);
-        file::commit_all(staged)?;
-        Ok(outputs.into_iter().chain(info.map(|_| side_file)).collect())
+        staged.extend(checkpoint.stage(&written[0], &written[1], &sparse_arrays(params)?)?);
+        commit_group(Group::Model, staged)?;
+        Ok(written.into_iter().chain(info.map(|_| ClassifierInfo::path_of(&self.output))).collect())
     }
 
     /// The model's side file. An inner layer takes the same images, but has no classes.
     fn info(&self, files: &[PathBuf]) -> Result<Option<ClassifierInfo>> {
-        let info = info_beside(files.iter().map(PathBuf::as_path))?;
+        let info = info_beside(files)?;
         Ok(info.map(|info| if self.changes.cuts() { ClassifierInfo::new(info.preprocessing()) } else { info }))
     }
 
     fn onnx(&self, checkpoint: &Checkpoint, files: &[PathBuf]) -> Result<Vec<PathBuf>> {
-        keep_inputs(files, [&self.output, &self.output.with_added_extension("data")])?;
+        let outputs = Outputs::default().reading(with_side_file(files.into()));
+        outputs.check_result(&self.output, Format::Onnx)?;
+        let data = self.onnx.may_write_data(checkpoint).then(|| self.output.with_added_extension("data"));
+        let _claim = data.as_ref().map(|data| outputs.claim_onnx_data(&self.output, data)).transpose()?;
         let image = self.info(files)?.map(|info| info.preprocessing().shape());
         let written = checkpoint.export_onnx(&self.output, &self.onnx.options(checkpoint, image)?)?;
         if let Some(reason) = written.fixed_batch_reason {

@@ -7,7 +7,7 @@ use mxrs_gluon::prelude::*;
 
 use crate::fitting::{Fitting, Specs};
 use crate::options::NamedShape;
-use crate::roles::Roles;
+use crate::roles::{Roles, sort_numbered};
 use crate::takes;
 
 #[derive(Args)]
@@ -48,10 +48,17 @@ impl Onnx {
         self.shape.len() + self.dtype.len() + self.symbolic.len() > 0 || self.fixed_shapes || self.external_data
     }
 
+    /// Whether the weights get a file of their own, as they do near the 2 GiB that a model's file can hold.
+    pub fn may_write_data(&self, checkpoint: &Checkpoint) -> bool {
+        self.external_data || checkpoint.arrays.values().map(|array| array.spec().bytes()).sum::<usize>() > 1 << 30
+    }
+
     /// `image` is what a classifier's side file says that it takes.
     pub fn options(&self, checkpoint: &Checkpoint, image: Option<[usize; 3]>) -> Result<OnnxOptions> {
         let mut options = OnnxOptions::new().external_data(self.external_data);
-        for (name, shape) in self.inputs(checkpoint, image)? {
+        let mut inputs = self.inputs(checkpoint, image)?;
+        sort_numbered(&mut inputs, |(name, _)| name);
+        for (name, shape) in inputs {
             options = options.input(name, shape);
         }
         for (name, dtype) in &self.dtype {

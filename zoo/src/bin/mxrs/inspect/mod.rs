@@ -18,6 +18,7 @@ use mxrs_gluon::storage::file::{self, ArrayFile, Kind};
 use self::text::{count, field, list, size, table};
 use crate::fitting::{Fitting, Specs};
 use crate::options::{GraphChanges, NamedShape, check, with_weights};
+use crate::outputs::{Format, Outputs};
 use crate::roles::{Roles, dtype_of};
 use crate::takes;
 use crate::terminal::{printable, report};
@@ -92,6 +93,9 @@ impl Inspect {
 
     /// Shows all that it can before it fails.
     fn model(&self, out: &mut impl Write, symbol_path: &Path, params: Option<&Path>) -> Result<()> {
+        if let Some(path) = &self.svg {
+            Outputs::default().reading([symbol_path]).reading(params).check_result(path, Format::Drawing)?;
+        }
         let checkpoint = self.changes.apply(with_weights(Symbol::load_with_stand_ins(symbol_path)?, params)?)?;
         let (symbol, arrays, roles) = (&checkpoint.symbol, &checkpoint.arrays, Roles::of(&checkpoint));
         writeln!(out, "{}: MXNet symbol", printable(symbol_path.display()))?;

@@ -1,6 +1,7 @@
 //! Makes a record of each image, such that MXNet and mxrs decode the same picture from it.
 
 use std::io::Cursor;
+use std::path::Path;
 use std::sync::Arc;
 
 use image::codecs::jpeg::JpegEncoder;
@@ -48,7 +49,32 @@ impl Stored {
     }
 }
 
+/// Whether a file starts with the table of quantisation that a JPEG of this quality gets here.
+fn has_quality(file: &[u8], quality: u8) -> bool {
+    const TABLE_MARKER: [u8; 2] = [0xFF, 0xDB];
+    const TABLE_BYTES: usize = 69;
+    let mut sample = Vec::new();
+    let written = JpegEncoder::new_with_quality(&mut sample, quality).write_image(&[0], 1, 1, ExtendedColorType::L8);
+    let table = sample.windows(TABLE_BYTES).find(|bytes| written.is_ok() && bytes.starts_with(&TABLE_MARKER));
+    table.is_some_and(|table| file.windows(TABLE_BYTES).take(sample.len()).any(|bytes| bytes == table))
+}
+
 impl Encoding {
+    /// Whether `packed` is what this image file becomes at some size and quality.
+    pub fn could_make(&self, packed: &[u8], image: &Path) -> bool {
+        let Ok(file) = read_image_file(image) else { return false };
+        let by_encoding = || {
+            let stored = Stored::of(&file).ok()?;
+            let (pixels, earlier) = (imdecode(&file, stored.color).ok()?, imdecode(packed, stored.color).ok()?);
+            let shorter_side = Some(earlier.shape()[0].min(earlier.shape()[1]));
+            let makes_it = |quality| {
+                Self { shorter_side, quality }.again(&pixels, &stored).is_ok_and(|it| it.as_deref() == Some(packed))
+            };
+            Some(makes_it(self.quality) || (1..=100).filter(|&quality| has_quality(packed, quality)).any(makes_it))
+        };
+        file == packed || by_encoding() == Some(true)
+    }
+
     /// The image in a new file, unless its own will do. One that was lossless and keeps its size stays lossless.
     fn again(&self, image: &NDArray, stored: &Stored) -> Result<Option<Vec<u8>>> {
         let shorter = image.shape()[0].min(image.shape()[1]);

@@ -64,19 +64,31 @@ impl Listing {
         Some(self.names.as_ref()?.iter().map(line).collect())
     }
 
+    pub fn folder(&self) -> Option<&Path> {
+        self.folder.as_deref()
+    }
+
+    /// An image's path from the folder, and how a list spells that.
+    fn relative<'a>(&self, image: &'a Image) -> Option<(&'a Path, String)> {
+        let relative = image.path.strip_prefix(self.folder()?).unwrap_or(&image.path);
+        let name = |part: Component<'_>| on_one_line(&part.as_os_str().to_string_lossy());
+        Some((relative, relative.components().map(name).collect::<Vec<_>>().join("/")))
+    }
+
+    /// An image's line in a `.lst` file, unless it came from one.
+    pub fn line(&self, image: &Image) -> Option<String> {
+        Some(format!("{}\t{}\t{}\n", image.header.id(), image.header.labels()[0], self.relative(image)?.1))
+    }
+
     /// The text of a `.lst` file of these images, unless they came from one. Its paths start from their folder.
     pub fn list(&self, indices: &[usize]) -> Option<String> {
-        let folder = self.folder.as_ref()?;
-        let line = |Image { header, path }: &Image| {
-            let relative = path.strip_prefix(folder).unwrap_or(path);
-            let name = |part: Component<'_>| on_one_line(&part.as_os_str().to_string_lossy());
-            let written = relative.components().map(name).collect::<Vec<_>>().join("/");
-            if Path::new(written.trim()) != relative {
-                report(format_args!("{} is packed, but a list cannot spell its name", path.display()));
+        let line = |image: &Image| {
+            if self.relative(image).is_some_and(|(relative, written)| Path::new(written.trim()) != relative) {
+                report(format_args!("{} is packed, but a list cannot spell its name", image.path.display()));
             }
-            format!("{}\t{}\t{written}\n", header.id(), header.labels()[0])
+            self.line(image)
         };
-        Some(indices.iter().map(|&index| line(&self.images[index])).collect())
+        self.folder().and_then(|_| indices.iter().map(|&index| line(&self.images[index])).collect())
     }
 }
 

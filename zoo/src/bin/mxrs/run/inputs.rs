@@ -1,35 +1,39 @@
 //! Matches a file's arrays to a model's inputs, and makes up those that a first run can do without.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result, anyhow, ensure};
 use mxrs_gluon::autograd::sparse::{self, AnyArray, SparseArray, StorageType};
-use mxrs_gluon::graph::{Array, Checkpoint, Inferred, Spec};
+use mxrs_gluon::graph::{Array, Checkpoint, Spec};
 use mxrs_gluon::prelude::*;
 
-use super::photos::{Photos, is_photo};
+use super::feed::Feed;
+use super::photos::{Layout, PhotoOptions, Photos, is_photo};
 use crate::fitting::{Fitting, Specs};
 use crate::options::check;
-use crate::roles::{Roles, dtype_of};
+use crate::roles::{Roles, dtype_of, is_label, sort_numbered};
 use crate::takes;
 use crate::terminal::report;
 
 /// The arrays of `--input`, by the variable that each is for.
 pub struct Inputs {
     arrays: BTreeMap<String, AnyArray>,
-    /// With their input. They become an array once the others are known.
+    /// With their input.
     photos: Option<(String, Photos)>,
     roles: Roles,
 }
 
 impl Inputs {
     /// Photos go to the input named `data`, or else to the first.
-    pub fn new(checkpoint: &Checkpoint, photos: Option<Photos>) -> Result<Self> {
-        let roles = Roles::of(checkpoint);
-        let input = roles.inputs.iter().find(|name| *name == "data").or(roles.inputs.first()).cloned();
-        ensure!(photos.is_none() || input.is_some(), "the model has no input that could take photos");
-        Ok(Self { arrays: BTreeMap::new(), photos: input.zip(photos), roles })
+    pub fn new(checkpoint: &Checkpoint, files: &[PathBuf], options: &PhotoOptions) -> Result<Self> {
+        let (roles, mut photos) = (Roles::of(checkpoint), None);
+        if !options.paths().is_empty() {
+            let input = roles.inputs.iter().find(|name| *name == "data").or(roles.inputs.first());
+            let input = input.context("the model has no input that could take photos")?;
+            photos = Some((input.clone(), options.open(checkpoint, files, input)?));
+        }
+        Ok(Self { arrays: BTreeMap::new(), photos, roles })
     }
 
     /// Arrays without names go to the inputs that are still open, then to the begin states, and then to the labels.
@@ -42,7 +46,8 @@ impl Inputs {
         let for_photos = self.photos.as_ref().map(|(name, _)| name);
         let is_open = |name: &&String| !self.arrays.contains_key(*name) && Some(*name) != for_photos;
         let lacking = weights.iter().filter(|name| !checkpoint.arrays.contains_key(*name));
-        let open: Vec<_> = inputs.iter().chain(begin_states).chain(lacking).chain(labels).filter(is_open).collect();
+        let mut open: Vec<_> = inputs.iter().chain(begin_states).chain(lacking).chain(labels).filter(is_open).collect();
+        sort_numbered(&mut open, |name| name);
         let is_the_only_one = file.len() == 1
             && inputs.iter().any(|name| is_open(&name))
             && inputs.iter().filter(is_open).skip(1).all(|name| is_label(name));
@@ -72,13 +77,13 @@ impl Inputs {
         Ok(())
     }
 
-    /// Adds the dense inputs to the checkpoint, with zeros for the begin states that are not given, and returns the rest.
+    /// Adds the dense arrays to the checkpoint. Returns the sparse ones, and what is still to be made.
     pub fn add_to(
         mut self,
         checkpoint: &mut Checkpoint,
         params: Option<&Path>,
         needs_labels: bool,
-    ) -> Result<Vec<(String, SparseArray)>> {
+    ) -> Result<(Vec<(String, SparseArray)>, Feed)> {
         let sparse_weights = self.arrays.iter_mut().filter(|(name, _)| self.roles.weights.contains(name));
         for (_, array) in sparse_weights {
             *array = array.tostype(StorageType::Dense)?;
@@ -103,18 +108,22 @@ impl Inputs {
         let zeros: Vec<_> =
             self.roles.begin_states.iter().chain(&labels).filter(|name| is_absent(name)).cloned().collect();
 
-        self.add_photos(&symbol, checkpoint)?;
-        let inferred = self.fit(&Fitting::new(symbol, checkpoint, &self.roles), checkpoint)?;
-        self.insert_dense(checkpoint)?;
-        for (name, spec) in inferred.arguments.iter().filter(|(name, _)| zeros.contains(name)) {
-            checkpoint.arrays.insert(name.clone(), Array::full(spec.shape(), 0.0, spec.dtype(), Context::default())?);
+        let (mut given, mut photos) = (self.specs(), None);
+        if let Some((name, own)) = self.photos.take() {
+            let layout = self.layout_of(&name, &own, &symbol, checkpoint)?;
+            given.insert(name.clone(), Spec::new(own.shape(layout, own.count()), DType::F32)?);
+            photos = Some((name, own, layout));
         }
+        let fitting = Fitting::new(symbol, checkpoint, &self.roles);
+        let specs = self.fit(given, &fitting, checkpoint)?;
+        self.insert_dense(checkpoint)?;
         if !labels.is_empty() {
             report(format_args!(
                 "no array is given for {labels:?}, so what is computed from it has zeros in its place"
             ));
         }
-        Ok(self.arrays.into_iter().filter_map(|(name, array)| Some((name, array.as_sparse().ok()?.clone()))).collect())
+        let sparse = self.arrays.into_iter().filter_map(|(name, array)| Some((name, array.as_sparse().ok()?.clone())));
+        Ok((sparse.collect(), Feed { fitting, specs, photos, zeros }))
     }
 
     fn insert_dense(&self, checkpoint: &mut Checkpoint) -> Result<()> {
@@ -147,30 +156,30 @@ impl Inputs {
     }
 
     /// Casts the arrays to the first of those types that the model takes.
-    fn fit(&mut self, fitting: &Fitting, checkpoint: &Checkpoint) -> Result<Inferred> {
-        let candidates = self.in_each_type(self.specs(), checkpoint)?;
-        let (specs, inferred) = match candidates.iter().find_map(|specs| Some((specs, fitting.try_infer(specs)?))) {
+    fn fit(&mut self, given: Specs, fitting: &Fitting, checkpoint: &Checkpoint) -> Result<Specs> {
+        let candidates = self.in_each_type(given, checkpoint)?;
+        let specs = match candidates.iter().find(|specs| fitting.try_infer(specs).is_some()) {
             Some(found) => found,
             None => {
-                let inferred =
-                    fitting.infer(&candidates[2]).map_err(|error| self.with_advice(error.into(), checkpoint));
-                (&candidates[2], inferred?)
+                fitting.infer(&candidates[2]).map_err(|error| self.with_advice(error.into(), checkpoint))?;
+                &candidates[2]
             }
         };
         for (name, array) in self.arrays.iter_mut().filter(|(name, array)| specs[*name] != *array.spec()) {
             *array = cast(array, specs[name].dtype())?;
         }
-        Ok(inferred)
+        Ok(specs.clone())
     }
 
-    /// Reads the photos in the first layout that `symbol` takes.
-    fn add_photos(&mut self, symbol: &Symbol, checkpoint: &Checkpoint) -> Result<()> {
-        let Some((name, photos)) = self.photos.take() else { return Ok(()) };
+    /// The first layout of the photos that `symbol` takes as its input `name`.
+    fn layout_of(&self, name: &str, photos: &Photos, symbol: &Symbol, checkpoint: &Checkpoint) -> Result<Layout> {
         let layout_for = |symbol: Symbol| {
             let fitting = Fitting::new(symbol, checkpoint, &self.roles);
             photos.layouts().find(|&layout| {
                 let mut given = self.specs();
-                given.extend(Spec::new(photos.shape(layout), DType::F32).map(|spec| (name.clone(), spec)));
+                given.extend(
+                    Spec::new(photos.shape(layout, photos.count()), DType::F32).map(|spec| (name.into(), spec)),
+                );
                 self.in_each_type(given, checkpoint).iter().flatten().any(|specs| fitting.try_infer(specs).is_some())
             })
         };
@@ -180,8 +189,7 @@ impl Inputs {
             let error = anyhow!("the model takes no photo of {height}x{width}; give another size with --size{or_else}");
             return Err(self.with_advice(error, checkpoint));
         };
-        self.arrays.insert(name, photos.read(layout)?.into());
-        Ok(())
+        Ok(layout)
     }
 
     /// Adds what a model with one input takes.
@@ -192,11 +200,6 @@ impl Inputs {
             None => error,
         }
     }
-}
-
-/// A loss that is spelled out in operators reads its label as it would any input, so only the name tells.
-fn is_label(name: &str) -> bool {
-    name.contains("label")
 }
 
 fn cast(array: &AnyArray, dtype: DType) -> Result<AnyArray> {

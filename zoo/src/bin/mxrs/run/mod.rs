@@ -1,5 +1,7 @@
 //! `mxrs run`
 
+mod batches;
+mod feed;
 mod inputs;
 mod photos;
 
@@ -8,13 +10,15 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result, ensure};
 use clap::Args;
+use mxrs_gluon::autograd::sparse::SparseArray;
 use mxrs_gluon::graph::{Array, Bindings, Checkpoint, Executor};
 use mxrs_gluon::prelude::*;
 
+use self::feed::{Batches, Feed};
 use self::inputs::Inputs;
 use self::photos::PhotoOptions;
-use crate::classifier::info_beside;
 use crate::options::{Compute, ModelFiles};
+use crate::outputs::{Format, Outputs};
 
 /// Runs a graph on named arrays, and writes out:0, out:1 and so on
 #[derive(Args)]
@@ -49,24 +53,66 @@ pub struct Run {
 
 type Named = Vec<(String, Array)>;
 
+/// A graph with the arrays that are the same for each batch.
+struct Model {
+    symbol: Symbol,
+    arrays: BTreeMap<String, Array>,
+    sparse: Vec<(String, SparseArray)>,
+    context: Context,
+}
+
 impl Run {
     pub fn run(self) -> Result<()> {
         let context = self.compute.start()?;
         self.seed.into_iter().for_each(random::seed);
-        self.model.keep_from(&self.output)?;
+        let files = self.model.files()?;
+        let outputs = Outputs::default().reading(&files).reading(&self.input).reading(&self.backward);
+        outputs.reading(self.photos.paths()).check_result(&self.output, Format::Arrays)?;
         let (mut checkpoint, params) = self.model.load_unchecked()?;
-        let photos = self.photos.open(|| info_beside(self.model.paths()))?;
-        let mut inputs = Inputs::new(&checkpoint, photos)?;
+        let mut inputs = Inputs::new(&checkpoint, &files, &self.photos)?;
         self.input.iter().try_for_each(|path| inputs.read(path, &checkpoint))?;
         if self.imperative || self.backward.is_some() {
             inputs.make_dense()?;
         }
-        let sparse = inputs.add_to(&mut checkpoint, params.as_deref(), self.backward.is_some())?;
+        let (sparse, feed) = inputs.add_to(&mut checkpoint, params.as_deref(), self.backward.is_some())?;
         let Checkpoint { symbol, mut arrays, .. } = checkpoint;
         for array in arrays.values_mut().filter(|array| array.context() != context) {
             *array = array.copy_to(context)?;
         }
-        let heads = self.backward.as_deref().map(|path| read_heads(path, &symbol, context)).transpose()?;
+        let model = Model { symbol, arrays, sparse, context };
+        // Gradients and updated states are those of the whole batch.
+        let results = match (!self.train && self.backward.is_none()).then(|| feed.batches()).flatten() {
+            Some(batches) => self.in_batches(&model, &feed, batches)?,
+            None => self.pass(&model, feed.arrays(feed.all(), context)?, true)?,
+        };
+        let results: Vec<_> = results.into_iter().map(|(name, array)| (name, array.into())).collect();
+        Ok(autograd::save(&self.output, &results)?)
+    }
+
+    fn in_batches(&self, model: &Model, feed: &Feed, Batches { ranges, joins }: Batches) -> Result<Named> {
+        let mut outputs = vec![(String::new(), Vec::new()); joins.len()];
+        for range in ranges {
+            let results = self.pass(model, feed.arrays(range, model.context)?, false)?;
+            for (((name, parts), result), &joins) in outputs.iter_mut().zip(results).zip(&joins) {
+                let part = NDArray::from(result.1);
+                // So that no more than one batch of photos is held.
+                part.wait()?;
+                *name = result.0;
+                parts.extend((joins || parts.is_empty()).then_some(part));
+            }
+        }
+        let join = |(name, parts): (String, Vec<NDArray>)| match &parts[..] {
+            [only] => Ok((name, only.array()?.clone())),
+            _ => Ok((name, NDArray::concat(&parts.iter().collect::<Vec<_>>(), 0)?.array()?.clone())),
+        };
+        outputs.into_iter().map(join).collect()
+    }
+
+    /// The outputs, gradients and states for one batch.
+    fn pass(&self, model: &Model, batch: Named, is_the_only_one: bool) -> Result<Named> {
+        let (symbol, context, mut arrays) = (&model.symbol, model.context, model.arrays.clone());
+        arrays.extend(batch);
+        let heads = self.backward.as_deref().map(|path| read_heads(path, symbol, context)).transpose()?;
 
         let mut gradients = Named::new();
         for name in symbol.list_arguments().into_iter().filter(|_| heads.is_some()) {
@@ -75,22 +121,20 @@ impl Run {
             }
         }
         // Binding checks every array against the graph, whichever way it then runs.
-        let bindings =
-            Bindings::new().arguments(arrays.clone()).auxiliary_states(arrays.clone()).sparse_arguments(sparse);
+        let bindings = Bindings::new().arguments(arrays.clone()).auxiliary_states(arrays.clone());
+        let bindings = bindings.sparse_arguments(model.sparse.clone());
         let executor = symbol.bind(context, bindings.gradients(gradients.clone()))?;
         let outputs = if self.imperative {
-            self.on_tape(&symbol, context, &arrays, heads.as_deref(), &mut gradients)?
+            self.on_tape(symbol, context, &arrays, heads.as_deref(), &mut gradients)?
         } else {
-            self.as_plan(executor.for_one_pass(), heads.as_deref())?
+            self.as_plan(if is_the_only_one { executor.for_one_pass() } else { executor }, heads.as_deref())?
         };
 
         let outputs = outputs.into_iter().enumerate().map(|(index, array)| (format!("out:{index}"), array));
         let gradients = gradients.into_iter().map(|(name, array)| (format!("grad:{name}"), array));
         let states = symbol.list_auxiliary_states().into_iter().filter(|_| self.train);
         let states = states.map(|name| (format!("aux:{name}"), arrays[&name].clone()));
-        let results: Vec<_> =
-            outputs.chain(gradients).chain(states).map(|(name, array)| (name, array.into())).collect();
-        Ok(autograd::save(&self.output, &results)?)
+        Ok(outputs.chain(gradients).chain(states).collect())
     }
 
     fn as_plan(&self, mut executor: Executor, heads: Option<&[Array]>) -> Result<Vec<Array>> {

@@ -1,18 +1,21 @@
 //! Photos as a model's input.
 
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use clap::Args;
+use mxrs_gluon::graph::Checkpoint;
 use mxrs_gluon::prelude::*;
-use mxrs_zoo::{ClassifierInfo, Preprocessing};
+use mxrs_zoo::Preprocessing;
 
 use crate::classifier::ImageOptions;
+use crate::side_file::info_beside;
 
 #[derive(Args)]
 #[command(next_help_heading = "Images")]
 pub struct PhotoOptions {
-    /// Photos, as one batch. By default they have the size of the first, and their pixels run from 0 to 255
+    /// Photos. Without a side file or --size, they get the size of the first
     #[arg(long, value_name = "FILE", num_args = 1..)]
     image: Vec<PathBuf>,
     /// Puts blue first and red last, as OpenCV does
@@ -23,18 +26,19 @@ pub struct PhotoOptions {
 }
 
 impl PhotoOptions {
-    /// A checkpoint that `mxrs train` wrote has a side file, which says how its photos are prepared.
-    pub fn open(&self, side_file: impl FnOnce() -> Result<Option<ClassifierInfo>>) -> Result<Option<Photos>> {
-        let Some(first) = self.image.first() else { return Ok(None) };
-        let own = match side_file()? {
-            Some(info) => info.preprocessing(),
-            None => {
-                let shape = data::imread(first, data::Color::Rgb)?.shape().clone();
-                let whole = Preprocessing::new(shape[0]).with_width(shape[1]).with_shorter_side(shape[0].min(shape[1]));
-                whole.with_normalization([0.0; 3], [1.0 / 255.0; 3])
-            }
+    pub fn paths(&self) -> &[PathBuf] {
+        &self.image
+    }
+
+    /// For the `input` of the checkpoint that has these `files`.
+    pub fn open(&self, checkpoint: &Checkpoint, files: &[PathBuf], input: &str) -> Result<Photos> {
+        let as_the_first = || {
+            let shape = data::imread(&self.image[0], data::Color::Rgb)?.shape().clone();
+            Ok(Preprocessing::new(shape[0]).with_width(shape[1]).with_shorter_side(shape[0].min(shape[1])))
         };
-        Ok(Some(Photos { paths: self.image.clone(), preprocessing: self.preparation.adjust(own), is_bgr: self.bgr }))
+        let info = info_beside(files)?;
+        let preprocessing = self.preparation.for_checkpoint(checkpoint, input, info.as_ref(), as_the_first)?;
+        Ok(Photos { paths: self.image.clone(), preprocessing, is_bgr: self.bgr })
     }
 }
 
@@ -68,15 +72,18 @@ impl Photos {
         [height, width]
     }
 
-    pub fn shape(&self, layout: Layout) -> [usize; 4] {
-        let ([channels, height, width], batch) =
-            (self.preprocessing.with_grey(layout.is_grey).shape(), self.paths.len());
+    pub fn count(&self) -> usize {
+        self.paths.len()
+    }
+
+    pub fn shape(&self, layout: Layout, batch: usize) -> [usize; 4] {
+        let [channels, height, width] = self.preprocessing.with_grey(layout.is_grey).shape();
         if layout.has_channels_last { [batch, height, width, channels] } else { [batch, channels, height, width] }
     }
 
-    pub fn read(&self, layout: Layout) -> Result<NDArray> {
+    pub fn read(&self, layout: Layout, range: Range<usize>) -> Result<NDArray> {
         let preprocessing = self.preprocessing.with_grey(layout.is_grey);
-        let photos = self.paths.iter().map(|path| preprocessing.load(path, Context::default()));
+        let photos = self.paths[range].iter().map(|path| preprocessing.load(path, Context::default()));
         let photos = photos.collect::<Result<Vec<_>, _>>()?;
         let batch = NDArray::concat(&photos.iter().collect::<Vec<_>>(), 0)?;
         let batch = if self.is_bgr { batch.reverse(1)? } else { batch };

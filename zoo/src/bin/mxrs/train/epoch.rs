@@ -173,14 +173,7 @@ impl Learner {
         self.check_weights(epoch)?;
         let seconds = started.elapsed().as_secs_f64();
 
-        let (mut held_out, bar) = (Tally::default(), progress_bar("held out".into(), self.held_out.batches()));
-        for batch in &self.held_out {
-            let outcome = batch?.map(|batch| Outcome::of(&self.network, &batch)).transpose()?;
-            held_out.add(outcome, &format!("the held-out images after epoch {epoch}"))?;
-            bar.inc(1);
-        }
-        drop(bar);
-        let held_out = self.close(held_out, &self.held_out)?;
+        let held_out = self.evaluate(epoch)?;
         for (name, message) in [self.skipped(&self.training)?, self.skipped(&self.held_out)?].concat() {
             if self.reported.insert(name) {
                 report(format_args!("skipping {message}"));
@@ -195,6 +188,27 @@ impl Learner {
             accuracy: held_out.mean(held_out.correct as f64),
         };
         Ok((figures, Pace { images: training.images, seconds, skipped: self.reported.len() }))
+    }
+
+    /// Whether the held-out images give the figures of this epoch, which the weights are from.
+    pub fn reproduces(&self, figures: &Epoch) -> Result<bool> {
+        let held_out = self.evaluate(figures.epoch)?;
+        Ok(match (held_out.mean(held_out.loss), figures.held_out_loss) {
+            // Another processor rounds otherwise.
+            (Some(now), Some(then)) => (now - then).abs() <= 1e-3 * then + 1e-8,
+            (now, then) => now == then,
+        })
+    }
+
+    fn evaluate(&self, epoch: u32) -> Result<Tally> {
+        let (mut held_out, bar) = (Tally::default(), progress_bar("held out".into(), self.held_out.batches()));
+        for batch in &self.held_out {
+            let outcome = batch?.map(|batch| Outcome::of(&self.network, &batch)).transpose()?;
+            held_out.add(outcome, &format!("the held-out images after epoch {epoch}"))?;
+            bar.inc(1);
+        }
+        drop(bar);
+        self.close(held_out, &self.held_out)
     }
 
     fn train(&mut self, epoch: u32, epochs: u32) -> Result<Tally> {

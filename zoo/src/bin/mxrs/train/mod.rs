@@ -8,6 +8,7 @@ mod model;
 mod network;
 mod plot;
 mod ranks;
+mod record;
 mod settings;
 mod sources;
 mod store;
@@ -24,11 +25,13 @@ use self::epoch::{Diverged, Learner};
 use self::examples::Examples;
 use self::model::{Fitted, Start};
 use self::network::Network;
+use self::record::{Progress, Reading};
 use self::settings::Settings;
-use self::store::{Progress, Store, Stored};
-use crate::classifier::ImageOptions;
+use self::store::{Store, Stored};
+use crate::classifier::{ImageOptions, zoo_name};
 use crate::labels;
-use crate::options::{Compute, GraphChanges};
+use crate::options::{Compute, GraphChanges, files_of};
+use crate::outputs::Outputs;
 use crate::terminal::report;
 
 /// Trains or fine-tunes an image classifier, and writes a checkpoint after each epoch
@@ -56,7 +59,7 @@ pub struct Train {
     /// Goes on from the last whole epoch at --out, with that run's options where none are given
     #[arg(long)]
     resume: bool,
-    /// Replaces the checkpoints at --out
+    /// Replaces the earlier run at --out
     #[arg(long, conflicts_with = "resume")]
     overwrite: bool,
     /// Names and leaves out images that cannot be read, which otherwise stop the run
@@ -93,11 +96,12 @@ impl Train {
     /// Rank 0 alone looks at --out, and prints.
     fn run_as_rank(&self, context: Context, kvstore: &KVStore, out: &mut impl Write) -> Result<()> {
         self.compute.check()?;
-        let (store, leads) = (Store::new(&self.out), kvstore.rank() == 0);
+        let (store, leads) = (Store::new(&self.out, self.outputs()), kvstore.rank() == 0);
+        let _claim = leads.then(|| store.claim()).transpose()?;
         let earlier = if leads { self.earlier_run(&store)? } else { None };
         let (mut learner, info, mut progress) = match store.share(kvstore, earlier)? {
             Some(stored) => self.resume(stored, context, kvstore)?,
-            None => self.begin(context, kvstore)?,
+            None => self.begin(leads.then_some(&store), context, kvstore)?,
         };
         let epochs = progress.settings.epochs();
         if progress.epoch() >= epochs {
@@ -126,11 +130,22 @@ impl Train {
         Ok(())
     }
 
+    fn outputs(&self) -> Outputs {
+        // A model that is not there is named when it is opened, and a resumed run does not open it.
+        let is_files = self.params.is_some() || zoo_name(&self.model).is_none();
+        let model = is_files.then(|| files_of(&self.model, self.params.as_deref()).ok()).flatten();
+        let outputs = Outputs::default().reading(model.into_iter().flatten());
+        outputs.reading([&self.data]).reading(&self.val).reading(&self.labels)
+    }
+
     fn earlier_run(&self, store: &Store) -> Result<Option<Stored>> {
-        store.prepare()?;
         match store.newest()? {
-            Some(_) if self.resume => return store.load(),
-            Some((_, path)) if !self.overwrite => {
+            Some((epoch, _)) if self.resume => {
+                let stored = store.load()?;
+                store.check_resuming(epoch)?;
+                return Ok(stored);
+            }
+            Some((_, path)) if store.earlier_files()?.is_some() && !self.overwrite => {
                 bail!("{} is there already; give --resume, --overwrite or another --out", path.display())
             }
             None if self.resume => report("there is no whole epoch to resume from, so the run starts afresh"),
@@ -139,12 +154,22 @@ impl Train {
         Ok(None)
     }
 
-    fn examples(&self, settings: &Settings) -> Result<Examples> {
-        Examples::open(&self.data, self.val.as_deref(), self.root.as_deref(), settings.holdout(), self.skip_damaged)
+    fn reading(&self) -> Reading {
+        Reading { val: self.val.clone(), root: self.root.clone(), skip_damaged: self.skip_damaged }
     }
 
-    fn begin(&self, context: Context, kvstore: &KVStore) -> Result<(Learner, ClassifierInfo, Progress)> {
-        let examples = self.examples(&self.settings)?;
+    fn examples(&self, settings: &Settings, Reading { val, root, skip_damaged }: &Reading) -> Result<Examples> {
+        Examples::open(&self.data, val.as_deref(), root.as_deref(), settings.holdout(), *skip_damaged)
+    }
+
+    /// `store` is that of the rank that writes.
+    fn begin(
+        &self,
+        store: Option<&Store>,
+        context: Context,
+        kvstore: &KVStore,
+    ) -> Result<(Learner, ClassifierInfo, Progress)> {
+        let examples = self.examples(&self.settings, &self.reading())?;
         let open = || Start::open(&self.model, self.params.as_deref(), self.pretrained, &self.changes);
         let start = ranks::one_first(kvstore, open)?;
         self.settings.seed_epoch(0);
@@ -154,9 +179,10 @@ impl Train {
         if let Some(names) = self.class_names(&examples, &fitted)? {
             info = info.with_class_names(names);
         }
+        store.map(|store| store.first_save(&fitted.checkpoint.symbol, &info)).transpose()?;
         let settings = if fitted.adapts { self.settings.for_fine_tuning(optimizer) } else { self.settings.clone() };
-        let progress = Progress::new(settings, examples.class_names().map(<[String]>::to_vec));
-        Ok((self.learner(fitted, examples, &progress.settings, context, kvstore)?, info, progress))
+        let progress = Progress::new(settings, self.reading(), examples.class_names().map(<[String]>::to_vec));
+        Ok((self.learner(fitted, examples, &progress, context, kvstore)?, info, progress))
     }
 
     fn class_names(&self, examples: &Examples, fitted: &Fitted) -> Result<Option<Vec<String>>> {
@@ -178,8 +204,20 @@ impl Train {
         let Stored { checkpoint, info, mut progress, states } = stored;
         let (epoch, out) = (progress.epoch(), self.out.display());
         report(format_args!("resuming after epoch {epoch}, with the model at {out} whichever is named"));
+        let has_new_holdout =
+            self.settings.given_holdout().is_some_and(|it| Some(it) != progress.settings.given_holdout());
+        let may_forget_val =
+            progress.reading.is_none() && self.val.is_none() && self.settings.given_holdout().is_none();
+        let reading = match progress.reading.take() {
+            Some(earlier) if has_new_holdout => self.reading().resuming(&Reading { val: None, ..earlier }),
+            Some(earlier) => self.reading().resuming(&earlier),
+            None => self.reading(),
+        };
         progress.settings = self.settings.resuming(&progress.settings)?;
-        let examples = self.examples(&progress.settings)?;
+        let examples = self.examples(&progress.settings, &reading);
+        let examples =
+            examples.with_context(|| format!("resuming with --data {}{}", self.data.display(), reading.describe()))?;
+        progress.reading = Some(reading);
         let preprocessing = info.preprocessing();
         ensure!(
             self.images.adjust(preprocessing) == preprocessing,
@@ -190,7 +228,22 @@ impl Train {
             "the data has other classes than the run at --out had"
         );
         let fitted = Fitted::as_it_is(checkpoint, preprocessing, &examples)?;
-        let mut learner = self.learner(fitted, examples, &progress.settings, context, kvstore)?;
+        ensure!(
+            self.classes.is_none_or(|classes| classes as usize == fitted.classes),
+            "a resumed run cannot have other --classes"
+        );
+        if let Some(path) = &self.labels {
+            let names = labels::read(path, fitted.classes)?;
+            ensure!(info.class_names() == Some(&names), "a resumed run cannot have other --labels");
+        }
+        let mut learner = self.learner(fitted, examples, &progress, context, kvstore)?;
+        if let Some(last) = progress.history.last().filter(|_| may_forget_val) {
+            ensure!(
+                learner.reproduces(last)?,
+                "the run at --out held out other images, and its record is too old to say which; give its --val again, \
+                 or --holdout to go on with a share of the data"
+            );
+        }
         learner.trainer.load_arrays(&states).context("the run at --out cannot be resumed")?;
         Ok((learner, info, progress))
     }
@@ -199,11 +252,13 @@ impl Train {
         &self,
         fitted: Fitted,
         examples: Examples,
-        settings: &Settings,
+        progress: &Progress,
         context: Context,
         kvstore: &KVStore,
     ) -> Result<Learner> {
         let Fitted { checkpoint, preprocessing, classes, .. } = fitted;
+        let (settings, skip_damaged) =
+            (&progress.settings, progress.reading.as_ref().is_some_and(|it| it.skip_damaged));
         ranks::check_alike(kvstore, &checkpoint.symbol, &preprocessing, &examples, settings)?;
         let ([channels, height, width], (training, held_out)) =
             (preprocessing.shape(), (examples.training.len(), examples.held_out.len()));
@@ -211,7 +266,7 @@ impl Train {
             "training on {training} images of {classes} classes as {channels}x{height}x{width}, with {held_out} held out"
         ));
         let network = Network::new(checkpoint, &preprocessing, context)?;
-        Learner::new(network, examples, preprocessing, settings, self.skip_damaged, kvstore)
+        Learner::new(network, examples, preprocessing, settings, skip_damaged, kvstore)
     }
 }
 

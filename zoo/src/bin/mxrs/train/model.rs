@@ -11,8 +11,10 @@ use super::examples::Examples;
 use super::sources::Format;
 use crate::classifier::{self, ImageOptions, USUAL_SIZE};
 use crate::head::{input_of, renew_last_layer, scores_of};
-use crate::options::GraphChanges;
+use crate::options::{GraphChanges, files_of};
+use crate::pixels::Pixels;
 use crate::roles::{Roles, dtype_of};
+use crate::side_file::info_beside;
 use crate::terminal::{self, report};
 
 /// Larger images are scaled down even if they all have one size.
@@ -60,7 +62,7 @@ impl Start {
             None => {
                 let checkpoint = changes.load(model, params)?;
                 check_whole(&checkpoint).with_context(|| model.display().to_string())?;
-                let info = classifier::info_beside([model].into_iter().chain(params))?;
+                let info = info_beside(&files_of(model, params)?)?;
                 Ok(Self::Files(checkpoint, info))
             }
         }
@@ -80,7 +82,7 @@ impl Start {
             _ => Some(examples.count_classes()?),
         };
         let mut first_error = None;
-        let found = self.candidates(examples, options).into_iter().find_map(|preprocessing| {
+        let found = self.candidates(examples, options)?.into_iter().find_map(|preprocessing| {
             let tried = self.graph_for(&preprocessing, wanted).map_err(|error| {
                 let [channels, height, width] = preprocessing.shape();
                 let hint = "give their size with --size";
@@ -115,18 +117,26 @@ impl Start {
     }
 
     /// The ways to prepare an image that the model may take, the likeliest first.
-    fn candidates(&self, examples: &Examples, options: &ImageOptions) -> Vec<Preprocessing> {
-        let (declared, usual, has_weights) = match self {
-            Self::Pretrained(pretrained) => return vec![options.adjust(pretrained.preprocessing())],
-            Self::Files(_, Some(info)) => return vec![options.adjust(info.preprocessing())],
-            Self::Zoo(model) => (None, model.input_size(), false),
-            Self::Files(checkpoint, None) => (declared_size(checkpoint), USUAL_SIZE, !checkpoint.arrays.is_empty()),
+    fn candidates(&self, examples: &Examples, options: &ImageOptions) -> Result<Vec<Preprocessing>> {
+        let (declared, usual, has_weights, pixels) = match self {
+            Self::Pretrained(pretrained) => return Ok(vec![options.adjust(pretrained.preprocessing())]),
+            Self::Files(_, Some(info)) => return Ok(vec![options.adjust(info.preprocessing())]),
+            Self::Zoo(model) => (None, model.input_size(), false, Pixels::Unit),
+            Self::Files(checkpoint, None) => {
+                let (input, has_weights) = (input_of(checkpoint)?, !checkpoint.arrays.is_empty());
+                // Weights that are still to be drawn learn any scaling.
+                let pixels = match has_weights {
+                    true => options.pixels_of(checkpoint, &input)?,
+                    false => Pixels::shown_by(checkpoint, &input),
+                };
+                (declared_size(checkpoint), USUAL_SIZE, has_weights, pixels.unwrap_or(Pixels::Unit))
+            }
         };
         let own = examples.shape.map(|[height, width, _]| (height, width));
         let own =
             own.filter(|&(height, width)| examples.format != Format::Encoded || height.max(width) <= LARGEST_OWN_SIZE);
         let is_grey = examples.shape.is_some_and(|shape| shape[2] == 1);
-        // Weights that came with no word on their input are taken to have learned ImageNet, as `predict` takes them.
+        // Weights for photos that came with no word on their size are likeliest to have learned ImageNet's.
         let from_imagenet = |grey: bool| has_weights && !grey && (is_grey || examples.format == Format::Encoded);
         let mut candidates = Vec::new();
         for grey in [is_grey, !is_grey] {
@@ -136,16 +146,11 @@ impl Start {
             for (height, width) in likeliest.into_iter().flatten().chain(others) {
                 let whole =
                     Preprocessing::new(height).with_width(width).with_shorter_side(height.min(width)).with_grey(grey);
-                let as_imagenet = from_imagenet(grey) && examples.format != Format::Mnist;
-                candidates.push(options.adjust(if as_imagenet {
-                    whole
-                } else {
-                    whole.with_normalization([0.0; 3], [1.0; 3])
-                }));
+                candidates.push(options.adjust(pixels.scale(whole)));
             }
         }
         candidates.dedup();
-        candidates
+        Ok(candidates)
     }
 
     /// The graph with the weights that there are, and its number of classes.

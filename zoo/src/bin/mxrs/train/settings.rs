@@ -144,6 +144,10 @@ impl Settings {
         self.holdout.unwrap_or(0.1)
     }
 
+    pub fn given_holdout(&self) -> Option<f64> {
+        self.holdout
+    }
+
     pub fn augments(&self, augmentation: Augmentation) -> bool {
         self.augment.iter().flatten().any(|&chosen| chosen == augmentation)
     }
