@@ -99,10 +99,10 @@ impl Claim {
         let name = std::path::absolute(name)?;
         let mut hidden = std::ffi::OsString::from(START);
         hidden.extend([name.file_name().ok_or(io::ErrorKind::IsADirectory)?, CLAIM_ENDING.as_ref()]);
+        let mut options = File::options();
+        options.write(true).create(true).truncate(false);
         for _ in 0..CLAIM_TRIES {
-            if let Some(lock) =
-                Hidden::locked(&name.with_file_name(&hidden), File::options().append(true).create(true))?
-            {
+            if let Some(lock) = Hidden::locked(&name.with_file_name(&hidden), &options)? {
                 return Ok(Some(Self { _lock: lock }));
             }
             std::thread::sleep(CLAIM_PAUSE);
