@@ -54,8 +54,6 @@ impl HuberLoss {
 
 loss! {
     /// The negative log-likelihood of counts under Poisson distributions.
-    ///
-    /// As in Gluon it is one mean over the whole batch, so a step after it takes a batch size of one.
     PoissonNllLoss(predictions, labels) along batch_axis {
         /// Whether the predictions are the logarithms of the rates, or the rates.
         from_logits: bool = true,
@@ -63,8 +61,8 @@ loss! {
         compute_full: bool = false,
         /// Added to a rate before its logarithm is taken.
         epsilon: f64 = 1e-8,
-        /// Gives one value for each item, as the other losses do.
-        per_item: bool = false,
+        /// Whether it gives one value for each item, as the other losses do, or Gluon's one mean for the whole batch.
+        per_item: bool = true,
     }
 }
 

@@ -42,7 +42,7 @@ impl Confusion {
 
 metric! {
     /// The harmonic mean of precision and recall, from labels of 0 and 1 and a score for each along axis 1.
-    F1() = "f1", Macro, Confusion => Confusion::f1;
+    F1() = "f1", Confusion => Confusion::f1;
 }
 
 impl F1 {
@@ -53,7 +53,7 @@ impl F1 {
 
 metric! {
     /// Matthews' correlation coefficient, from what [`F1`] takes. It is 0 if either side has only one class.
-    Mcc() = "mcc", Macro, Confusion => Confusion::matthews;
+    Mcc() = "mcc", Confusion => Confusion::matthews;
 }
 
 impl Mcc {

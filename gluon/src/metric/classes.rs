@@ -12,7 +12,7 @@ fn share_among_best(batch: &Classified, places: usize) -> Mean {
 
 metric! {
     /// The share of labels that have the highest score. Predictions in the labels' own shape are class numbers.
-    Accuracy() = "accuracy", Micro, Mean => Mean::value;
+    Accuracy() = "accuracy", Mean => Mean::value;
     /// The axis of the classes.
     axis: isize = 1,
 }
@@ -33,7 +33,7 @@ impl Accuracy {
 
 metric! {
     /// The share of labels that are among the `top_k` highest scores.
-    TopKAccuracy(top_k: usize) = format!("top_k_accuracy_{top_k}"), Micro, Mean => Mean::value;
+    TopKAccuracy(top_k: usize) = format!("top_k_accuracy_{top_k}"), Mean => Mean::value;
     /// The axis of the classes.
     axis: isize = 1,
 }
@@ -59,7 +59,7 @@ macro_rules! log_loss {
     ($($(#[$doc:meta])* $type:ident = $name:literal;)*) => {$(
         metric! {
             $(#[$doc])*
-            $type() = $name, Micro, Mean => Mean::value;
+            $type() = $name, Mean => Mean::value;
             /// Added to each probability.
             eps: f64 = 1e-12,
             /// The axis of the classes.
@@ -83,7 +83,7 @@ log_loss! {
 
 metric! {
     /// `e` to the power of the [`CrossEntropy`]. A probability counts as at least 1e-10.
-    Perplexity() = "perplexity", Micro, Mean => |mean| mean.value().exp();
+    Perplexity() = "perplexity", Mean => |mean| mean.value().exp();
     /// A label whose positions are left out, such as that of padding. It need not be a class.
     ignore_label: Option<i64> = None,
     /// The axis of the classes.

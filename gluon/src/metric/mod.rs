@@ -1,4 +1,6 @@
-//! Metrics, with MXNet's formulas, names and defaults. As in MXNet, the labels come before the predictions.
+//! Metrics, with MXNet's formulas and names. As in MXNet, the labels come before the predictions.
+//!
+//! Each gives the value of all the items together, however they were cut into batches.
 //!
 //! Labels may have any data type. One that is no class, or a shape that does not fit, is an error and is not counted.
 //! An update waits for its arrays. To add a metric of your own, implement [`Metric`]:

@@ -10,7 +10,7 @@ macro_rules! of_errors {
     ($($(#[$doc:meta])* $type:ident = $name:literal, $each:expr => $value:expr;)*) => {$(
         metric! {
             $(#[$doc])*
-            $type() = $name, Macro, Mean => $value;
+            $type() = $name, Mean => $value;
         }
 
         impl $type {
@@ -58,7 +58,7 @@ impl Tally for Scatter {
 
 metric! {
     /// Pearson's correlation between the labels and the predictions. It is NaN if either is constant.
-    PearsonCorrelation() = "pearsonr", Macro, Scatter => |it| it.products / (it.squares[0] * it.squares[1]).sqrt();
+    PearsonCorrelation() = "pearsonr", Scatter => |it| it.products / (it.squares[0] * it.squares[1]).sqrt();
 }
 
 impl PearsonCorrelation {
@@ -73,7 +73,7 @@ impl PearsonCorrelation {
 
 metric! {
     /// The mean of the losses that it is given in the predictions' place. It does not read the labels.
-    Loss() = "loss", Micro, Mean => Mean::value;
+    Loss() = "loss", Mean => Mean::value;
 }
 
 impl Loss {

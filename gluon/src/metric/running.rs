@@ -71,12 +71,12 @@ impl<T: Tally> Running<T> {
     }
 }
 
-/// Declares a metric by MXNet's name, its default [`Average`], its [`Tally`], the function from that to its value, and
+/// Declares a metric by MXNet's name, its [`Tally`], the function from that to its value, and
 /// its settings. It then needs a method `tally`, of the labels and the predictions.
 macro_rules! metric {
     (
         $(#[$doc:meta])*
-        $type:ident($($argument:ident: $argument_type:ty)?) = $name:expr, $average:ident, $tally:ty => $value:expr;
+        $type:ident($($argument:ident: $argument_type:ty)?) = $name:expr, $tally:ty => $value:expr;
         $($(#[$setting_doc:meta])* $setting:ident: $setting_type:ty = $default:expr,)*
     ) => {
         $(#[$doc])*
@@ -93,9 +93,9 @@ macro_rules! metric {
         super::running::default_unless!($type $($argument)?);
 
         impl $type {
-            /// With MXNet's defaults, and no batches yet.
+            /// With no batches yet.
             pub fn new($($argument: $argument_type)?) -> Self {
-                let (name, average) = ($name.into(), super::Average::$average);
+                let (name, average) = ($name.into(), super::Average::Micro);
                 Self { name, average, running: Default::default(), $($argument,)? $($setting: $default,)* }
             }
 
@@ -104,7 +104,7 @@ macro_rules! metric {
                 Self { name: name.into(), ..self }
             }
 
-            #[doc = concat!("How batches combine. The default is `", stringify!($average), "`, as in MXNet.")]
+            /// How batches combine. The default is `Micro`, which does not depend on how the items were cut into them.
             pub fn average(self, average: super::Average) -> Self {
                 Self { average, ..self }
             }

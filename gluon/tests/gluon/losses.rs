@@ -47,8 +47,8 @@ fn cases(answers: &Answers) -> Vec<(&'static str, Arc<dyn Block>)> {
         "logistic scores bits by_item": tuned!(LogisticLoss).label_format(LabelFormat::Binary),
         "triplet scores others thirds": TripletLoss::new(),
         "triplet others scores thirds": tuned!(TripletLoss).margin(30.0),
-        "poisson scores counts": PoissonNllLoss::new(),
-        "poisson chances counts by_item": tuned!(PoissonNllLoss).from_logits(false).compute_full(true),
+        "poisson scores counts": PoissonNllLoss::new().per_item(false),
+        "poisson chances counts by_item": tuned!(PoissonNllLoss).from_logits(false).compute_full(true).per_item(false),
         "cosine rows other_rows kinship": CosineEmbeddingLoss::new(),
         "cosine rows other_rows kinship column": CosineEmbeddingLoss::new().margin(-0.8).weight(0.7),
         "ctc speech words": CtcLoss::new(),
@@ -157,7 +157,7 @@ fn zeros_and_extremes_give_the_true_values_and_slopes() -> Result<()> {
 
     let zeros = NDArray::full([2, 3], 0.0, DType::F16, CPU)?;
     assert_eq!(read(&SigmoidBinaryCrossEntropyLoss::new().from_sigmoid(true).forward(&zeros, &zeros)?), [0.0; 2]);
-    assert_eq!(read(&PoissonNllLoss::new().compute_full(true).per_item(true).forward(&zeros, &zeros)?), [1.0; 2]);
+    assert_eq!(read(&PoissonNllLoss::new().compute_full(true).forward(&zeros, &zeros)?), [1.0; 2]);
     zeros.attach_grad(GradReq::Write)?;
     let losses = autograd::record(|| CosineEmbeddingLoss::new().forward(&zeros, &zeros, &column(&[1.0, -1.0])))?;
     losses.backward()?;
@@ -205,4 +205,18 @@ fn a_users_loss_trains_and_a_label_that_is_no_class_changes_no_weight() {
     });
     let losses = CtcLoss::new().forward(&scattered([1, 4, 3]), &column(&[2.0])).unwrap();
     assert_fails(losses.wait(), &["holds 2"]);
+}
+
+#[test]
+fn the_poisson_loss_of_an_item_does_not_depend_on_its_batch() -> Result<()> {
+    let (scores, counts) = (scattered([3, 2]), NDArray::from_slice(&[0, 1, 2, 3, 4, 5], [3, 2], CPU)?);
+    let each = read(&scores).into_iter().zip(read(&counts)).map(|(score, count)| score.exp() - count * score);
+    let means: Vec<_> = each.collect::<Vec<_>>().chunks(2).map(|item| (item[0] + item[1]) / 2.0).collect();
+    assert_close(
+        "losses",
+        &PoissonNllLoss::new().forward(&scores, &counts)?,
+        &NDArray::from_slice(&means, [3], CPU)?,
+        1e-6,
+    );
+    Ok(())
 }

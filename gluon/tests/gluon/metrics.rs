@@ -15,20 +15,20 @@ fn cases() -> Vec<(&'static str, Box<dyn Metric>)> {
         ("accuracy pixels maps", Box::new(Accuracy::new())),
         ("accuracy words sentences", Box::new(Accuracy::new().axis(2))),
         ("top classes chances", Box::new(TopKAccuracy::new(3))),
-        ("f1 bits either", Box::new(F1::new())),
-        ("f1_micro bits either", Box::new(F1::new().average(Average::Micro))),
-        ("mcc bits either", Box::new(Mcc::new())),
-        ("mcc_micro bits either", Box::new(Mcc::new().average(Average::Micro))),
-        ("mae targets estimates", Box::new(Mae::new())),
-        ("mae classes column", Box::new(Mae::new())),
-        ("mse targets estimates", Box::new(Mse::new())),
-        ("rmse targets estimates", Box::new(Rmse::new())),
+        ("f1 bits either", Box::new(F1::new().average(Average::Macro))),
+        ("f1_micro bits either", Box::new(F1::new())),
+        ("mcc bits either", Box::new(Mcc::new().average(Average::Macro))),
+        ("mcc_micro bits either", Box::new(Mcc::new())),
+        ("mae targets estimates", Box::new(Mae::new().average(Average::Macro))),
+        ("mae classes column", Box::new(Mae::new().average(Average::Macro))),
+        ("mse targets estimates", Box::new(Mse::new().average(Average::Macro))),
+        ("rmse targets estimates", Box::new(Rmse::new().average(Average::Macro))),
         ("entropy classes chances", Box::new(CrossEntropy::new())),
         ("nll classes chances", Box::new(NegativeLogLikelihood::new().eps(0.01))),
         ("perplexity classes chances", Box::new(Perplexity::new())),
         ("perplexity padded tokens", Box::new(Perplexity::new().ignore_label(Some(-1)))),
-        ("pearson targets estimates", Box::new(PearsonCorrelation::new())),
-        ("pearson_micro targets estimates", Box::new(PearsonCorrelation::new().average(Average::Micro))),
+        ("pearson targets estimates", Box::new(PearsonCorrelation::new().average(Average::Macro))),
+        ("pearson_micro targets estimates", Box::new(PearsonCorrelation::new())),
         ("loss classes estimates", Box::new(Loss::new())),
     ]
 }
@@ -105,13 +105,26 @@ fn ties_go_to_the_first_class_and_nan_is_never_right() -> Result<()> {
 }
 
 #[test]
-fn a_micro_average_does_not_depend_on_the_batches() -> Result<()> {
-    let (labels, predictions) = (rows(&[[1.0], [1.0], [5.0]]), rows(&[[0.0]; 3]));
-    let mut rmse = Rmse::new().average(Average::Micro);
-    [0..2, 2..3]
-        .into_iter()
-        .try_for_each(|part| rmse.update(&labels.slice(part.clone())?, &predictions.slice(part)?))?;
-    assert_eq!(rmse.get(), 3.0);
+fn no_metric_depends_on_how_the_items_are_cut_into_batches() -> Result<()> {
+    let (classes, chances) = (scattered([9]).greater(0.0)?, scattered([9, 2]).softmax(1)?);
+    let of_classes = Composite::new().add(Accuracy::new()).add(TopKAccuracy::new(1)).add(F1::new()).add(Mcc::new());
+    let of_chances = Composite::new().add(CrossEntropy::new()).add(NegativeLogLikelihood::new()).add(Perplexity::new());
+    let of_errors = Composite::new().add(Mae::new()).add(Mse::new()).add(Rmse::new());
+    for (mut metrics, labels) in [
+        (of_classes, classes.clone()),
+        (of_chances.add(Loss::new()), classes),
+        (of_errors.add(PearsonCorrelation::new()), scattered([9, 2])),
+    ] {
+        metrics.update(&labels, &chances)?;
+        let whole: Vec<_> = metrics.get().into_iter().map(|(_, value)| value).collect();
+        metrics.reset();
+        for part in [0..6, 6..6, 6..8, 8..9] {
+            metrics.update(&labels.slice(part.clone())?, &chances.slice(part)?)?;
+        }
+        for ((name, value), whole) in metrics.get().into_iter().zip(whole) {
+            assert!((value - whole).abs() < 1e-12, "{name} is {value} in parts, and {whole} as a whole");
+        }
+    }
     Ok(())
 }
 
