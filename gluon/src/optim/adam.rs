@@ -100,8 +100,8 @@ impl Rule for Adamax {
 with_moments! {
     /// Adam with Nesterov's momentum.
     ///
-    /// As in MXNet, the product of momenta that corrects the mean's bias grows by a factor for each parameter, where
-    /// the paper has one for each step. So the correction fades sooner, and early steps are shorter than the paper's.
+    /// The product of momenta that corrects the mean's bias has a factor for each step, as in the paper. MXNet's has
+    /// one for each step of each parameter, so the two agree on a single parameter.
     Nadam("nadam", learning_rate = 0.001) epsilon = 1e-8 {
         /// How fast the momentum rises to `beta1`.
         schedule_decay: f64 = 0.004 => NOT_NEGATIVE,
@@ -109,8 +109,6 @@ with_moments! {
 }
 
 impl Rule for Nadam {
-    const SCALARS: &[f64] = &[1.0];
-
     fn state_names(&self) -> &'static [&'static str] {
         MOMENTS
     }
@@ -118,10 +116,9 @@ impl Rule for Nadam {
     fn formula(&self, update: &mut Update<'_>) -> Formula {
         let momentum = |step: f64| self.beta1 * (1.0 - 0.5 * 0.96f64.powf(step * self.schedule_decay));
         let (now, next) = (momentum(update.count as f64), momentum(update.count as f64 + 1.0));
-        let product = update.scalars.first_mut().map_or(now, |product| {
-            *product *= now;
-            *product
-        });
+        // It is only subtracted from one, so after some dozens of factors the rest do not matter.
+        let further = |product: f64, step: u64| Some(product * momentum(step as f64)).filter(|&it| it > f64::EPSILON);
+        let product = (1..=update.count).try_fold(1.0, further).unwrap_or(0.0);
         Formula::Nadam {
             moments: self.moments(),
             grad_scale: (1.0 - now) / (1.0 - product),

@@ -26,7 +26,7 @@ impl Rule for AdaGrad {
 optimizer! {
     /// Sizes each step by the ratio of past steps to past gradients.
     ///
-    /// As in MXNet it has no learning rate, so a schedule and `lr_mult` do nothing. Trainers report a rate of 1.
+    /// The learning rate multiplies the step and the weight decay. Its default of 1 gives the steps of MXNet 1.9.1.
     AdaDelta("adadelta") {
         /// The share of both averages that a step keeps.
         rho: f64 = 0.9 => SHARE,
@@ -39,6 +39,12 @@ impl AdaDelta {
     /// With MXNet's defaults.
     pub fn new() -> Self {
         Self::default()
+    }
+
+    /// With this rate in place of 1.
+    pub fn with_learning_rate(mut self, learning_rate: f64) -> Self {
+        self.common.learning_rate = learning_rate;
+        self
     }
 }
 

@@ -21,7 +21,7 @@ impl Options {
         Self::default()
     }
 
-    /// The learning rate, which every optimizer but AdaDelta has.
+    /// The learning rate.
     pub fn learning_rate(self, learning_rate: impl Into<Option<f64>>) -> Self {
         Self { learning_rate: learning_rate.into(), ..self }
     }
@@ -48,7 +48,6 @@ type Make = fn(Options) -> Box<dyn Optimizer>;
 macro_rules! table {
     ($($type:ident: $($setting:ident)*;)*) => {
         &[$(($type::NAME, |options| {
-            #[allow(unused_mut)]
             let mut made = $type::default();
             $(if let Some(value) = options.$setting {
                 table!(made, $setting, value);
@@ -66,7 +65,7 @@ const ALL: &[(&str, Make)] = table! {
     Adam: learning_rate;
     AdamW: learning_rate;
     AdaGrad: learning_rate;
-    AdaDelta: ;
+    AdaDelta: learning_rate;
     RmsProp: learning_rate;
     Adamax: learning_rate;
     Nadam: learning_rate;

@@ -56,8 +56,6 @@ impl Common {
 
 /// What is particular to one built-in optimizer.
 pub(super) trait Rule {
-    const SCALARS: &[f64] = &[];
-
     /// The names of its states, in the formula's order.
     fn state_names(&self) -> &'static [&'static str];
 
@@ -137,10 +135,6 @@ macro_rules! optimizer {
 
             fn states(&self, weight: &mxrs_autograd::Shape) -> Vec<super::State> {
                 self.state_names().iter().map(|name| super::State::new(name, weight)).collect()
-            }
-
-            fn scalars(&self) -> Vec<f64> {
-                Self::SCALARS.to_vec()
             }
 
             fn check(&self) -> crate::Result<()> {

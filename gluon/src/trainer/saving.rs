@@ -100,6 +100,10 @@ impl Trainer {
         let [base_rate] = unread.exactly("learning_rate")?;
         let [begin_num_update, steps] = unread.counts("updates")?;
         let needed = self.progress.scalars.len();
+        // A Nadam that counted its momentum over all the weights saved one. Each weight's now follows from its steps.
+        if own == "nadam" && needed == 0 {
+            unread.0.remove(&format!("{PREFIX}scalars"));
+        }
         let scalars = if needed == 0 { Vec::new() } else { unread.values("scalars")? };
         ensure!(scalars.len() == needed, "the state has {} scalars, but {own} keeps {needed}", scalars.len());
         let loss_scale = self.progress.loss_scale.map(|_| unread.exactly("loss_scale")).transpose()?;

@@ -36,7 +36,7 @@ fn ten_steps_with_every_setting_agree() -> Result<()> {
         "signum": Signum::new(0.1).momentum(0.6).wd_lh(0.2),
         "signum plain": Signum::new(0.1).momentum(0.0),
         "adagrad": AdaGrad::new(0.1).eps(0.01),
-        "adadelta": AdaDelta::new().rho(0.7).epsilon(0.001),
+        "adadelta": AdaDelta::new().with_learning_rate(0.1).rho(0.7).epsilon(0.001),
         "rmsprop": rms_prop,
         "rmsprop centered": rms_prop.gamma2(0.5).centered(true),
         "ftrl": Ftrl::new(0.1).lamda1(0.2).beta(0.3),

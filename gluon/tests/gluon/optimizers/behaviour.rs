@@ -141,3 +141,36 @@ fn a_step_takes_the_clipped_gradients_of_the_parameters_that_have_one() -> Resul
     assert_close("the step's norm", &(weights(&net) - before)?.square()?.sum()?.sqrt()?, &vector(&[0.5]), 1e-6);
     Ok(())
 }
+
+#[test]
+fn no_optimizers_step_depends_on_the_other_weights() {
+    each_optimizer(|make| {
+        let [alone, among, other] = [0; 3].map(|_| Scales::new(&waves([4], 1)));
+        let both = Parameters::new().with("a", &other).with("b", &among);
+        let (mut single, mut shared) = (Trainer::new(alone.parameters(), make()), Trainer::new(both, make()));
+        for step in 0..4 {
+            autograd::record(|| other.forward(&waves([4], 50 + step)))?.backward()?;
+            assert_eq!(among.step(&mut shared, &waves([4], step))?, alone.step(&mut single, &waves([4], step))?);
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn adadelta_takes_a_rate_however_it_is_given() -> Result<()> {
+    let first_step = |make: &dyn Fn(Parameters) -> Trainer| {
+        let scales = Scales::new(&vector(&[0.0]));
+        scales.step(&mut make(scales.parameters()), &vector(&[1.0])).unwrap()[0]
+    };
+    let whole = first_step(&|it| Trainer::new(it, AdaDelta::new()));
+    assert!((whole + (1e-5f64 / (0.1 + 1e-5)).sqrt()).abs() < 1e-12);
+    let by_name = || create("adadelta", Options::new().learning_rate(0.25)).unwrap();
+    for quarter in [
+        first_step(&|it| Trainer::new(it, AdaDelta::new().with_learning_rate(0.25))),
+        first_step(&|it| Trainer::new(it, by_name())),
+        first_step(&|it| Trainer::new(it, AdaDelta::new()).schedule(|base: f64, _: u64| base / 4.0)),
+    ] {
+        assert_eq!(quarter, whole / 4.0);
+    }
+    Ok(())
+}

@@ -76,6 +76,9 @@ fn a_users_optimizer_steps_survives_a_failure_and_resumes() -> Result<()> {
     assert_eq!([net.step(&mut trainer, &grad)?, net.step(&mut trainer, &grad)?], [[2.0], [3.0]]);
     assert_eq!(net.step(&mut trainer, &behaviour::failed(&grad)?)?, [3.0]);
     assert!(net.weight.grad()?.wait().is_err());
+    let mut arrays = trainer.to_arrays()?;
+    arrays.push(("trainer:scalars".into(), vector(&[1.0, 1.0])));
+    assert_fails(trainer.load_arrays(&arrays), &["2 scalars"]);
     check_resuming(&|| Box::new(ByRows))
 }
 
@@ -114,7 +117,6 @@ fn a_state_that_does_not_fit_changes_nothing() -> Result<()> {
         ("version", Some(vector(&[1.0])), "float64"),
         ("updates", integers(&[0.0, -1.0]), "negative"),
         ("updates", integers(&[1.0]), "1 values"),
-        ("scalars", Some(vector(&[1.0, 1.0])), "2 scalars"),
         ("shape:1.weight", integers(&[2.0, 4.0]), "(2, 4)"),
         ("state:1.weight:variance", Some(waves([3, 2], 0)), "(2, 3)"),
         ("state:1.bias:mean", integers(&[1.0, 2.0]), "floating-point"),
@@ -147,18 +149,19 @@ fn a_state_for_other_shapes_is_refused_once_they_are_known() -> Result<()> {
     Ok(())
 }
 
-/// The file is what `save_states` wrote in version 1 after these three steps. It must never be written again.
+/// The file is what `save_states` wrote after three steps, when Nadam had a scalar. It must never be written again.
 #[test]
 fn a_file_of_version_1_still_opens() -> Result<()> {
-    let [(unbroken, mut trainer), (resumed, _)] = [layers(), layers()].map(|net| {
-        let mut trainer = trainer_for(&net, Nadam::new(0.1));
-        run(&net, &mut trainer, 0..3, 5).unwrap();
-        (net, trainer)
-    });
-    let mut restored = trainer_for(&resumed, Nadam::default());
-    restored.load_states(fixture("optimizers/version1.states"))?;
-    run(&unbroken, &mut trainer, 3..6, 5)?;
-    run(&resumed, &mut restored, 3..6, 5)?;
-    assert_close("weights", &weights(&resumed), &weights(&unbroken), 1e-5);
+    let (net, file) = (layers(), fixture("optimizers/version1.states"));
+    let mut restored = trainer_for(&net, Nadam::default());
+    restored.load_states(&file)?;
+    let contents = |arrays: Vec<(String, NDArray)>| {
+        HashMap::<_, _>::from_iter(arrays.into_iter().map(|(name, array)| (name, read(&array))))
+    };
+    let mut saved = contents(autograd::load(&file)?);
+    assert!(saved.remove("trainer:scalars").is_some());
+    assert_eq!(contents(restored.to_arrays()?), saved);
+    run(&net, &mut restored, 3..6, 5)?;
+    assert_eq!(restored.num_update(), 6);
     Ok(())
 }

@@ -128,7 +128,7 @@ pub(crate) fn step<S: Simd>(s: S, formula: Formula, rates: Rates<f64>, grad: &[S
                 let g = typed.clipped(g);
                 let of_grads = average.of(of_grads, g * g);
                 let delta = ((of_deltas + epsilon) / (of_grads + epsilon)).sqrt() * g;
-                [w - (delta + wd * w), of_grads, average.of(of_deltas, delta * delta)]
+                [w - lr * (delta + wd * w), of_grads, average.of(of_deltas, delta * delta)]
             });
         }
         Formula::RmsProp { gamma1, epsilon, clip_weights } => {

@@ -71,7 +71,7 @@ fn code_of(formula: Formula) -> Code {
             "of_grads = kept * of_grads + rest * clipped * clipped;
             const T delta = sqrt((of_deltas + epsilon) / (of_grads + epsilon)) * clipped;
             of_deltas = kept * of_deltas + rest * delta * delta;
-            w -= delta + wd * w;",
+            w -= lr * (delta + wd * w);",
         ),
         Formula::RmsProp { gamma1, epsilon, clip_weights } => code(
             &["square"],
