@@ -3,7 +3,7 @@
 use std::ops::{Add, Div, Mul, Neg, Sub};
 
 use mxrs_ops::Result;
-use mxrs_ops::op::{Arithmetic, Binary, Scalar, ScalarKind, Unary};
+use mxrs_ops::op::{Arithmetic, ScalarKind, Unary};
 
 use crate::ndarray::NDArray;
 
@@ -24,11 +24,11 @@ macro_rules! implement {
 macro_rules! operator {
     ($trait:ident $method:ident, $by_number:ident, $of_number:ident) => {
         implement!($trait $method, NDArray, NDArray; NDArray, &NDArray; &NDArray, NDArray; &NDArray, &NDArray
-            => |a, b| a.apply(Binary::broadcast(Arithmetic::$trait), &[&b]));
+            => |a, b| a.with_array(Arithmetic::$trait, &b));
         implement!($trait $method, NDArray, f64; &NDArray, f64
-            => |array, number| array.apply(Scalar::new(ScalarKind::$by_number, number), &[]));
+            => |array, number| array.with_number(ScalarKind::$by_number, number));
         implement!($trait $method, f64, NDArray; f64, &NDArray
-            => |number, array| array.apply(Scalar::new(ScalarKind::$of_number, number), &[]));
+            => |number, array| array.with_number(ScalarKind::$of_number, number));
     };
 }
 
@@ -62,13 +62,13 @@ mod sealed {
 
     impl Operand for &NDArray {
         fn combine(self, first: &NDArray, kind: Arithmetic, _: ScalarKind) -> Result<NDArray> {
-            first.apply(Binary::broadcast(kind), &[self])
+            first.with_array(kind, self)
         }
     }
 
     impl Operand for f64 {
         fn combine(self, first: &NDArray, _: Arithmetic, kind: ScalarKind) -> Result<NDArray> {
-            first.apply(Scalar::new(kind, self), &[])
+            first.with_number(kind, self)
         }
     }
 }

@@ -1,6 +1,6 @@
 //! The cache of compiled plans behind `hybridize`.
 
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use mxrs_graph::{Plan, PlanInput, PlanOptions, PlanStats, Symbol};
 use mxrs_ops::internal::lock;
@@ -13,6 +13,8 @@ use crate::ndarray::NDArray;
 use crate::observe::is_observed;
 use crate::tape::Rule;
 use crate::trace::{Captured, Trace};
+use crate::turns::Call;
+use crate::variable::Variable;
 
 /// Runs a function as a compiled plan. The function is traced once for each mode, device and shape of its inputs.
 #[derive(Default)]
@@ -20,6 +22,8 @@ pub struct CachedOp {
     static_alloc: bool,
     /// The one that was used last is last.
     entries: Mutex<Vec<Entry>>,
+    /// Those of the last trace. A call waits for a change of them before it takes `entries`, which others need.
+    variables: Mutex<Arc<[Variable]>>,
 }
 
 struct Entry {
@@ -75,7 +79,7 @@ impl CachedOp {
 
     /// With `static_alloc` each plan keeps its arena between calls, and otherwise gives it back to the pool.
     pub fn new(static_alloc: bool) -> Self {
-        Self { static_alloc, entries: Mutex::default() }
+        Self { static_alloc, ..Self::default() }
     }
 
     /// The sizes of the cached plans. The one that was used last is last.
@@ -92,6 +96,7 @@ impl CachedOp {
         inputs: &[NDArray],
         mut forward: impl FnMut(&[NDArray]) -> Result<Vec<NDArray>>,
     ) -> Result<Vec<NDArray>> {
+        let _call = Call::begin();
         if is_tracing() || is_observed() {
             return forward(inputs);
         }
@@ -117,6 +122,8 @@ impl CachedOp {
         inputs: &[NDArray],
         forward: impl FnOnce(&[NDArray]) -> Result<Vec<NDArray>>,
     ) -> Result<(Option<Plan>, Vec<NDArray>)> {
+        let variables = lock(&self.variables).clone();
+        variables.iter().for_each(Variable::hold);
         let mut entries = lock(&self.entries);
         let found = entries
             .iter()
@@ -134,6 +141,9 @@ impl CachedOp {
             specs.iter().enumerate().map(|(index, spec)| (Symbol::variable(format!("data{index}")), spec.clone()));
         let trace = Trace::of(context, &named.collect::<Vec<_>>(), None, forward)?;
         let captured: Vec<_> = trace.captured.into_iter().map(|(_, captured)| captured).zip(trace.linked).collect();
+        let variable =
+            |(it, _): &(Captured, bool)| if let Captured::Variable(it) = it { Some(it.clone()) } else { None };
+        *lock(&self.variables) = captured.iter().filter_map(variable).collect();
         let Some(arguments) = resolve(&captured, context, inputs) else {
             bail!("a parameter was emptied while its block was running")
         };

@@ -1,13 +1,15 @@
 //! Arrays that an operator makes from nothing.
 
+use mxrs_ops::internal::check_filling;
 use mxrs_ops::{Result, op};
 use mxrs_storage::{Context, DType, Shape};
 
 use crate::ndarray::NDArray;
 
 impl NDArray {
-    /// An array with one value throughout.
+    /// An array with one value throughout. An integer type must be able to hold it.
     pub fn full(shape: impl Into<Shape>, value: f64, dtype: DType, context: Context) -> Result<Self> {
+        check_filling(dtype, value)?;
         Self::generate(op::Full::new(shape.into().to_vec(), value).dtype(dtype), context)
     }
 

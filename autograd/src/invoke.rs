@@ -7,11 +7,14 @@ use mxrs_ops::{Array, Error, Op, Result, ensure, op};
 use mxrs_storage::Context;
 use smallvec::SmallVec;
 
-use crate::mode::{Mode, is_tracing, pause};
+use crate::consulted::Consulted;
+use crate::mode::{Mode, is_tracing, is_training, pause};
 use crate::ndarray::{NDArray, Value};
 use crate::observe;
 use crate::tape::{Links, Node, Rule};
 use crate::trace;
+use crate::turns::Call;
+use crate::views::mark_copies;
 
 /// Where the inputs' gradients go, if this thread is recording and any of them has one.
 pub(crate) fn recorded_links(inputs: &[&NDArray]) -> Option<Links> {
@@ -57,10 +60,12 @@ fn call(
     run: impl FnOnce(&Op, &[&Array]) -> Result<Vec<Array>>,
 ) -> Result<Vec<NDArray>> {
     if is_tracing() {
-        return trace::apply(name, op, context, inputs);
+        // What the tracer itself looks at does not count as the function's.
+        return Consulted::by(|| trace::apply(name, op, context, inputs)).0;
     }
     let op = op.in_mode(Mode::current().training);
     let arrays: SmallVec<[_; 5]> = inputs.iter().map(|input| input.array()).collect::<Result<_>>()?;
+    inputs.iter().rev().take(op.updated_count()).try_for_each(|updated| updated.refuse_lost_write())?;
     let mut outputs = run(&op, &arrays)?;
     let record = recorded_links(inputs).map(|links| {
         let rule = Rule::of_operator(&op, &links, &arrays, &outputs);
@@ -70,7 +75,12 @@ fn call(
     if observe::is_observed() {
         observe::note(name, &op, &arrays, &outputs);
     }
-    Ok(wrap(outputs, record))
+    let outputs = wrap(outputs, record);
+    // A symbol's outputs are arrays of their own, as they are from a plan.
+    if name.is_none() {
+        mark_copies(&op, inputs, &outputs);
+    }
+    Ok(outputs)
 }
 
 fn invoke(name: Option<&str>, op: &Op, otherwise: Context, inputs: &[&NDArray]) -> Result<Vec<NDArray>> {
@@ -88,9 +98,21 @@ fn first(op: &Op, outputs: Vec<NDArray>) -> Result<NDArray> {
 pub fn evaluate(
     symbol: &Symbol,
     context: Context,
-    variable: impl FnMut(&str) -> Result<NDArray>,
+    mut variable: impl FnMut(&str) -> Result<NDArray>,
 ) -> Result<Vec<NDArray>> {
-    symbol.evaluate(variable, |name, op, inputs| {
+    let (_call, limits) = (Call::begin(), symbol.limits());
+    // The shapes and the mode are looked at only where they matter, so that an export keeps just those limits.
+    if limits.predicts_only() {
+        limits.check_mode(is_training())?;
+    }
+    let checked = |name: &str| {
+        let array = variable(name)?;
+        if limits.fixes_shape_of(name) {
+            limits.check_shape(name, array.shape())?;
+        }
+        Ok(array)
+    };
+    symbol.evaluate(checked, |name, op, inputs| {
         invoke(Some(name), op, context, &inputs.iter().collect::<SmallVec<[_; 5]>>())
     })
 }
@@ -126,11 +148,13 @@ impl NDArray {
 
     /// The same memory without its history: no gradient passes back through it.
     pub fn detach(&self) -> Result<Self> {
-        if !is_tracing() {
-            return Ok(self.array()?.clone().into());
+        if is_tracing() {
+            let op = op::BlockGrad::new().into();
+            return first(&op, pause(|| trace::view(&op, self))?);
         }
-        let op = op::BlockGrad::new().into();
-        first(&op, pause(|| trace::view(&op, self))?)
+        let view = Self::from(self.array()?.clone());
+        view.set_copied_by(self.copied_by());
+        Ok(view)
     }
 
     /// This array if it is on `context`, and otherwise a copy there, through which gradients pass back.

@@ -16,10 +16,13 @@ mod arithmetic;
 mod attached;
 mod backward;
 mod cached;
+mod consulted;
 mod creation;
 mod display;
 mod files;
 mod function;
+mod indexing;
+mod integers;
 mod invoke;
 mod methods;
 mod mode;
@@ -30,7 +33,9 @@ mod rule;
 pub mod sparse;
 mod tape;
 mod trace;
+mod turns;
 mod variable;
+mod views;
 mod walk;
 
 pub use backward::{Backward, backward, grad};
@@ -49,8 +54,10 @@ pub use ndarray::NDArray;
 pub mod internal {
     pub use mxrs_ops::internal::peak_flops;
 
+    pub use crate::consulted::Consulted;
     pub use crate::mode::is_tracing;
     pub use crate::observe::{Observed, observe};
     pub use crate::trace::{Captured, GRAD_REQ_NOTE, Trace, untraced};
+    pub use crate::turns::{Call, Change};
     pub use crate::variable::Variable;
 }

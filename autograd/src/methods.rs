@@ -61,11 +61,13 @@ methods! {
     zeros_like() = op::Like::Zeros;
     /// Ones in the same shape and data type.
     ones_like() = op::Like::Ones;
-    /// Each element, kept between two bounds.
-    clip(low: f64, high: f64) = op::Clip::new(low, high);
+    /// Random values from a normal distribution, in the same shape and data type. An export draws them for any batch.
+    normal_like(mean: f64, deviation: f64) = op::Random::like(op::Distribution::Normal, &[mean, deviation]);
+    /// Random values from `low` up to but not including `high`, in the same shape and data type.
+    uniform_like(low: f64, high: f64) = op::Random::like(op::Distribution::Uniform, &[low, high]);
     /// A copy in another data type.
     astype(dtype: DType) = op::Cast::new(dtype);
-    /// A copy on the same device.
+    /// A copy on the same device, which can be written to.
     copy() = op::Identity::new();
     /// A view in another shape, where 0 keeps an axis and -1 takes what is left over. See [`op::Reshape`] for more.
     reshape(shape: impl Into<Vec<isize>>) = op::Reshape::new().shape(shape.into());
@@ -87,14 +89,6 @@ methods! {
     repeat(times: usize, axis: isize) = op::Repeat::new(times).axis(Some(axis));
     /// A copy of a range along one axis. Negative positions count from the end.
     slice_axis(axis: isize, begin: isize, end: Option<isize>) = op::SliceAxis::new(axis, begin, end);
-    /// The sum of all the elements, with shape `(1,)`.
-    sum() = op::Reduce::sum();
-    /// The sums along some axes.
-    sum_axes(axes: impl Into<Vec<isize>>) = op::Reduce::sum().axis(axes.into());
-    /// The mean of all the elements, with shape `(1,)`.
-    mean() = op::Reduce::mean();
-    /// The means along some axes.
-    mean_axes(axes: impl Into<Vec<isize>>) = op::Reduce::mean().axis(axes.into());
     /// The largest element, with shape `(1,)`.
     max() = op::Reduce::max();
     /// The largest elements along some axes.
@@ -111,20 +105,48 @@ methods! {
     argmax(axis: isize) = op::ArgExtreme::max().axis(Some(axis));
     /// The index of the first smallest element along an axis, in this array's data type.
     argmin(axis: isize) = op::ArgExtreme::min().axis(Some(axis));
-    /// The product of all the elements, with shape `(1,)`.
-    prod() = op::Reduce::prod();
-    /// The running sums along an axis.
-    cumsum(axis: isize) = op::Cumsum::new().axis(Some(axis));
     /// A copy in ascending order along an axis.
     sort(axis: isize) = op::Sort::new().axis(Some(axis));
     /// The indices that put it in ascending order along an axis, in float32.
     argsort(axis: isize) = op::Argsort::new().axis(Some(axis));
-    /// A float32 row of `depth` zeros for each index, with a one at the index.
-    one_hot(depth: usize) = op::OneHot::new(depth);
     /// The softmax along an axis.
     softmax(axis: isize) = op::Softmax::new().axis(axis);
     /// The logarithm of the softmax along an axis.
     log_softmax(axis: isize) = op::Softmax::new().axis(axis).log();
+}
+
+/// Sums and products of uint8 and int8 are int64, and those of int32 fail if they overflow. Means of integers are
+/// floats.
+impl NDArray {
+    /// The sum of all the elements, with shape `(1,)`.
+    pub fn sum(&self) -> Result<Self> {
+        self.total(op::Reduce::sum())
+    }
+
+    /// The sums along some axes.
+    pub fn sum_axes(&self, axes: impl Into<Vec<isize>>) -> Result<Self> {
+        self.total(op::Reduce::sum().axis(axes.into()))
+    }
+
+    /// The running sums along an axis.
+    pub fn cumsum(&self, axis: isize) -> Result<Self> {
+        self.total(op::Cumsum::new().axis(Some(axis)))
+    }
+
+    /// The product of all the elements, with shape `(1,)`.
+    pub fn prod(&self) -> Result<Self> {
+        self.total(op::Reduce::prod())
+    }
+
+    /// The mean of all the elements, with shape `(1,)`.
+    pub fn mean(&self) -> Result<Self> {
+        self.in_floats()?.apply(op::Reduce::mean(), &[])
+    }
+
+    /// The means along some axes.
+    pub fn mean_axes(&self, axes: impl Into<Vec<isize>>) -> Result<Self> {
+        self.in_floats()?.apply(op::Reduce::mean().axis(axes.into()), &[])
+    }
 }
 
 impl NDArray {
@@ -176,16 +198,6 @@ impl NDArray {
     /// The product of each pair of matrices, which are the last two axes.
     pub fn batch_dot(&self, other: &Self) -> Result<Self> {
         self.apply(op::BatchDot::new(), &[other])
-    }
-
-    /// The slices along an axis that `indices` chooses. An index that is out of range takes the nearest end.
-    pub fn take(&self, indices: &Self, axis: isize) -> Result<Self> {
-        self.apply(op::Take::new().axis(axis), &[indices])
-    }
-
-    /// One element along an axis for each position. An index that is out of range takes the nearest end.
-    pub fn pick(&self, indices: &Self, axis: isize) -> Result<Self> {
-        self.apply(op::Pick::new().axis(axis), &[indices])
     }
 
     /// A view in the shape of `other`.

@@ -4,6 +4,8 @@ use std::cell::Cell;
 
 use mxrs_ops::internal::with_value;
 
+use crate::consulted::Consulted;
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Mode {
     pub(crate) recording: bool,
@@ -74,11 +76,13 @@ pub fn predict_mode<R>(body: impl FnOnce() -> R) -> R {
 
 /// Whether this thread is inside [`record`].
 pub fn is_recording() -> bool {
+    Consulted::note_mode();
     Mode::current().recording
 }
 
 /// Whether this thread is in training mode.
 pub fn is_training() -> bool {
+    Consulted::note_mode();
     Mode::current().training
 }
 

@@ -1,25 +1,34 @@
 //! The array type: making one, reading it and writing to it.
 
 use std::fmt;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use mxrs_graph::GradReq;
 use mxrs_ops::internal::lock;
 use mxrs_ops::{Array, Error, Result, bail, ensure};
 use mxrs_storage::{Context, DType, Element, Shape, Spec};
 
-use crate::mode::{is_recording, is_tracing};
+use crate::consulted::Consulted;
+use crate::mode::{Mode, is_tracing};
 use crate::tape::{Leaf, Link, Linked};
 
 /// An array on a device, which remembers how it was computed while [`record`](crate::record) is on.
 ///
 /// Clones are the same array. Calls return at once and compute in the background, and reading waits.
+///
+/// [`slice`](Self::slice) and the reshapes give views, through which a write reaches the source. Other slices, splits,
+/// transposes, reversals and broadcasts are copies, which refuse a write so that it is not lost.
+///
+/// Integers with a whole number of their type stay integers, and the result fails if it overflows. A division, or any
+/// other number, gives float32 for uint8 and int8, and float64 for int32 and int64.
 #[derive(Clone)]
 pub struct NDArray(pub(crate) Arc<Inner>);
 
 pub(crate) struct Inner {
     pub(crate) value: Value,
     link: Mutex<Option<Link>>,
+    /// The operator that made it, if that gave a copy where NumPy gives a view.
+    copied_by: OnceLock<&'static str>,
 }
 
 pub(crate) enum Value {
@@ -44,7 +53,7 @@ impl From<Array> for NDArray {
 
 impl NDArray {
     pub(crate) fn new(value: Value, link: Option<Link>) -> Self {
-        Self(Arc::new(Inner { value, link: Mutex::new(link) }))
+        Self(Arc::new(Inner { value, link: Mutex::new(link), copied_by: OnceLock::new() }))
     }
 
     pub(crate) fn from_linked((array, link): Linked) -> Self {
@@ -62,6 +71,15 @@ impl NDArray {
 
     /// The shape and data type.
     pub fn spec(&self) -> &Spec {
+        if let Value::Traced(_) = self.0.value {
+            Consulted::note_shape();
+        }
+        self.spec_for_checks()
+    }
+
+    /// [`spec`](Self::spec) for code whose graph does not depend on the lengths, and so ties an export to none.
+    #[doc(hidden)]
+    pub fn spec_for_checks(&self) -> &Spec {
         match &self.0.value {
             Value::Real(array) => array.spec(),
             Value::Traced(traced) => &traced.spec,
@@ -75,7 +93,7 @@ impl NDArray {
 
     /// The type of the elements.
     pub fn dtype(&self) -> DType {
-        self.spec().dtype()
+        self.spec_for_checks().dtype()
     }
 
     /// The device that holds it.
@@ -124,15 +142,34 @@ impl NDArray {
         self.writable(addend)?.accumulate(addend.array()?)
     }
 
-    /// Sets every element to `value`.
+    /// Sets every element to `value`. An integer type must be able to hold it.
     pub fn fill(&self, value: f64) -> Result<()> {
         self.writable(self)?.fill(value)
     }
 
     fn writable(&self, source: &Self) -> Result<&Array> {
-        let recorded = is_recording() && (self.is_recorded() || source.is_recorded());
+        let recorded = Mode::current().recording && (self.is_recorded() || source.is_recorded());
         ensure!(!recorded, "a write in place cannot be recorded; compute a new array, or write inside pause()");
+        self.refuse_lost_write()?;
         self.array()
+    }
+
+    pub(crate) fn refuse_lost_write(&self) -> Result<()> {
+        let Some(operator) = self.copied_by() else { return Ok(()) };
+        bail!(
+            "this array is a copy that {operator} made, so a write to it would not reach its source; write to the \
+             source, to a slice() of its rows or with op::SliceAssign, or else to a copy() of this array"
+        )
+    }
+
+    pub(crate) fn copied_by(&self) -> Option<&'static str> {
+        self.0.copied_by.get().copied()
+    }
+
+    pub(crate) fn set_copied_by(&self, operator: Option<&'static str>) {
+        if let Some(operator) = operator {
+            self.0.copied_by.get_or_init(|| operator);
+        }
     }
 
     /// Gives the array a gradient of zeros, which [`backward`](Self::backward) fills, and forgets its history.

@@ -4,12 +4,16 @@ use mxrs_ops::internal::lock;
 use mxrs_storage::Context;
 
 use crate::ndarray::NDArray;
+use crate::turns::{Change, Turn};
 
 /// A shared place that holds an array, such as a weight, once on each of its devices. Clones are the same place.
 ///
 /// A cached plan remembers the place and not the array, so it sees a replacement and keeps no old array alive.
 #[derive(Clone, Debug, Default)]
-pub struct Variable(Arc<Mutex<Vec<NDArray>>>);
+pub struct Variable {
+    arrays: Arc<Mutex<Vec<NDArray>>>,
+    turn: Arc<Turn>,
+}
 
 impl Variable {
     /// An empty place.
@@ -20,25 +24,37 @@ impl Variable {
     /// Replaces the arrays, which are each on a device of their own.
     pub fn set(&self, arrays: impl IntoIterator<Item = NDArray>) {
         let arrays = arrays.into_iter().collect();
-        *lock(&self.0) = arrays;
+        *lock(&self.arrays) = arrays;
     }
 
     /// The same for clones, and different for any other variable that is alive.
     pub fn id(&self) -> usize {
-        Arc::as_ptr(&self.0).addr()
+        Arc::as_ptr(&self.arrays).addr()
     }
 
     /// The first array itself, even during a trace.
     pub fn stored(&self) -> Option<NDArray> {
-        lock(&self.0).first().cloned()
+        self.hold();
+        lock(&self.arrays).first().cloned()
     }
 
-    /// All the arrays themselves.
+    /// All the arrays themselves. Unlike the other ways to them, it never waits for a change.
     pub fn replicas(&self) -> Vec<NDArray> {
-        lock(&self.0).clone()
+        lock(&self.arrays).clone()
+    }
+
+    /// Keeps other threads from changing it until the end of this thread's call, if it is in one.
+    pub fn hold(&self) {
+        self.turn.hold();
+    }
+
+    /// Waits for the calls that use any of these, and keeps new ones back while the result lives.
+    pub fn change<'a>(variables: impl IntoIterator<Item = &'a Self>) -> Change {
+        Change::claim(variables.into_iter().map(|variable| variable.turn.clone()))
     }
 
     pub(crate) fn stored_on(&self, context: Context) -> Option<NDArray> {
-        lock(&self.0).iter().find(|array| array.context() == context).cloned()
+        self.hold();
+        lock(&self.arrays).iter().find(|array| array.context() == context).cloned()
     }
 }

@@ -2,6 +2,7 @@ use std::cell::Cell;
 use std::path::Path;
 use std::sync::Arc;
 
+use mxrs_autograd::internal::Call;
 use mxrs_autograd::{DType, NDArray, Result};
 use mxrs_ops::{bail, ensure};
 
@@ -30,6 +31,7 @@ pub trait Block: Children + Send + Sync {
         // The two defaults would call each other for ever.
         let own = identity(self);
         ensure!(DELEGATING.take() != Some(own), "{} implements neither forward nor forward_many", own.1);
+        let _call = Call::begin();
         only(self.forward_many(std::slice::from_ref(x))?)
     }
 
@@ -37,6 +39,7 @@ pub trait Block: Children + Send + Sync {
     fn forward_many(&self, inputs: &[NDArray]) -> Result<Vec<NDArray>> {
         let [x] = expect_inputs(inputs)?;
         DELEGATING.set(Some(identity(self)));
+        let _call = Call::begin();
         Ok(vec![self.forward(x)?])
     }
 
@@ -140,10 +143,12 @@ macro_rules! through_pointer {
     ($($pointer:ident),*) => {$(
         impl<B: Block + ?Sized> Block for $pointer<B> {
             fn forward(&self, x: &NDArray) -> Result<NDArray> {
+                let _call = Call::begin();
                 (**self).forward(x)
             }
 
             fn forward_many(&self, inputs: &[NDArray]) -> Result<Vec<NDArray>> {
+                let _call = Call::begin();
                 (**self).forward_many(inputs)
             }
 

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use mxrs_autograd::internal::untraced;
-use mxrs_autograd::{Context, DType, NDArray, Result, op};
+use mxrs_autograd::{Array, Context, DType, NDArray, Result, op};
 use mxrs_ops::{bail, ensure};
 
 /// One device or several. A [`Context`] converts to it, and so does an array, a slice or a vector of them.
@@ -71,6 +71,13 @@ pub(crate) fn share(len: usize, part: usize, parts: usize) -> Range<usize> {
 /// The array on each of the devices. It is itself the one on its own.
 pub(crate) fn replicate(array: &NDArray, contexts: &[Context]) -> Result<Vec<NDArray>> {
     untraced(|| contexts.iter().map(|&context| array.as_in_context(context)).collect())
+}
+
+/// A parameter's replicas, which share memory with nothing else. The array itself is used if it can be.
+pub(crate) fn take_over(array: Array, dtype: DType, contexts: &[Context]) -> Result<Vec<NDArray>> {
+    let stays = array.dtype() == dtype && contexts.contains(&array.context());
+    let array = NDArray::from(if stays { array.into_unshared()? } else { array });
+    replicate(&conform(&array, dtype, array.context())?, contexts)
 }
 
 /// The array in this data type and on this device. It is the same array if it already is.

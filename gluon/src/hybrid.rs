@@ -29,7 +29,7 @@ impl<B> Hybrid<B> {
         Self { cached: Arc::new(CachedOp::new(static_alloc)), ..self }
     }
 
-    /// Lets [`export`](Self::export) write a graph that works only at the last call's batch size.
+    /// Lets [`export`](Self::export) write a graph that works only at the last call's batch size, and refuses others.
     #[must_use]
     pub fn fixed_batch(self, fixed_batch: bool) -> Self {
         Self { fixed_batch, ..self }
@@ -51,7 +51,7 @@ impl<B> Hybrid<B> {
         forward: impl FnMut(&[NDArray]) -> Result<Vec<NDArray>>,
     ) -> Result<Vec<NDArray>> {
         let outputs = self.cached.call(inputs, forward)?;
-        let specs = inputs.iter().map(|input| input.spec().clone()).collect();
+        let specs = inputs.iter().map(|input| input.spec_for_checks().clone()).collect();
         *lock(&self.last_inputs) = inputs.first().map(|first| (first.context(), specs));
         Ok(outputs)
     }

@@ -3,13 +3,13 @@
 use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
 
-use mxrs_autograd::{Array, Error, NDArray, Result};
+use mxrs_autograd::{Array, Error, Result};
 use mxrs_graph::Checkpoint;
 use mxrs_ops::ensure;
 use mxrs_ops::internal::some_of;
 
 use crate::children::Named;
-use crate::devices::{Contexts, conform, replicate};
+use crate::devices::{Contexts, take_over};
 use crate::parameters::{Parameters, about};
 
 /// How strictly a file must match a block. By default it has every parameter and nothing else.
@@ -40,7 +40,8 @@ impl LoadOptions {
 impl Parameters {
     /// Loads a file that `save_parameters` or `export` wrote, here or in MXNet. If it does not fit, nothing changes.
     ///
-    /// Floating-point arrays are converted to the parameters' type.
+    /// Floating-point arrays are converted to the parameters' type. A call on another thread sees all the old weights
+    /// or all the new ones.
     pub fn load(&self, path: impl AsRef<Path>, contexts: impl Into<Contexts>, options: LoadOptions) -> Result<()> {
         let contexts = Contexts::checked(contexts)?;
         self.load_arrays(Checkpoint::load_arrays(&path)?, contexts, options).map_err(|error| match error {
@@ -49,7 +50,8 @@ impl Parameters {
         })
     }
 
-    /// Like [`load`](Self::load), from arrays in memory, which the parameters take over.
+    /// Like [`load`](Self::load), from arrays in memory, which the parameters take over. Those that
+    /// something else still shares are copied.
     pub fn load_arrays(
         &self,
         arrays: BTreeMap<String, Array>,
@@ -79,7 +81,7 @@ impl Parameters {
         let unknown: Vec<_> = extra.into_iter().filter(|key| !is_constant(key)).collect();
         ensure!(unknown.is_empty() || options.ignore_extra, "the block has no parameter for {}", some_of(unknown));
 
-        let mut loaded = Vec::new();
+        let mut fitting = Vec::new();
         for (Named { name, parameter, .. }, _, array) in
             found.into_iter().filter(|(named, ..)| served.remove(&named.parameter.id()))
         {
@@ -93,9 +95,12 @@ impl Parameters {
                 own == given || (own.is_float() && given.is_float()),
                 "parameter {name:?} is {own}, but its array is {given}"
             );
-            let array = conform(&NDArray::from(array.clone()), own, array.context())?;
-            loaded.push((parameter, replicate(&array, &contexts)?));
+            fitting.push((parameter, array.clone()));
         }
+        drop(arrays);
+        let taken = fitting.into_iter().map(|(it, array)| Ok((it, take_over(array, it.dtype(), &contexts)?)));
+        let loaded: Vec<_> = taken.collect::<Result<_>>()?;
+        let _change = self.change();
         loaded.into_iter().try_for_each(|(parameter, replicas)| parameter.replace(replicas))
     }
 

@@ -1,12 +1,12 @@
 use std::fmt;
 use std::sync::{Arc, Mutex};
 
-use mxrs_autograd::internal::{Variable, untraced};
+use mxrs_autograd::internal::{Change, Variable, untraced};
 use mxrs_autograd::{Context, DType, Error, GradReq, NDArray, Result, Shape};
 use mxrs_ops::ensure;
 use mxrs_ops::internal::lock;
 
-use crate::devices::replicate;
+use crate::devices::{replicate, take_over};
 use crate::init::Initializer;
 
 /// A weight or a state of a block. Clones are the same parameter, which is how weights are tied.
@@ -62,7 +62,9 @@ impl Settings {
         let array = initializer.initialize(shape, self.dtype, context)?;
         let fits = array.shape() == shape && array.dtype() == self.dtype && array.context() == context;
         ensure!(fits, "an initializer gave {array:?} for a parameter of {} {shape} on {context}", self.dtype);
-        self.store(variable, replicate(&array.detach()?, &contexts)?)
+        let values = array.array()?.clone();
+        drop(array);
+        self.store(variable, take_over(values, self.dtype, &contexts)?)
     }
 }
 
@@ -110,7 +112,7 @@ impl Parameter {
 
     /// Settles one length of a parameter that has no array yet.
     pub(crate) fn declare_length(&self, axis: usize, len: usize) {
-        if let Some(shape) = lock(&self.settings).shape.as_mut().filter(|_| self.stored().is_none()) {
+        if let Some(shape) = lock(&self.settings).shape.as_mut().filter(|_| self.replicas().is_empty()) {
             shape[axis] = len;
         }
     }
@@ -143,6 +145,7 @@ impl Parameter {
 
     /// The array on each of its devices.
     pub fn list_data(&self) -> Result<Vec<NDArray>> {
+        self.hold();
         Some(self.replicas()).filter(|replicas| !replicas.is_empty()).ok_or_else(|| self.without_values())
     }
 
@@ -172,6 +175,7 @@ impl Parameter {
 
     /// Takes a copy of `array` as its values, on the devices where it is, or else on the array's.
     pub fn set_data(&self, array: &NDArray) -> Result<()> {
+        let _change = Self::change([self]);
         self.check_shape(array.shape())?;
         if self.stored().is_some() {
             return untraced(|| self.replicas().iter().try_for_each(|own| own.assign(array)));
@@ -245,6 +249,16 @@ impl Parameter {
 
     pub(crate) fn id(&self) -> usize {
         self.variable.id()
+    }
+
+    /// Waits for the calls that use any of these, and keeps new ones back while the result lives.
+    pub(crate) fn change<'a>(parameters: impl IntoIterator<Item = &'a Self>) -> Change {
+        Variable::change(parameters.into_iter().map(|parameter| &parameter.variable))
+    }
+
+    /// Keeps other threads from changing it until the end of this thread's call.
+    pub(crate) fn hold(&self) {
+        self.variable.hold();
     }
 
     pub(crate) fn is_state(&self) -> bool {

@@ -2,6 +2,7 @@ use std::collections::HashSet;
 use std::path::Path;
 use std::sync::Arc;
 
+use mxrs_autograd::internal::{Call, Change};
 use mxrs_autograd::{Context, DType, Error, GradReq, NDArray, Result};
 use mxrs_ops::ensure;
 use mxrs_ops::internal::some_of;
@@ -83,6 +84,11 @@ impl Parameters {
         Ok(Self { named: self.named.iter().filter(|it| starts(&it.name) || starts(&it.flat_name)).cloned().collect() })
     }
 
+    /// Waits for the calls that use any of them, and keeps new ones back while the result lives.
+    pub(crate) fn change(&self) -> Change {
+        Parameter::change(self.named.iter().map(|named| &named.parameter))
+    }
+
     fn try_each(&self, mut act: impl FnMut(&Parameter) -> Result<()>) -> Result<()> {
         self.iter().try_for_each(|(name, parameter)| act(parameter).map_err(|error| about(name, error)))
     }
@@ -112,6 +118,7 @@ impl Parameters {
     /// Like [`initialize`](Self::initialize), but also for those that have values, as Gluon's `force_reinit`.
     pub fn reinitialize(&self, initializer: impl Initializer, contexts: impl Into<Contexts>) -> Result<()> {
         let (initializer, contexts): (Arc<dyn Initializer>, _) = (Arc::new(initializer), Contexts::checked(contexts)?);
+        let _change = self.change();
         self.try_each(|parameter| parameter.reinitialize(&initializer, &contexts))
     }
 
@@ -127,6 +134,7 @@ impl Parameters {
     }
 
     fn convert(&self, dtype: impl Fn(&Parameter) -> DType, contexts: Option<&[Context]>) -> Result<()> {
+        let _change = self.change();
         let converted = |(_, parameter): (_, &Parameter)| {
             let (own, dtype) = (parameter.list_ctx(), dtype(parameter));
             let contexts = contexts.unwrap_or(&own);
@@ -175,6 +183,7 @@ impl Parameters {
     ///
     /// One that has no values, because its layer is never called, is written as an empty array.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        let _call = Call::begin();
         // Before the first call a layer has only its bias, and a file of those would look like a model.
         let mut weights = self.named.iter().filter(|named| named.name.ends_with("weight")).peekable();
         let never_called = weights.peek().is_some() && weights.all(|named| named.parameter.stored().is_none());

@@ -1,6 +1,7 @@
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
+use mxrs_autograd::internal::{Call, is_tracing};
 use mxrs_autograd::{Context, DType, Error, NDArray, Result, Symbol, evaluate};
 use mxrs_graph::Checkpoint;
 use mxrs_ops::ensure;
@@ -8,7 +9,7 @@ use mxrs_ops::internal::some_of;
 
 use crate::block::Block;
 use crate::children::{Children, Visitor};
-use crate::devices::{Contexts, replicate};
+use crate::devices::{Contexts, take_over};
 use crate::hybrid::Hybrid;
 use crate::notes::parameter_for;
 use crate::parameter::Parameter;
@@ -35,8 +36,9 @@ impl SymbolBlock {
         Ok(Self::from_checkpoint(Checkpoint::load_unchecked(symbol, params)?, inputs, contexts)?.hybridize())
     }
 
-    /// Takes over a checkpoint's arrays, which must cover every parameter. Arrays that the symbol does not use are dropped.
-    pub fn from_checkpoint(checkpoint: Checkpoint, inputs: &[&str], contexts: impl Into<Contexts>) -> Result<Self> {
+    /// Takes over a checkpoint's arrays, which must cover every parameter. Arrays that the symbol does not use are
+    /// dropped, and those that something else still shares are copied.
+    pub fn from_checkpoint(mut checkpoint: Checkpoint, inputs: &[&str], contexts: impl Into<Contexts>) -> Result<Self> {
         let (contexts, block) = (Contexts::checked(contexts)?, Self::new(&checkpoint.symbol, inputs)?);
         let missing: Vec<_> = block
             .parameters
@@ -50,11 +52,15 @@ impl SymbolBlock {
             some_of(missing)
         );
         for (name, parameter) in &block.parameters {
-            let array = NDArray::from(checkpoint.arrays[name].clone());
-            parameter.check_shape(array.shape()).map_err(|error| about(name, error))?;
-            parameter.replace(replicate(&array, &contexts)?)?;
+            parameter.check_shape(checkpoint.arrays[name].shape()).map_err(|error| about(name, error))?;
         }
         checkpoint.check_shapes()?;
+        for (name, parameter) in &block.parameters {
+            if let Some(array) = checkpoint.arrays.remove(name) {
+                let dtype = array.dtype();
+                parameter.replace(take_over(array, dtype, &contexts)?)?;
+            }
+        }
         Ok(block)
     }
 
@@ -96,8 +102,9 @@ impl SymbolBlock {
     fn settle_shapes(&self, inputs: &[NDArray], context: Context) -> Result<()> {
         let stored =
             self.parameters.iter().filter_map(|(name, parameter)| Some((name, parameter.stored()?.spec().clone())));
-        let inferred =
-            self.symbol.infer(self.inputs.iter().zip(inputs.iter().map(|input| input.spec().clone())).chain(stored))?;
+        let inferred = self
+            .symbol
+            .infer(self.inputs.iter().zip(inputs.iter().map(|input| input.spec_for_checks().clone())).chain(stored))?;
         for (name, spec) in inferred.arguments.iter().chain(&inferred.auxiliary_states) {
             if let Some(&at) = self.positions.get(name) {
                 self.parameters[at].1.data_for(spec.shape(), context).map_err(|error| about(name, error))?;
@@ -135,11 +142,10 @@ impl Block for SymbolBlock {
             self.inputs,
             inputs.len()
         );
+        let _call = Call::begin();
         let own = || self.parameters.iter().find_map(|(_, parameter)| parameter.context());
         let context = inputs.first().map(NDArray::context).or_else(own).unwrap_or_default();
-        if mxrs_autograd::internal::is_tracing()
-            || self.parameters.iter().any(|(_, parameter)| parameter.stored().is_none())
-        {
+        if is_tracing() || self.parameters.iter().any(|(_, parameter)| parameter.stored().is_none()) {
             self.settle_shapes(inputs, context)?;
         }
         evaluate(&self.symbol, context, |name| {

@@ -216,6 +216,7 @@ impl Executor {
         if let Some(plan) = &self.plans[usize::from(is_train)] {
             return Ok(plan.clone());
         }
+        self.symbol.limits().check_mode(is_train)?;
         let input = |variable: &Variable| PlanInput {
             spec: variable.array.spec().clone(),
             wants_gradient: variable.gradient.is_some(),

@@ -8,6 +8,7 @@ use mxrs_storage::{DType, Shape, Spec};
 use smallvec::{SmallVec, smallvec};
 
 use crate::flat::{Flat, Port};
+use crate::limits::{FIXED_SHAPE_NOTE, Limits};
 use crate::symbol::{Node, Symbol};
 
 /// The shape and data type of everything in a graph.
@@ -76,7 +77,9 @@ impl Symbol {
         let mut solver = Solver { flat: &flat, specs: vec![None; flat.nodes.len()] };
         let positions: HashMap<_, _> =
             flat.variables().map(|(at, variable)| (variable.node.name.as_str(), at)).collect();
+        let limits = Limits::of(&flat);
         for (name, (shape, dtype)) in given {
+            limits.check_shape(name.as_ref(), &shape)?;
             let Some(&at) = positions.get(name.as_ref()) else {
                 let mut first = self.list_arguments();
                 first.truncate(5);
@@ -132,7 +135,8 @@ fn declared_dtype(node: &Node) -> Option<DType> {
 
 /// The declared lengths, with `None` for one that is left open, which MXNet writes as 0 and later as -1.
 fn declared_lengths(node: &Node) -> Option<Vec<Option<usize>>> {
-    let lengths = Vec::<isize>::read(node.notes.get("__shape__")?.trim()).filter(|lengths| !lengths.is_empty())?;
+    let text = node.notes.get("__shape__").or(node.notes.get(FIXED_SHAPE_NOTE))?;
+    let lengths = Vec::<isize>::read(text.trim()).filter(|lengths| !lengths.is_empty())?;
     Some(lengths.into_iter().map(|len| usize::try_from(len).ok().filter(|&len| len > 0)).collect())
 }
 

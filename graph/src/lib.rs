@@ -25,6 +25,7 @@ mod flat;
 mod infer;
 mod json;
 mod layers;
+mod limits;
 mod old_pooling;
 mod onnx;
 mod plan;
@@ -38,6 +39,8 @@ pub use executor::{Bindings, Executor, GradReq};
 pub use infer::{Inferred, Layer};
 #[doc(hidden)]
 pub use json::Unsupported;
+#[doc(hidden)]
+pub use limits::Limits;
 pub use mxrs_ops::{Array, Error, Op, Result, SparseArray, op};
 pub use mxrs_storage::{Context, DType, Shape, Spec, StorageType};
 pub use onnx::{OnnxOptions, OnnxReport};

@@ -39,6 +39,8 @@ pub struct Predictor {
 
 impl Predictor {
     /// Compiles the checkpoint for `inputs`, which are names with shapes. Labels may be left out.
+    ///
+    /// It takes the arrays over, and copies those that something else still shares.
     pub fn new<S: Into<Shape>>(
         checkpoint: Checkpoint,
         inputs: impl IntoIterator<Item = (impl Into<String>, S)>,
@@ -77,7 +79,8 @@ impl Predictor {
         if inputs.iter().any(|input| plan.packs(input.2)) {
             plan = Plan::compile(&symbol, &described, PlanOptions { packs_in_passing: true, ..options })?;
         }
-        let here = |array: Array| if array.context() == context { Ok(array) } else { array.copy_to(context) };
+        let here =
+            |array: Array| if array.context() == context { array.into_unshared() } else { array.copy_to(context) };
         let mut unpacked: Vec<_> =
             names.iter().map(|name| arrays.remove(name).map(here).transpose()).collect::<Result<_>>()?;
         let packed = plan.pack_and_drop(&mut unpacked)?;

@@ -194,6 +194,10 @@ impl Array {
         self.chunk.derived.lock().unwrap_or_else(PoisonError::into_inner).clear();
     }
 
+    pub(crate) fn is_shared(&self) -> bool {
+        Arc::strong_count(&self.chunk) > 1
+    }
+
     pub(crate) fn var(&self) -> &Var {
         &self.chunk.var
     }

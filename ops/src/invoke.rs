@@ -8,6 +8,7 @@ use crate::array::Array;
 use crate::call::Call;
 use crate::ensure;
 use crate::error::Result;
+use crate::integers::check_filling;
 use crate::launch::Launch;
 use crate::op;
 use crate::operator::Op;
@@ -78,8 +79,9 @@ impl Array {
         Ok(array)
     }
 
-    /// Sets every element to `value`.
+    /// Sets every element to `value`. An integer type must be able to hold it.
     pub fn fill(&self, value: f64) -> Result<()> {
+        check_filling(self.dtype(), value)?;
         let fill = Op::from(op::Full::new(self.shape().to_vec(), value).dtype(self.dtype()));
         fill.push(self.context(), &[], std::slice::from_ref(self), Access::Write)
     }
@@ -89,6 +91,16 @@ impl Array {
         let copy = Self::allocate(self.spec().clone(), context)?;
         copy.assign(self)?;
         Ok(copy)
+    }
+
+    /// The array itself if nothing else can reach its memory, and otherwise a copy.
+    #[doc(hidden)]
+    pub fn into_unshared(self) -> Result<Self> {
+        // Work that is still to run has a share too.
+        if self.is_shared() {
+            self.wait()?;
+        }
+        if self.is_shared() { self.copy_to(self.context()) } else { Ok(self) }
     }
 
     /// Overwrites the values with those of `source`, which has the same shape and data type, on any device.

@@ -26,6 +26,7 @@ mod execute;
 mod expansion;
 mod gradient;
 mod helpers;
+mod integers;
 mod invoke;
 mod launch;
 mod lowering;
@@ -56,6 +57,7 @@ pub mod internal {
     pub use crate::cuda::{Expression, Work, fused, is_tf32_allowed};
     pub use crate::gradient::Gradient;
     pub use crate::helpers::{lock, some_of, with_value};
+    pub use crate::integers::{check_filling, holds, integer_range};
     pub use crate::launch::{Launch, Team};
     pub use crate::op::operators;
     pub use crate::operator::{Banded, ChannelsLast, Expansion, Operator, Prepacked, Slot, Specs, Thinned};

@@ -96,14 +96,17 @@ impl Model {
     pub fn load(name: &str, path: impl AsRef<Path>, context: Context) -> Result<Self> {
         context.check()?;
         // With no classes the last layer's length is open, and takes that of the file.
-        let open = Self::build(name, 0)?;
+        let parameters = Self::build(name, 0)?.parameters();
         let arrays = Checkpoint::load_arrays(&path)?;
         let fit = || {
-            let parameters = open.parameters();
             parameters.set_grad_req(GradReq::Null)?;
-            parameters.load_arrays(arrays.clone(), Context::default(), LoadOptions::new())?;
+            parameters.load_arrays(arrays, Context::default(), LoadOptions::new())?;
             let last = parameters.iter().last().and_then(|(_, parameter)| parameter.shape());
             let model = Self::new(name, last.map_or(0, |shape| shape[0]))?;
+            let stored = |(name, it): (&str, &Parameter)| Ok((name.to_owned(), it.data()?.array()?.clone()));
+            let arrays = parameters.iter().map(stored).collect::<Result<_>>()?;
+            // Arrays that are still shared would be copied.
+            drop(parameters);
             model.parameters().load_arrays(arrays, context, LoadOptions::new())?;
             Ok(model)
         };
@@ -120,6 +123,7 @@ impl Model {
     pub fn with_classes(&self, classes: usize) -> Result<Self> {
         let model = Self::new(self.name, classes)?;
         let (own, last) = (self.parameters(), self.last_layer());
+        let _call = mxrs_gluon::autograd::internal::Call::begin();
         for ((name, old), (_, new)) in own.iter().zip(model.parameters().iter()) {
             if last.get(name).is_err() {
                 new.set_data(&old.data()?)?;

@@ -218,7 +218,7 @@ impl Tracer {
         let (mode, chosen) = (Mode::current(), Chosen::current());
         let running = op.in_mode(mode.training);
         running.check_devices(context, inputs.iter().map(|input| input.context()))?;
-        let specs = running.outputs(&inputs.iter().map(|input| input.spec()).collect::<Vec<_>>())?;
+        let specs = running.outputs(&inputs.iter().map(|input| input.spec_for_checks()).collect::<Vec<_>>())?;
         ensure!(!specs.is_empty(), "{} only writes in place, which a hybridized block cannot do", op.name());
         self.records_inside |= mode.recording && !self.mode.recording;
         // An exported graph may be trained later.

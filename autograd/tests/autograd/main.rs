@@ -3,7 +3,9 @@
 mod cached;
 mod common;
 mod expressions;
+mod integers;
 mod options;
 mod parity;
 mod sparse;
 mod tape;
+mod views;

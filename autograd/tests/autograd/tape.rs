@@ -131,7 +131,12 @@ fn a_record_goes_with_its_arrays_or_with_backward() -> Result<()> {
     let context = Context::cpu(10);
     let x = NDArray::ones([256], context)?;
     x.attach_grad(GradReq::Write)?;
-    let live = || x.grad().and_then(|_| mxrs_autograd::wait_all()).map(|()| Pool::of(context).stats().live);
+    let live = || {
+        x.grad()?.wait()?;
+        // Other tests make jobs fail on purpose.
+        drop(mxrs_autograd::wait_all());
+        Ok::<_, mxrs_autograd::Error>(Pool::of(context).stats().live)
+    };
     let (idle, chain) = (live()?, || record(|| (0..10).try_fold(x.clone(), |y, _| y.tanh())));
     let y = chain()?;
     assert_eq!(live()?, idle + 10 * 1024);

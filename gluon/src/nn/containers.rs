@@ -3,6 +3,7 @@
 use std::ops::RangeBounds;
 use std::sync::Arc;
 
+use mxrs_autograd::internal::Call;
 use mxrs_autograd::{NDArray, Result};
 use mxrs_ops::bail;
 
@@ -92,10 +93,12 @@ impl Children for Sequential {
 
 impl Block for Sequential {
     fn forward(&self, x: &NDArray) -> Result<NDArray> {
+        let _call = Call::begin();
         self.blocks.iter().try_fold(x.clone(), |x, block| block.forward(&x))
     }
 
     fn forward_many(&self, inputs: &[NDArray]) -> Result<Vec<NDArray>> {
+        let _call = Call::begin();
         self.blocks.iter().try_fold(inputs.to_vec(), |arrays, block| block.forward_many(&arrays))
     }
 }
@@ -130,6 +133,7 @@ impl Children for Concatenate {
 
 impl Block for Concatenate {
     fn forward(&self, x: &NDArray) -> Result<NDArray> {
+        let _call = Call::begin();
         let outputs: Vec<_> = self.branches.blocks.iter().map(|branch| branch.forward(x)).collect::<Result<_>>()?;
         NDArray::concat(&outputs.iter().collect::<Vec<_>>(), self.axis)
     }

@@ -4,11 +4,13 @@ use super::weighted::{Affine, apply_with, weight_methods};
 use crate::block::Block;
 use crate::children::{Children, Visitor};
 
-/// Turns each index into a learned vector, along a new last axis. An index that is out of range takes the nearest.
+/// Turns each index into a learned vector, along a new last axis. An index that is out of range fails the
+/// result.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Embedding {
     op: op::Embedding,
+    rows: usize,
     affine: Affine,
 }
 
@@ -17,7 +19,7 @@ impl Embedding {
     pub fn new(input_dim: usize, output_dim: usize) -> Self {
         let affine = Affine::new(input_dim, &[]).use_bias(false);
         affine.declare([input_dim, output_dim]);
-        Self { op: op::Embedding::new(input_dim, output_dim), affine }
+        Self { op: op::Embedding::new(input_dim, output_dim), rows: input_dim, affine }
     }
 
     weight_methods!();
@@ -31,6 +33,7 @@ impl Children for Embedding {
 
 impl Block for Embedding {
     fn forward(&self, x: &NDArray) -> Result<NDArray> {
-        apply_with(x, self.op.clone().dtype(self.weight().dtype()), &[self.weight()])
+        let indices = x.checked_below(self.rows, "rows of the Embedding")?;
+        apply_with(&indices, self.op.clone().dtype(self.weight().dtype()), &[self.weight()])
     }
 }

@@ -1,5 +1,6 @@
 //! What the layers with parameters share.
 
+use mxrs_autograd::internal::Call;
 use mxrs_autograd::op::{ActType, Activation};
 use mxrs_autograd::{DType, NDArray, Op, Result};
 
@@ -9,8 +10,8 @@ use crate::parameter::Parameter;
 
 /// Applies `op` to `x` and to parameters, which take the shapes that `op` needs if theirs are still open.
 pub(super) fn apply_with(x: &NDArray, op: impl Into<Op>, parameters: &[&Parameter]) -> Result<NDArray> {
-    let op = op.into();
-    let shapes = op.check().and_then(|()| op.weight_shapes(x.shape()));
+    let (_call, op) = (Call::begin(), op.into());
+    let shapes = op.check().and_then(|()| op.weight_shapes(x.spec_for_checks().shape()));
     let shapes = shapes.map_err(|error| error.in_operator(op.name(), &[x.spec()]))?;
     let arrays = parameters.iter().zip(shapes).map(|(parameter, shape)| parameter.data_for(shape, x.context()));
     let arrays: Vec<_> = arrays.collect::<Result<_>>().map_err(|error| error.in_operator(op.name(), &[x.spec()]))?;

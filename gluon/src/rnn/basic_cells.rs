@@ -1,5 +1,6 @@
 //! The cells that have weights.
 
+use mxrs_autograd::internal::Call;
 use mxrs_autograd::op::{ActType, Activation, FullyConnected};
 use mxrs_autograd::{NDArray, Op, Result, Shape};
 use mxrs_ops::ensure;
@@ -11,6 +12,7 @@ use crate::children::{Children, Visitor};
 
 /// What the input and the hidden state each give to the gates. `states` begins with the hidden state.
 fn products(weights: &Weights, x: &NDArray, states: &[&NDArray]) -> Result<(NDArray, NDArray)> {
+    let _call = Call::begin();
     let dense = Op::from(FullyConnected::new(weights.sizes().gate_width()));
     let arrays = dense
         .check()

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use mxrs_autograd::internal::Call;
 use mxrs_autograd::{Context, NDArray, Result, Shape, op};
 use mxrs_ops::ensure;
 
@@ -83,6 +84,7 @@ pub trait RecurrentCell: Block {
         states: &[NDArray],
         lengths: Option<&NDArray>,
     ) -> Result<(NDArray, Vec<NDArray>)> {
+        let _call = Call::begin();
         let (shape, axis) = (x.shape(), layout.time_axis());
         ensure!(
             shape.len() >= 2 && shape.size() > 0,

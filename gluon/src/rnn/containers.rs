@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use mxrs_autograd::internal::Call;
 use mxrs_autograd::{NDArray, Result, Shape, op};
 use mxrs_ops::bail;
 
@@ -57,6 +58,7 @@ impl SequentialCell {
         states: &[NDArray],
         run: impl Fn(&Cell, &NDArray, &[NDArray]) -> Result<WithStates>,
     ) -> Result<WithStates> {
+        let _call = Call::begin();
         let mut cells = self.cells.iter().zip(share(&self.cells, states)?);
         cells.try_fold((x.clone(), Vec::new()), |(x, earlier), (cell, states)| {
             run(cell, &x, states).map(|(output, states)| (output, [earlier, states].concat()))
@@ -121,6 +123,7 @@ impl RecurrentCell for BidirectionalCell {
     }
 
     fn unroll(&self, x: &NDArray, layout: Layout, states: &[NDArray], lengths: Option<&NDArray>) -> Result<WithStates> {
+        let _call = Call::begin();
         let reverse = op::SequenceReverse::new().use_sequence_length(lengths.is_some());
         let reversed = |x: &NDArray| x.apply(reverse.clone(), lengths.as_slice());
         let (x, states) = (layout.swap_with_time_first(x)?, share(&self.cells, states)?);

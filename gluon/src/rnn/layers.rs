@@ -1,5 +1,6 @@
 //! The fused layers.
 
+use mxrs_autograd::internal::Call;
 use mxrs_autograd::op::{self, ActType, RnnMode};
 use mxrs_autograd::{Context, NDArray, Op, Result, Shape};
 use mxrs_ops::bail;
@@ -34,7 +35,7 @@ impl Options {
         states: &[NDArray],
         lengths: Option<&NDArray>,
     ) -> Result<WithStates> {
-        let sizes = weights.sizes();
+        let (_call, sizes, shape) = (Call::begin(), weights.sizes(), x.spec_for_checks().shape());
         let op = Op::from(
             op::Rnn::new(mode, sizes.units, sizes.layers)
                 .bidirectional(sizes.directions == 2)
@@ -46,10 +47,8 @@ impl Options {
                 .use_sequence_length(lengths.is_some())
                 .state_outputs(true),
         );
-        let arrays = op
-            .check()
-            .and_then(|()| op.weight_shapes(x.shape()))
-            .and_then(|_| weights.arrays(x.shape()[2], x.context()));
+        let arrays =
+            op.check().and_then(|()| op.weight_shapes(shape)).and_then(|_| weights.arrays(shape[2], x.context()));
         let arrays = arrays.map_err(|error| error.in_operator(op.name(), &[x.spec()]))?;
         let vectors: Vec<_> = arrays.iter().map(|array| array.reshape([-1])).collect::<Result<_>>()?;
         let mut inputs = vec![self.layout.swap_with_time_first(x)?, NDArray::concat(&Vec::from_iter(&vectors), 0)?];

@@ -47,7 +47,7 @@ pub(super) fn unroll_inputs(
 ) -> Result<Vec<NDArray>> {
     let (x, states, lengths) = match inputs {
         [] => bail!("a recurrent block takes the sequences, then any states, then any lengths; it got no inputs"),
-        [x, states @ .., lengths] if lengths.shape().len() == 1 => (x, states, Some(lengths)),
+        [x, states @ .., lengths] if lengths.spec_for_checks().shape().len() == 1 => (x, states, Some(lengths)),
         [x, states @ ..] => (x, states, None),
     };
     let mut outputs = joined(unroll(x, states, lengths)?);

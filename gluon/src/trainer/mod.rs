@@ -144,6 +144,7 @@ impl Trainer {
             return Ok(());
         }
         let Self { optimizer, progress, trainees, .. } = self;
+        let _change = Parameter::change(trainees.iter().map(|trainee| &trainee.parameter));
         pause(|| {
             // Whatever can be refused is refused before any weight changes.
             let mut due = Vec::new();

@@ -14,14 +14,21 @@ use mxrs_storage::{Error as FileError, SparseHostArray};
 
 use crate::symbol::Symbol;
 
-/// A symbol and the arrays of its weights and states.
-#[derive(Clone, Debug)]
+/// A symbol and the arrays of its weights and states. A clone has copies of the arrays.
+#[derive(Debug)]
 #[non_exhaustive]
 pub struct Checkpoint {
     /// The graph.
     pub symbol: Symbol,
     /// By variable name, without MXNet's `arg:` and `aux:`.
     pub arrays: BTreeMap<String, Array>,
+}
+
+/// Like a vector's, it panics if there is no memory. [`Checkpoint::copy`] gives an error then.
+impl Clone for Checkpoint {
+    fn clone(&self) -> Self {
+        self.copy().expect("there is memory for a copy of the checkpoint")
+    }
 }
 
 /// The symbol file, and then the array file.
@@ -34,6 +41,12 @@ impl Checkpoint {
     /// A checkpoint to be saved.
     pub fn new(symbol: Symbol, arrays: impl IntoIterator<Item = (String, Array)>) -> Self {
         Self { symbol, arrays: arrays.into_iter().collect() }
+    }
+
+    /// The same model with copies of the arrays, each on its own device.
+    pub fn copy(&self) -> Result<Self> {
+        let copy = |(name, array): (&String, &Array)| Ok((name.clone(), array.copy_to(array.context())?));
+        Ok(Self { symbol: self.symbol.clone(), arrays: self.arrays.iter().map(copy).collect::<Result<_>>()? })
     }
 
     /// Reads a symbol file and an array file, given in either order, onto `cpu(0)`, and [checks](Self::check) them.
@@ -64,7 +77,7 @@ impl Checkpoint {
         layers: impl IntoIterator<Item = impl AsRef<str>>,
     ) -> Result<Self> {
         let (symbol, params) = in_order(symbol.as_ref(), params.as_ref())?;
-        let checkpoint = Self::with_arrays_of(Symbol::load_with_stand_ins(symbol)?, params)?.up_to(layers)?;
+        let checkpoint = Self::with_arrays_of(Symbol::load_with_stand_ins(symbol)?, params)?.into_part(layers)?;
         checkpoint.symbol.refuse_stand_ins()?;
         checkpoint.check().map_err(|error| FileError::file(params, error))?;
         Ok(checkpoint)
@@ -92,8 +105,14 @@ impl Checkpoint {
         bail!("the checkpoint has no array for {}{others}", some_of(&missing))
     }
 
-    /// The model with these inner [layers](Symbol::layer) as its outputs, and only the arrays that they need.
+    /// The model with these inner [layers](Symbol::layer) as its outputs, and copies of the arrays that they need.
     pub fn up_to(&self, layers: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Self> {
+        Self::new(self.symbol.clone(), self.arrays.clone()).into_part(layers)?.copy()
+    }
+
+    /// [`up_to`](Self::up_to) without the copies.
+    #[doc(hidden)]
+    pub fn into_part(self, layers: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Self> {
         let layers = layers.into_iter().map(|name| self.symbol.layer(name.as_ref())).collect::<Result<Vec<_>>>()?;
         ensure!(!layers.is_empty(), "no layer is named as an output");
         let symbol = Symbol::group(&layers);

@@ -142,7 +142,7 @@ impl GraphChanges {
         if self.old_pooling {
             checkpoint.symbol = checkpoint.symbol.with_old_pooling()?;
         }
-        Ok(if self.layer.is_empty() { checkpoint } else { checkpoint.up_to(&self.layer)? })
+        Ok(if self.layer.is_empty() { checkpoint } else { checkpoint.into_part(&self.layer)? })
     }
 }
 

@@ -167,7 +167,7 @@ impl Start {
                 traced(model)?
             }
             Self::Pretrained(pretrained) => traced(pretrained.model().clone())?,
-            Self::Files(checkpoint, _) => checkpoint.clone(),
+            Self::Files(checkpoint, _) => Checkpoint::new(checkpoint.symbol.clone(), checkpoint.arrays.clone()),
         };
         let classes = classes_of(&checkpoint, preprocessing)?;
         Ok((checkpoint, classes))

@@ -28,7 +28,8 @@ impl Network {
     /// Draws the weights that are missing.
     pub fn new(checkpoint: Checkpoint, preprocessing: &Preprocessing, context: Context) -> Result<Self> {
         let (input, scores) = (input_of(&checkpoint)?, scores_of(&checkpoint)?);
-        let block = Stateless::new(checkpoint.clone(), |_, inputs| SymbolBlock::new(&scores, inputs))?;
+        let without_copies = Checkpoint::new(checkpoint.symbol.clone(), checkpoint.arrays.clone());
+        let block = Stateless::new(without_copies, |_, inputs| SymbolBlock::new(&scores, inputs))?;
         for (name, parameter) in block.parameters().iter() {
             if let Some(array) = checkpoint.arrays.get(name) {
                 let array = NDArray::from(array.clone()).as_in_context(context)?;

@@ -1,0 +1,98 @@
+//! Finds the lengths that a block's graph is tied to, by tracing the block at others.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use mxrs_autograd::Spec;
+
+/// An input's position, and one of its axes.
+type Axis = (usize, usize);
+
+/// Every subset of so many axes of one length is tried.
+const MOST_COMBINED: usize = 6;
+/// The longest axis that is tried, unless the given one is near it.
+const FAR: usize = 1 << 16;
+
+/// For each input, the lengths that it must keep, and `None` for an axis that is shown to be free.
+///
+/// `is_alike` tells whether the graph for other inputs is the same, and `None` if the block does not take them.
+pub(super) fn fixed_lengths(inputs: &[Spec], is_alike: &dyn Fn(&[Spec]) -> Option<bool>) -> Vec<Vec<Option<usize>>> {
+    let search = Search { inputs, is_alike };
+    let axes_of = |(input, spec): (usize, &Spec)| (0..spec.shape().len()).map(move |axis| (input, axis));
+    let axes: Vec<Axis> = inputs.iter().enumerate().flat_map(axes_of).collect();
+    let mut is_free: BTreeMap<_, _> = axes.iter().filter_map(|&axis| Some((axis, search.frees(&[axis])?))).collect();
+
+    // Some axes can only change together, as a sequence's and its mask's do.
+    let mut by_length = BTreeMap::<_, Vec<_>>::new();
+    for &axis in axes.iter().filter(|axis| is_free.get(axis) != Some(&false)) {
+        by_length.entry(search.given(axis)).or_default().push(axis);
+    }
+    for group in by_length.values().flat_map(|alike| groups(alike)) {
+        let verdicts: Vec<_> = group.iter().map(|axis| is_free.get(axis).copied()).collect();
+        if verdicts.contains(&None)
+            && !verdicts.contains(&Some(false))
+            && let Some(verdict) = search.frees(&group)
+        {
+            is_free.extend(group.into_iter().map(|axis| (axis, verdict)));
+        }
+    }
+
+    // A branch may need several axes to be long at once.
+    let mut free: Vec<_> = axes.into_iter().filter(|axis| is_free.get(axis) == Some(&true)).collect();
+    if [2, 16, 256].into_iter().any(|times| search.at(&free, |len| len.saturating_mul(times)) == Some(false)) {
+        free.clear();
+    }
+    let fixed = |axis| (!free.contains(&axis)).then(|| search.given(axis));
+    inputs.iter().enumerate().map(|input| axes_of(input).map(fixed).collect()).collect()
+}
+
+/// The ways in which several of these axes may belong together, the smallest first.
+fn groups(axes: &[Axis]) -> Vec<Vec<Axis>> {
+    let chosen = |is_in: &dyn Fn(usize) -> bool| (0..axes.len()).filter(|&at| is_in(at)).map(|at| axes[at]).collect();
+    let groups: BTreeSet<Vec<_>> = if axes.len() <= MOST_COMBINED {
+        (0..1 << axes.len()).map(|bits: usize| chosen(&|at| bits >> at & 1 == 1)).collect()
+    } else {
+        axes.iter().map(|&(_, axis)| chosen(&|at| axes[at].1 == axis)).chain([axes.to_vec()]).collect()
+    };
+    let mut groups: Vec<_> = groups.into_iter().filter(|group| group.len() > 1).collect();
+    groups.sort_by_key(Vec::len);
+    groups
+}
+
+struct Search<'a> {
+    inputs: &'a [Spec],
+    is_alike: &'a dyn Fn(&[Spec]) -> Option<bool>,
+}
+
+impl Search<'_> {
+    fn given(&self, (input, axis): Axis) -> usize {
+        self.inputs[input].shape()[axis]
+    }
+
+    /// Whether the graph is the same when these axes have other lengths.
+    fn at(&self, axes: &[Axis], other: impl Fn(usize) -> usize) -> Option<bool> {
+        let mut shapes: Vec<_> = self.inputs.iter().map(|spec| spec.shape().clone()).collect();
+        axes.iter().for_each(|&(input, axis)| shapes[input][axis] = other(self.given((input, axis))));
+        let specs = shapes.into_iter().zip(self.inputs).map(|(shape, given)| Spec::new(shape, given.dtype()).ok());
+        (self.is_alike)(&specs.collect::<Option<Vec<_>>>()?)
+    }
+
+    /// Whether these axes of one length may have any, or `None` if the block takes none that would tell.
+    fn frees(&self, axes: &[Axis]) -> Option<bool> {
+        let given = self.given(axes[0]);
+        let (twice, thrice) = (given.saturating_mul(2), given.saturating_mul(3));
+        let near =
+            [1, 2, given / 2, given.saturating_sub(1), given + 1, given + 2, twice.saturating_sub(1), twice, thrice];
+        let mut is_shown = false;
+        for len in BTreeSet::from(near).into_iter().filter(|&len| len != 0 && len != given) {
+            match self.at(axes, |_| len) {
+                Some(false) => return Some(false),
+                // A length of one may work only because it broadcasts.
+                Some(true) => is_shown |= len > 1,
+                None => {}
+            }
+        }
+        // These come last, when the block is known to make no arrays that grow with the length.
+        let far = [16, (FAR / given.max(1)).max(32).next_power_of_two()];
+        is_shown.then(|| far.into_iter().all(|times| self.at(axes, |len| len.saturating_mul(times)) != Some(false)))
+    }
+}
