@@ -3,10 +3,10 @@ use std::sync::{Arc, OnceLock};
 use crate::backlog::Backlog;
 use crate::builder::Builder;
 use crate::error::{Error, Result};
+use crate::fork::{self, Pass, PerProcess, Thread, Ticket};
 use crate::job::Job;
 use crate::lane::Lane;
 use crate::sync::Parker;
-use crate::sync::thread::{self, JoinHandle};
 use crate::var::{Access, Claims, Outcome, Var};
 use crate::workers::{Seat, Workers};
 
@@ -14,33 +14,37 @@ use crate::workers::{Seat, Workers};
 static GLOBAL: OnceLock<Result<Engine>> = OnceLock::new();
 
 /// Runs jobs on its workers as soon as their variables allow. Dropping it waits for them.
+///
+/// A `fork` waits for them too, and the child starts workers of its own.
 pub struct Engine {
-    core: Arc<Core>,
+    crew: PerProcess<Result<Crew>>,
+    backlog: Arc<Backlog>,
+    threads: usize,
     naive: bool,
-    threads: Vec<JoinHandle<()>>,
+}
+
+/// The threads that an engine has in one process.
+struct Crew {
+    core: Arc<Core>,
+    threads: Vec<Thread>,
 }
 
 struct Core {
     workers: Arc<Workers>,
-    backlog: Backlog,
+    backlog: Arc<Backlog>,
 }
 
 impl Builder {
     /// Starts an engine of its own.
     pub fn build(self) -> Result<Engine> {
-        let workers = Arc::new(Workers::new(self.thread_count()?));
-        let core = Core { workers: workers.clone(), backlog: Backlog::new(self.max_jobs, self.max_bytes) };
-        let mut engine = Engine { core: Arc::new(core), naive: self.is_naive()?, threads: Vec::new() };
-        for index in 0..workers.count {
-            let workers = workers.clone();
-            let thread = thread::Builder::new().name(format!("mxrs-{index}")).spawn(move || workers.serve(index));
-            engine.threads.push(thread.map_err(|e| Error::Start(format!("the system refuses a thread: {e}")))?);
-        }
-        Ok(engine)
+        let (threads, naive) = (self.thread_count()?, self.is_naive()?);
+        let backlog = Arc::new(Backlog::new(self.max_jobs, self.max_bytes));
+        Ok(Engine { crew: PerProcess::new(Ok(Crew::start(threads, &backlog)?)), backlog, threads, naive })
     }
 
     /// Starts the [global](Engine::global) engine. Fails if that has already started.
     pub fn build_global(self) -> Result<()> {
+        let _pass = Pass::take();
         GLOBAL.set(Ok(self.build()?)).map_err(|_| Error::Start("the global engine is already running".into()))
     }
 }
@@ -53,39 +57,67 @@ impl Engine {
 
     /// The engine that arrays use. The first call starts it.
     pub fn global() -> Result<&'static Self> {
-        GLOBAL.get_or_init(|| Builder::new().build()).as_ref().map_err(Error::clone)
+        let start = || {
+            let _pass = Pass::take();
+            GLOBAL.get_or_init(|| Builder::new().build())
+        };
+        let engine = GLOBAL.get().unwrap_or_else(start).as_ref().map_err(Error::clone)?;
+        engine.core().map(|_| engine)
     }
 
     /// The number of workers.
     pub fn threads(&self) -> usize {
-        self.core.workers.count
+        self.threads
     }
 
     /// Starts a thread of this name, for jobs that must not hold a worker up.
     pub fn lane(&self, name: &str) -> Result<Lane> {
-        Lane::start(name, self.core.seat())
+        Lane::start(name, self.core()?.seat())
+    }
+
+    /// Fails only in a forked child.
+    fn core(&self) -> Result<&Arc<Core>> {
+        let crew = self.crew.get(|| match fork::is_torn() {
+            true => Err(Error::Start("this process was forked from inside a job, a read or a trace".into())),
+            false => Crew::start(self.threads, &self.backlog),
+        });
+        crew.as_ref().map(|crew| &crew.core).map_err(Error::clone)
     }
 
     /// Queues a job behind the earlier ones that it conflicts with. Blocks while too much work is pending.
     pub fn push(&self, mut job: Job) {
+        let pass = Pass::take();
+        // Every later wait gives this error.
+        let Ok(core) = self.core() else { return };
+        let inbox = match job.lane.take().map(|lane| lane.inbox(|| core.seat())).transpose() {
+            Ok(inbox) => inbox,
+            Err(error) => return self.push(job.failing(error)),
+        };
         job.claims.normalise();
         let nested = Seat::is_taken();
         if nested {
-            self.core.backlog.admit_now(job.bytes);
+            self.backlog.admit_now(job.bytes);
         } else {
-            self.core.backlog.admit(job.bytes);
+            self.backlog.admit(job.bytes);
         }
         if !nested && (self.naive || job.tiny) {
             let acquired = if self.naive { acquire(&job.claims) } else { job.claims.try_acquire() };
             if acquired {
-                let _seat = self.core.seat().take();
-                return self.core.execute(job);
+                let _seat = core.seat().take();
+                return core.execute(job);
             }
         }
-        let core = self.core.clone();
-        job.claims.clone().acquire_then(move || match job.lane.take() {
-            Some(lane) => lane.submit(Box::new(move || core.execute(job))),
-            None => core.workers.clone().submit(Box::new(move || core.execute(job))),
+        let (core, ticket) = (core.clone(), Ticket::under(&pass));
+        job.claims.clone().acquire_then(move || {
+            let workers = core.workers.clone();
+            let task = Box::new(move || {
+                core.execute(job);
+                drop(ticket);
+            });
+            match inbox {
+                Some(inbox) => inbox.submit(task),
+                None => workers.submit(task),
+            }
         });
     }
 
@@ -103,6 +135,7 @@ impl Engine {
             }
         }
 
+        let (_pass, core) = (Pass::take(), self.core()?);
         let mut claims = Claims::default();
         vars.into_iter().for_each(|var| claims.add(var, Access::Read));
         claims.normalise();
@@ -113,7 +146,7 @@ impl Engine {
         if let Some(failure) = reading.0.inherited_failure() {
             return Err(failure.report());
         }
-        let _seat = (!Seat::is_taken()).then(|| self.core.seat().take());
+        let _seat = (!Seat::is_taken()).then(|| core.seat().take());
         Ok(read())
     }
 
@@ -122,7 +155,8 @@ impl Engine {
         if Seat::is_taken() {
             return Err(Error::WaitInsideJob);
         }
-        self.core.backlog.drain().map_or(Ok(()), |failure| Err(failure.report()))
+        let (_pass, core) = (Pass::take(), self.core()?);
+        core.backlog.drain().map_or(Ok(()), |failure| Err(failure.report()))
     }
 }
 
@@ -157,17 +191,35 @@ impl Core {
     }
 }
 
-impl Drop for Engine {
+impl Crew {
+    fn start(count: usize, backlog: &Arc<Backlog>) -> Result<Self> {
+        let workers = Arc::new(Workers::new(count));
+        let core = Arc::new(Core { workers: workers.clone(), backlog: backlog.clone() });
+        let mut crew = Self { core, threads: Vec::new() };
+        for index in 0..count {
+            let workers = workers.clone();
+            let serve = move || {
+                fork::serve_jobs();
+                workers.serve(index);
+            };
+            crew.threads.push(Thread::spawn(&format!("mxrs-{index}"), serve).map_err(Error::no_thread)?);
+        }
+        Ok(crew)
+    }
+}
+
+impl Drop for Crew {
     fn drop(&mut self) {
         let (core, threads) = (self.core.clone(), std::mem::take(&mut self.threads));
         let finish = move || {
+            let _pass = Pass::take();
             core.backlog.drain();
             core.workers.stop();
-            threads.into_iter().for_each(|thread| drop(thread.join()));
+            threads.into_iter().for_each(Thread::join);
         };
         if Seat::is_taken() {
             // A job held the last handle, and it cannot wait for itself.
-            drop(thread::Builder::new().spawn(finish));
+            drop(Thread::spawn("mxrs-finish", finish));
         } else {
             finish();
         }

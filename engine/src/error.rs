@@ -20,6 +20,12 @@ pub enum Error {
     Start(String),
 }
 
+impl Error {
+    pub(crate) fn no_thread(error: std::io::Error) -> Self {
+        Self::Start(format!("the system refuses a thread: {error}"))
+    }
+}
+
 /// A job's error or panic. It stays with what the job should have written.
 #[derive(Clone, Debug)]
 pub struct Failure(Arc<Report>);

@@ -3,7 +3,7 @@ use std::borrow::Cow;
 use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use crate::error::Failure;
+use crate::error::{Error, Failure};
 use crate::lane::Lane;
 use crate::var::{Access, Claims, Outcome, Var};
 
@@ -49,6 +49,11 @@ impl Job {
     pub fn on(mut self, lane: &Lane) -> Self {
         self.lane = Some(lane.clone());
         self
+    }
+
+    /// The same job, except that it only gives this error.
+    pub(crate) fn failing(self, error: Error) -> Self {
+        Self { work: Box::new(move || Err(error.into())), ..self }
     }
 
     /// Runs or skips a job that holds its variables. What the closure owned is freed before this returns.

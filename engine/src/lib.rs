@@ -23,6 +23,8 @@ mod backlog;
 mod builder;
 mod engine;
 mod error;
+#[doc(hidden)]
+pub mod fork;
 mod job;
 mod lane;
 #[allow(unsafe_code)]

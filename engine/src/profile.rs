@@ -1,16 +1,20 @@
 //! Records how long pieces of work take. It costs one atomic load when it is off.
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
+use crate::fork::{Held, lock};
 use crate::workers::Seat;
 
 /// Later spans are dropped, so a recording that is left on cannot fill the memory.
 const SPAN_LIMIT: usize = 1 << 20;
 
+/// When it began, and its spans.
+type Recording = (Instant, Vec<Span>);
+
 static ON: AtomicBool = AtomicBool::new(false);
-static RECORDING: Mutex<Option<(Instant, Vec<Span>)>> = Mutex::new(None);
+static RECORDING: Mutex<Option<Recording>> = Mutex::new(None);
 
 /// One timed piece of work.
 #[derive(Clone, Debug)]
@@ -77,6 +81,6 @@ impl Drop for Profile {
     }
 }
 
-fn recording() -> MutexGuard<'static, Option<(Instant, Vec<Span>)>> {
-    RECORDING.lock().unwrap_or_else(PoisonError::into_inner)
+fn recording() -> Held<MutexGuard<'static, Option<Recording>>> {
+    lock(&RECORDING)
 }

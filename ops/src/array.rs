@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
-use mxrs_engine::{Engine, Var};
+use mxrs_engine::{Engine, Var, fork};
 use mxrs_storage::cuda::Gpu;
 use mxrs_storage::{Buffer, Context, DType, Element, HostArray, Shape, Spec, View};
 
@@ -176,7 +176,7 @@ impl Array {
             spec: it.spec.clone(),
         };
         let sources: Vec<_> = sources.iter().map(describe).collect();
-        let mut kept = owner.chunk.derived.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut kept = fork::lock(&owner.chunk.derived);
         if let Some(found) = kept.find(recipe, &sources) {
             return Ok(found.to_vec());
         }
@@ -191,7 +191,7 @@ impl Array {
     /// Follows the push of a write. Before it, another thread could derive from the old values under the new version.
     pub(crate) fn mark_written(&self) {
         self.chunk.version.store(next_version(), Ordering::Release);
-        self.chunk.derived.lock().unwrap_or_else(PoisonError::into_inner).clear();
+        fork::lock(&self.chunk.derived).clear();
     }
 
     pub(crate) fn is_shared(&self) -> bool {

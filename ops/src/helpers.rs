@@ -1,13 +1,9 @@
 //! Small things that the crates above use as well.
 
 use std::cell::Cell;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::thread::LocalKey;
 
-/// Locks a mutex even after a panic, which fails only its own job.
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
+pub use mxrs_engine::fork::lock;
 
 /// The first few names, for an error.
 pub fn some_of<'a>(names: impl IntoIterator<Item = &'a String>) -> String {

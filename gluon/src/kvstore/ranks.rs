@@ -8,6 +8,7 @@ use std::ops::Deref;
 use std::sync::{Mutex, MutexGuard, OnceLock};
 
 use mxrs_autograd::{Context, Error, Result};
+use mxrs_engine::fork::{Held, Process};
 use mxrs_ops::internal::Team;
 use mxrs_ops::internal::lock;
 
@@ -41,12 +42,14 @@ pub(super) struct Ranks {
 
 struct Link {
     transport: Box<dyn Transport>,
+    /// A forked child is no rank.
+    process: Process,
     /// Why the job is over.
     failure: Option<String>,
 }
 
 /// The transport, for the one exchange that the ranks have agreed on.
-pub(super) struct Meeting<'a>(MutexGuard<'a, Link>);
+pub(super) struct Meeting<'a>(Held<MutexGuard<'a, Link>>);
 
 impl Deref for Meeting<'_> {
     type Target = dyn Transport;
@@ -67,7 +70,8 @@ type Notice = (u8, String, Vec<String>);
 impl Ranks {
     #[cfg(feature = "mpi")]
     pub(super) fn new(place: Place, transport: impl Transport + 'static) -> Self {
-        Self { place, link: Mutex::new(Link { transport: Box::new(transport), failure: None }), team: OnceLock::new() }
+        let link = Link { transport: Box::new(transport), process: Process::current(), failure: None };
+        Self { place, link: Mutex::new(link), team: OnceLock::new() }
     }
 
     /// Waits for the others, and fails unless all have come with this subject and these facts.
@@ -106,6 +110,9 @@ impl Drop for Ranks {
 impl Link {
     /// Returns the job's failure, if it has one now.
     fn meet(&mut self, kind: u8, text: &str, facts: &[String]) -> Option<String> {
+        if !self.process.is_current() {
+            return Some("a forked child cannot take part in its parent's job".into());
+        }
         if self.failure.is_none() {
             let hash = BuildHasherDefault::<DefaultHasher>::default().hash_one((kind, text, facts));
             // A rank that is done may wait for hours while another evaluates or saves.

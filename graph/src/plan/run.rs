@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, Mutex, MutexGuard};
 
+use mxrs_engine::fork::Held;
 use mxrs_engine::{Access, Var};
 use mxrs_ops::internal::lock;
 use mxrs_ops::internal::{Launch, Memory};
@@ -129,7 +130,7 @@ impl Lease {
         &'a self,
         copy: Option<&'a Mutex<Option<Buffer>>>,
         duplicate: impl FnOnce(&Buffer, &mut Buffer) -> Result<()>,
-    ) -> Result<MutexGuard<'a, Option<Buffer>>> {
+    ) -> Result<Held<MutexGuard<'a, Option<Buffer>>>> {
         let Shared { compiled, options, idle_arenas } = &*self.plan.0;
         let (fresh, mut own) = (|| Buffer::new(options.context, compiled.schedule.arena_bytes), lock(&self.arena));
         let taken = own.take().or_else(|| lock(idle_arenas).pop());

@@ -1,9 +1,9 @@
 //! What the processor offers: the size of its cache, and its peak rate.
 
 use std::hint::black_box;
-use std::sync::LazyLock;
 use std::time::Instant;
 
+use mxrs_engine::fork::Lazy;
 use mxrs_engine::{Engine, parallel_for};
 
 use super::simd::{Isa, Simd, with_isa};
@@ -11,8 +11,7 @@ use crate::error::Result;
 
 /// The size of the largest cache that a core has to itself, within the range that the kernels are tuned for.
 pub fn cache_bytes() -> usize {
-    static BYTES: LazyLock<usize> =
-        LazyLock::new(|| reported_cache_bytes().unwrap_or(1 << 20).clamp(512 << 10, 2 << 20));
+    static BYTES: Lazy<usize> = Lazy::new(|| reported_cache_bytes().unwrap_or(1 << 20).clamp(512 << 10, 2 << 20));
     *BYTES
 }
 

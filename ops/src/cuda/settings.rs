@@ -1,7 +1,8 @@
 //! What users can choose about work on a GPU.
 
-use std::sync::LazyLock;
 use std::sync::atomic::{AtomicBool, Ordering};
+
+use mxrs_engine::fork::Lazy;
 
 use crate::error::{Error, Result};
 
@@ -11,7 +12,7 @@ fn is_set(name: &str) -> bool {
     std::env::var_os(name).is_some_and(|value| !value.is_empty() && value != "0")
 }
 
-static TF32: LazyLock<AtomicBool> = LazyLock::new(|| is_set("MXRS_GPU_TF32").into());
+static TF32: Lazy<AtomicBool> = Lazy::new(|| is_set("MXRS_GPU_TF32").into());
 
 /// Lets a GPU's float32 products and convolutions round their factors to ten bits, and so use its tensor cores.
 ///
@@ -27,7 +28,7 @@ pub fn is_tf32_allowed() -> bool {
 
 /// Whether an operator without kernels is an error.
 pub(crate) fn is_strict() -> bool {
-    static STRICT: LazyLock<bool> = LazyLock::new(|| is_set("MXRS_GPU_STRICT"));
+    static STRICT: Lazy<bool> = Lazy::new(|| is_set("MXRS_GPU_STRICT"));
     *STRICT
 }
 

@@ -31,12 +31,14 @@ mod adapter;
 mod interface;
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, PoisonError, RwLock};
+use std::sync::{Arc, RwLock};
 
 pub use mxrs_storage::{Shape, Spec, View, ViewMut};
 
 use self::adapter::{Adapter, guarded};
 use self::interface::CUSTOM;
+use mxrs_engine::fork;
+
 pub use self::interface::{Backward, CustomOp, Forward};
 use crate::attributes::Unread;
 pub use crate::attributes::{Attribute, Reader as Attributes};
@@ -69,7 +71,7 @@ pub fn register_op_type<T: CustomOp>(
     make: impl Fn(&mut Attributes<'_, '_>) -> Result<T> + Send + Sync + 'static,
 ) -> Result<()> {
     ensure!(!op_type.is_empty() && op_type.trim() == op_type, "an operator cannot be named {op_type:?}");
-    let mut registered = REGISTERED.write().unwrap_or_else(PoisonError::into_inner);
+    let mut registered = fork::write(&REGISTERED);
     ensure!(!registered.contains_key(op_type), "an operator named {op_type:?} is already registered");
     registered.insert(op_type, Arc::new(move |attributes| Ok(Arc::new(make(attributes)?))));
     Ok(())
@@ -82,7 +84,7 @@ pub(crate) fn is_built_in(name: &str) -> bool {
 /// Reads a node whose operator is not built in.
 pub(crate) fn parse(name: &str, unread: &mut Unread<'_>) -> Result<Op> {
     let op_type: String = if name == CUSTOM { unread.require("op_type")? } else { name.into() };
-    let registered = REGISTERED.read().unwrap_or_else(PoisonError::into_inner);
+    let registered = fork::read(&REGISTERED);
     let Some((&op_type, make)) = registered.get_key_value(op_type.as_str()) else {
         return Err(Error::UnknownOperators(vec![op_type]));
     };

@@ -4,6 +4,7 @@ mod gpu;
 mod host;
 mod team;
 
+use mxrs_engine::fork::Pass;
 use mxrs_engine::{Access, Engine, Job, Lane, Var};
 use mxrs_storage::{View, ViewMut};
 use smallvec::SmallVec;
@@ -93,6 +94,8 @@ impl Launch {
         job = self.other.iter().fold(job, |job, (var, access)| job.uses(var, *access));
         // However small, a GPU's job may have to wait for the work that is ahead of it there.
         job = if let Some(lane) = lane { job.on(lane) } else { job.tiny(self.touched < TINY_BYTES) };
+        // A child that was forked between these two would serve what it had derived from the old values.
+        let _pass = Pass::take();
         engine.push(job.holds_bytes(self.held));
         self.writes.iter().for_each(|(array, _)| array.mark_written());
         Ok(())

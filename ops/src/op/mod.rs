@@ -19,8 +19,6 @@ mod sequence;
 mod shape;
 mod sparse;
 
-use std::sync::LazyLock;
-
 pub use contrib::*;
 pub use detection::*;
 pub use layer::*;
@@ -33,9 +31,11 @@ pub use sequence::*;
 pub use shape::*;
 pub use sparse::{CastStorage, Retain};
 
+use mxrs_engine::fork::Lazy;
+
 use crate::registry::{Family, Listed, Registry};
 
-pub(crate) static BUILT_IN: LazyLock<Registry> = LazyLock::new(|| Registry::of(FAMILIES));
+pub(crate) static BUILT_IN: Lazy<Registry> = Lazy::new(|| Registry::of(FAMILIES));
 
 /// Every built-in operator, family by family.
 #[doc(hidden)]

@@ -1,9 +1,9 @@
 //! Starts the NVIDIA driver, if there is one.
 
 use std::ffi::CStr;
-use std::sync::OnceLock;
 
 use cudarc::driver::sys::{self, CUresult};
+use mxrs_engine::fork::{Lazy, Process};
 
 const OLDEST_CUDA: i32 = 12;
 
@@ -11,13 +11,18 @@ pub(super) struct Driver {
     /// The newest major version of CUDA that it runs.
     pub(super) cuda: i32,
     pub(super) devices: u32,
+    process: Process,
 }
 
 impl Driver {
     /// The error says what is wrong and what to do.
     pub(super) fn get() -> Result<&'static Self, String> {
-        static DRIVER: OnceLock<Result<Driver, String>> = OnceLock::new();
-        DRIVER.get_or_init(Self::start).as_ref().map_err(String::clone)
+        static DRIVER: Lazy<Result<Driver, String>> = Lazy::new(Driver::start);
+        let driver = DRIVER.as_ref().map_err(String::clone)?;
+        if !driver.process.is_current() {
+            return Err("NVIDIA's driver does not outlive a fork; fork before the first use of a GPU".into());
+        }
+        Ok(driver)
     }
 
     fn start() -> Result<Self, String> {
@@ -43,7 +48,7 @@ impl Driver {
                 outcome(unsafe { sys::cuDeviceGetCount(&mut devices) }).map_err(fails)?;
             }
         }
-        Ok(Self { cuda, devices: devices.unsigned_abs() })
+        Ok(Self { cuda, devices: devices.unsigned_abs(), process: Process::current() })
     }
 }
 

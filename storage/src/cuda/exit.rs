@@ -9,17 +9,22 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::thread;
 use std::time::Duration;
 
+use mxrs_engine::fork::Pass;
+
 static EXITING: AtomicBool = AtomicBool::new(false);
 static CALLS: AtomicUsize = AtomicUsize::new(0);
 
-/// Holds the exit back until it is dropped.
-pub(super) struct Call(());
+/// Holds the exit back until it is dropped, and a fork too, whose child would wait for it at its own exit.
+pub(super) struct Call {
+    _pass: Pass,
+}
 
 impl Call {
     /// `None` once the process is exiting.
     pub(super) fn begin() -> Option<Self> {
+        let _pass = Pass::take();
         CALLS.fetch_add(1, SeqCst);
-        Some(Self(())).filter(|_| !EXITING.load(SeqCst))
+        Some(Self { _pass }).filter(|_| !EXITING.load(SeqCst))
     }
 }
 

@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 use std::ffi::CStr;
 use std::fmt::Display;
 use std::ptr::null_mut;
-use std::sync::{PoisonError, RwLock};
+use std::sync::RwLock;
 
 use cudarc::driver::sys::CUdevice_attribute::{
     CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR,
 };
 use cudarc::driver::sys::{self, CUcontext, CUresult, CUstream, CUstream_flags};
+use mxrs_engine::fork;
 
 use super::driver::{Driver, outcome};
 use super::exit::{self, Call};
@@ -50,10 +51,10 @@ impl Gpu {
     /// The first call opens it.
     pub fn of(context: Context) -> Result<&'static Self> {
         exit::guard_main_thread();
-        if let Some(gpu) = OPEN.read().unwrap_or_else(PoisonError::into_inner).get(&context) {
-            return Ok(gpu);
+        if let Some(gpu) = fork::read(&OPEN).get(&context) {
+            return Driver::get().map(|_| *gpu).map_err(|reason| gpu.failure(reason));
         }
-        let mut open = OPEN.write().unwrap_or_else(PoisonError::into_inner);
+        let mut open = fork::write(&OPEN);
         if let Some(gpu) = open.get(&context) {
             return Ok(gpu);
         }
@@ -64,9 +65,9 @@ impl Gpu {
         Ok(*open.entry(context).or_insert(gpu))
     }
 
-    /// Those that have been opened.
+    /// Those that this process has opened.
     pub fn all_open() -> Vec<&'static Self> {
-        OPEN.read().unwrap_or_else(PoisonError::into_inner).values().copied().collect()
+        fork::read(&OPEN).values().copied().filter(|_| Driver::get().is_ok()).collect()
     }
 
     fn open(context: Context) -> Result<Self, String> {
@@ -138,6 +139,7 @@ impl Gpu {
     /// Runs `calls` into NVIDIA's libraries, with this GPU as the thread's current one.
     pub fn enter<R>(&self, calls: impl FnOnce() -> R) -> Result<R> {
         let _call = Call::begin().ok_or_else(|| self.failure("the process is exiting"))?;
+        Driver::get().map_err(|reason| self.failure(reason))?;
         // SAFETY: the context lives as long as the process.
         outcome(unsafe { sys::cuCtxSetCurrent(self.handle) }).map_err(|reason| self.failure(reason))?;
         Ok(calls())
@@ -156,12 +158,12 @@ impl Gpu {
 
     /// Runs `record`, which must not wait or allocate, while no other thread does either.
     pub fn recording<R>(&self, record: impl FnOnce() -> R) -> R {
-        let _alone = self.recording.write().unwrap_or_else(PoisonError::into_inner);
+        let _alone = fork::write(&self.recording);
         record()
     }
 
     pub(super) fn unrecorded<R>(&self, work: impl FnOnce() -> R) -> R {
-        let _shared = self.recording.read().unwrap_or_else(PoisonError::into_inner);
+        let _shared = fork::read(&self.recording);
         work()
     }
 }

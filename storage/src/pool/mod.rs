@@ -3,7 +3,9 @@ mod share;
 use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::fmt;
-use std::sync::{Mutex, MutexGuard, PoisonError, RwLock};
+use std::sync::{Mutex, MutexGuard, RwLock};
+
+use mxrs_engine::fork::{self, Held};
 
 pub use self::share::PoolStats;
 use self::share::{Share, size_class};
@@ -36,10 +38,10 @@ impl Pool {
     pub fn of(context: Context) -> &'static Self {
         // Pools are never destroyed, so that jobs still running at exit can go on using them.
         static POOLS: RwLock<BTreeMap<Context, &'static Pool>> = RwLock::new(BTreeMap::new());
-        if let Some(pool) = POOLS.read().unwrap_or_else(PoisonError::into_inner).get(&context) {
+        if let Some(pool) = fork::read(&POOLS).get(&context) {
             return pool;
         }
-        POOLS.write().unwrap_or_else(PoisonError::into_inner).entry(context).or_insert_with(|| {
+        fork::write(&POOLS).entry(context).or_insert_with(|| {
             Box::leak(Box::new(Self { context, shares: [(); 2].map(|()| Mutex::new(Share::new(context))) }))
         })
     }
@@ -78,11 +80,11 @@ impl Pool {
         }
     }
 
-    fn lock(&self, share: usize) -> MutexGuard<'_, Share> {
-        self.shares[share].lock().unwrap_or_else(PoisonError::into_inner)
+    fn lock(&self, share: usize) -> Held<MutexGuard<'_, Share>> {
+        fork::lock(&self.shares[share])
     }
 
-    fn each_share(&self) -> impl Iterator<Item = MutexGuard<'_, Share>> {
+    fn each_share(&self) -> impl Iterator<Item = Held<MutexGuard<'_, Share>>> {
         (0..self.shares.len()).map(|share| self.lock(share))
     }
 
@@ -95,7 +97,7 @@ impl Pool {
     }
 
     /// Releases the cache and tries again if `find` gives nothing.
-    fn insisting<T>(&self, bytes: usize, find: impl Fn() -> Option<T>) -> Result<T> {
+    pub(crate) fn insisting<T>(&self, bytes: usize, find: impl Fn() -> Option<T>) -> Result<T> {
         let after_releasing = || {
             self.empty_cache();
             find()

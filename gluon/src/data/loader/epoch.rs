@@ -50,7 +50,7 @@ fn start_workers<B: Send + 'static>(loader: &DataLoader<B>) -> Result<Workers<Lo
         (stream.derive(BATCHES).derive(number as u64).scope(load), skipped)
     };
     let workers = loader.workers();
-    Workers::start(count, workers, loader.prefetch.unwrap_or(workers.saturating_mul(2)), load)
+    Ok(Workers::start(count, workers, loader.prefetch.unwrap_or(workers.saturating_mul(2)), load))
 }
 
 impl<B: Send + 'static> Iterator for Batches<B> {
@@ -61,7 +61,8 @@ impl<B: Send + 'static> Iterator for Batches<B> {
             Ok(workers) => workers,
             Err(error) => return error.take().map(Err),
         };
-        for (batch, skipped) in workers {
+        for loaded in workers {
+            let (batch, skipped) = loaded.unwrap_or_else(|error| (Err(error), Vec::new()));
             for sample in skipped {
                 self.first_damage.get_or_insert_with(|| sample.clone());
                 lock(&self.skipped).insert(sample.index(), sample);

@@ -43,7 +43,7 @@ pub struct DataLoader<B = (NDArray, NDArray)> {
 impl<B: Send + 'static> DataLoader<B> {
     /// In the data set's own order.
     pub fn new<D: Dataset<Sample: Batchify<Batch = B>>>(dataset: D, batch_size: usize) -> Self {
-        Self::over(Batcher { dataset, batchify: D::Sample::batchify, mismatch: D::Sample::mismatch }, batch_size)
+        Self::over(Batcher::new(dataset, D::Sample::batchify, D::Sample::mismatch), batch_size)
     }
 
     /// With a function of one's own that joins samples into a batch, for instance to pad them. It runs on the workers.
@@ -52,7 +52,7 @@ impl<B: Send + 'static> DataLoader<B> {
         batch_size: usize,
         batchify: impl Fn(Vec<D::Sample>) -> Result<B> + Send + Sync + 'static,
     ) -> Self {
-        Self::over(Batcher { dataset, batchify, mismatch: |_, _| None }, batch_size)
+        Self::over(Batcher::new(dataset, batchify, |_, _| None), batch_size)
     }
 
     fn over(source: impl Source<B>, batch_size: usize) -> Self {

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use mxrs_autograd::random::Stream;
 use mxrs_autograd::{Error, Result};
+use mxrs_engine::fork::Errands;
 use mxrs_ops::{bail, ensure};
 
 use crate::data::dataset::{Dataset, check_index};
@@ -56,9 +57,22 @@ pub(super) trait Source<B>: Send + Sync + 'static {
 type Mismatch<S> = fn(&S, &S) -> Option<[String; 2]>;
 
 pub(super) struct Batcher<D: Dataset, F> {
-    pub(super) dataset: D,
-    pub(super) batchify: F,
-    pub(super) mismatch: Mismatch<D::Sample>,
+    dataset: D,
+    batchify: F,
+    mismatch: Mismatch<D::Sample>,
+    errands: Errands,
+}
+
+impl<D: Dataset, F> Batcher<D, F> {
+    pub(super) fn new(dataset: D, batchify: F, mismatch: Mismatch<D::Sample>) -> Self {
+        Self { dataset, batchify, mismatch, errands: Errands::default() }
+    }
+
+    /// Runs the user's code, whose locks a fork may have left taken.
+    fn errand<R>(&self, body: impl FnOnce() -> R) -> Result<R> {
+        let cut_off = "this process was forked while the loader was reading a sample; open the data set again here";
+        self.errands.run(body).ok_or_else(|| Error::Invalid(cut_off.into()))
+    }
 }
 
 impl<D: Dataset, F: Fn(Vec<D::Sample>) -> Result<B> + Send + Sync + 'static, B> Source<B> for Batcher<D, F> {
@@ -72,9 +86,10 @@ impl<D: Dataset, F: Fn(Vec<D::Sample>) -> Result<B> + Send + Sync + 'static, B> 
         for (position, &index) in (request.position..).zip(request.indices) {
             ensure!(!request.abandoned.load(Ordering::Relaxed), "the epoch was dropped");
             check_index(index, self.dataset.len())?;
-            let sample = match request.stream.derive(position).scope(|| unpanicked(|| self.dataset.get(index))) {
+            let get = || request.stream.derive(position).scope(|| unpanicked(|| self.dataset.get(index)));
+            let sample = match self.errand(get)? {
                 Ok(sample) => sample,
-                Err(error) if request.skip_damaged && self.dataset.is_damaged(index) => {
+                Err(error) if request.skip_damaged && self.errand(|| self.dataset.is_damaged(index))? => {
                     let message = naming(&name(index), error).to_string();
                     skipped.push(Skipped { index, name: name(index), message });
                     continue;
@@ -88,7 +103,7 @@ impl<D: Dataset, F: Fn(Vec<D::Sample>) -> Result<B> + Send + Sync + 'static, B> 
             samples.push(sample);
         }
         let Some(first) = first else { return Ok(None) };
-        let batch = unpanicked(|| (self.batchify)(samples));
+        let batch = self.errand(|| unpanicked(|| (self.batchify)(samples)))?;
         batch.map(Some).map_err(|error| naming(&format!("the batch that starts with {}", name(first)), error))
     }
 }

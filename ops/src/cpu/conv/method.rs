@@ -1,7 +1,6 @@
 //! Chooses between direct and Winograd convolution, from an estimate of the cycles that each would take.
 
-use std::sync::LazyLock;
-
+use mxrs_engine::fork::Lazy;
 use mxrs_storage::{DType, Element};
 
 use super::filter::Filter;
@@ -23,8 +22,8 @@ const MARGIN: f64 = 1.1;
 /// Past this, a tenth more speed is not worth holding a filter at four times its size.
 const MOST_TRANSFORMED_BYTES: usize = 5 << 20;
 
-static WINOGRAD_ALLOWED: LazyLock<bool> =
-    LazyLock::new(|| std::env::var("MXRS_WINOGRAD").map_or(true, |text| text.trim() != "0"));
+static WINOGRAD_ALLOWED: Lazy<bool> =
+    Lazy::new(|| std::env::var("MXRS_WINOGRAD").map_or(true, |text| text.trim() != "0"));
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Method {

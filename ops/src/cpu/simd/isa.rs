@@ -1,4 +1,4 @@
-use std::sync::OnceLock;
+use mxrs_engine::fork::Lazy;
 
 use crate::error::{Error, Result};
 
@@ -42,16 +42,15 @@ pub fn instruction_set() -> Result<&'static str> {
 }
 
 fn chosen() -> Result<(&'static str, Isa)> {
-    static CHOSEN: OnceLock<Result<(&'static str, Isa), String>> = OnceLock::new();
-    let choose = || {
+    static CHOSEN: Lazy<Result<(&'static str, Isa), String>> = Lazy::new(|| {
         let wanted = std::env::var_os("MXRS_ISA").unwrap_or_default().to_string_lossy().trim().to_lowercase();
         let available = Isa::available();
         available.iter().copied().find(|(name, _)| wanted.is_empty() || *name == wanted).ok_or_else(|| {
             let names: Vec<_> = available.iter().map(|(name, _)| *name).collect();
             format!("MXRS_ISA is {wanted:?}, but this processor runs only {}", names.join(", "))
         })
-    };
-    CHOSEN.get_or_init(choose).clone().map_err(Error::Invalid)
+    });
+    CHOSEN.clone().map_err(Error::Invalid)
 }
 
 /// Evaluates `$body` with `$s` as the `Simd` of an `Isa`.

@@ -14,8 +14,9 @@ mod staging;
 mod tuning;
 
 use std::collections::BTreeMap;
-use std::sync::{Mutex, MutexGuard, PoisonError, RwLock};
+use std::sync::{Mutex, MutexGuard, RwLock};
 
+use mxrs_engine::fork::{self, Held};
 use mxrs_engine::{Engine, Lane};
 use mxrs_storage::Context;
 use mxrs_storage::cuda::Gpu;
@@ -37,17 +38,17 @@ impl Device {
     pub(crate) fn of(context: Context) -> Result<&'static Self> {
         static DEVICES: RwLock<BTreeMap<Context, &'static Device>> = RwLock::new(BTreeMap::new());
         let gpu = Gpu::of(context)?;
-        if let Some(device) = DEVICES.read().unwrap_or_else(PoisonError::into_inner).get(&context) {
+        if let Some(device) = fork::read(&DEVICES).get(&context) {
             return Ok(device);
         }
         let device =
             Self { lane: Engine::global()?.lane(&format!("mxrs-{context}"))?, queue: Mutex::new(Queue::new(gpu)?) };
-        let mut devices = DEVICES.write().unwrap_or_else(PoisonError::into_inner);
+        let mut devices = fork::write(&DEVICES);
         Ok(devices.entry(context).or_insert_with(|| Box::leak(Box::new(device))))
     }
 
     /// Only its holder puts work into the stream.
-    pub(crate) fn queue(&self) -> MutexGuard<'_, Queue> {
-        self.queue.lock().unwrap_or_else(PoisonError::into_inner)
+    pub(crate) fn queue(&self) -> Held<MutexGuard<'_, Queue>> {
+        fork::lock(&self.queue)
     }
 }
