@@ -16,6 +16,8 @@ pub struct Observed {
     pub inputs: Vec<(u64, Spec)>,
     /// What it gave.
     pub outputs: Vec<(u64, Spec)>,
+    /// The inputs that it also wrote, such as moving statistics.
+    pub updated: Vec<Array>,
 }
 
 thread_local! {
@@ -40,8 +42,15 @@ pub(crate) fn is_observed() -> bool {
 
 pub(crate) fn note(name: Option<&str>, op: &Op, inputs: &[&Array], outputs: &[Array]) {
     let describe = |array: &Array| (array.version(), array.spec().clone());
+    let updated = inputs.iter().rev().take(op.updated_count()).map(|&array| array.clone()).collect();
     let (inputs, outputs) = (inputs.iter().copied().map(describe).collect(), outputs.iter().map(describe).collect());
     LOG.with_borrow_mut(|log| {
-        log.get_or_insert_default().push(Observed { name: name.map(str::to_owned), op: op.clone(), inputs, outputs });
+        log.get_or_insert_default().push(Observed {
+            name: name.map(str::to_owned),
+            op: op.clone(),
+            inputs,
+            outputs,
+            updated,
+        });
     });
 }

@@ -36,6 +36,7 @@
 #![warn(missing_debug_implementations)]
 
 mod block;
+mod calibration;
 mod children;
 pub mod data;
 mod debug;
@@ -60,6 +61,7 @@ mod symbol_block;
 mod trainer;
 
 pub use block::{Block, expect_inputs};
+pub use calibration::{recalibrate, recalibrate_with};
 pub use children::{Children, Visitor};
 pub use devices::{Contexts, split_and_load, split_and_load_along};
 pub use hybrid::Hybrid;

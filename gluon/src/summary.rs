@@ -73,7 +73,7 @@ impl Summary {
     /// `carried` has the parameters behind each array that depends on no input. Work on those alone gets no row.
     fn add_rows(&mut self, calls: Vec<Observed>, named: &[(&str, usize)], mut carried: HashMap<u64, BTreeSet<usize>>) {
         let mut counted = HashSet::new();
-        for Observed { name, op, inputs, outputs } in calls {
+        for Observed { name, op, inputs, outputs, .. } in calls {
             let read: BTreeSet<_> = inputs.iter().filter_map(|(id, _)| carried.get(id)).flatten().copied().collect();
             if inputs.iter().all(|(id, _)| carried.contains_key(id)) {
                 carried.extend(outputs.iter().map(|(id, _)| (*id, read.clone())));

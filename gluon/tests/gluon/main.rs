@@ -1,6 +1,7 @@
 //! Layers, training, files and data, through the public interface.
 
 mod blocks;
+mod calibration;
 mod common;
 mod data;
 mod devices;

@@ -11,7 +11,7 @@ use mxrs_gluon::prelude::*;
 use mxrs_gluon::schedule::Schedule;
 use mxrs_zoo::Preprocessing;
 
-use super::calibration::{moving_statistics, recalibrate};
+use super::calibration::recalibrate;
 use super::examples::Examples;
 use super::examples::Loader;
 use super::history::{Epoch, Pace};
@@ -275,7 +275,7 @@ fn describe_parts(network: &Network, batch_size: usize, ranks: usize) -> Result<
     if batch_size < ranks {
         report("some ranks have no image, and stay idle; see --batch-size");
     }
-    if batch_size < 2 * ranks && !moving_statistics(network.scores_symbol())?.is_empty() {
+    if batch_size < 2 * ranks && network.keeps_statistics() {
         report("BatchNorm takes its statistics from each rank's part, and one image is too few; see --batch-size");
     }
     Ok(())

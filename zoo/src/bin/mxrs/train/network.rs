@@ -47,9 +47,9 @@ impl Network {
         self.net.parameters()
     }
 
-    /// The graph that [`scores`](Self::scores) runs.
-    pub fn scores_symbol(&self) -> &Symbol {
-        self.net.block().block.symbol()
+    /// Whether it has a BatchNorm.
+    pub fn keeps_statistics(&self) -> bool {
+        !self.net.block().block.symbol().list_auxiliary_states().is_empty()
     }
 
     /// A row of float32 scores for each image.
