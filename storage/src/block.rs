@@ -5,6 +5,7 @@ use memmap2::{MmapMut, MmapOptions};
 
 use crate::context::Context;
 use crate::cuda::{DeviceMemory, Gpu};
+use crate::spare;
 
 /// From this size on a block is mapped by itself, so that freeing it really shrinks the process. AddressSanitizer
 /// guards only the ends of the heap's blocks.
@@ -47,6 +48,9 @@ impl Block {
         if bytes < MAPPED_FROM {
             let lines = bytes.div_ceil(size_of::<CacheLine>());
             return bytemuck::allocation::try_zeroed_slice_box(lines).ok().map(Self::Heap);
+        }
+        if !spare::leaves_enough(bytes) {
+            return None;
         }
         if purpose == Purpose::Load {
             return MmapOptions::new().len(bytes).populate().map_anon().ok().map(|map| Self::Mapped(map, purpose));

@@ -23,10 +23,13 @@ mod error;
 pub mod file;
 #[doc(hidden)]
 pub mod folders;
+#[doc(hidden)]
+pub mod heap;
 mod host_array;
 mod poison;
 mod pool;
 mod shape;
+mod spare;
 mod sparse;
 
 pub use buffer::Buffer;

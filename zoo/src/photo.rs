@@ -3,62 +3,82 @@
 use std::path::Path;
 
 use fast_image_resize::images::{TypedImage, TypedImageRef};
-use fast_image_resize::pixels::U8x3;
-use fast_image_resize::{FilterType, ResizeAlg, ResizeOptions, Resizer};
+use fast_image_resize::pixels::{U8, U8x3};
+use fast_image_resize::{FilterType, PixelTrait, ResizeAlg, ResizeOptions, Resizer};
+use mxrs_gluon::autograd::Array;
 use mxrs_gluon::data::transforms::Transform;
 use mxrs_gluon::prelude::*;
+use mxrs_gluon::storage::heap;
 
 use crate::preprocessing::Preprocessing;
 
 /// The shares of red, green and blue in brightness, by ITU-R BT.601, as OpenCV and Pillow have them.
 const BRIGHTNESS: [f32; 3] = [0.299, 0.587, 0.114];
+/// What the resizer takes for each pixel along an edge: a few weights, in two precisions.
+const WEIGHT_BYTES: usize = 96;
+
+/// Rows of grey or RGB pixels.
+#[derive(Clone, Copy)]
+struct Photo<'a> {
+    levels: &'a [u8],
+    width: u32,
+    height: u32,
+    channels: usize,
+}
 
 /// Turns a data set's uint8 image, grey or RGB with its channels last, into the network's input.
 impl Transform for Preprocessing {
     fn apply(&self, image: &NDArray) -> Result<NDArray> {
-        let (&[height, width, channels @ (1 | 3)], DType::U8) = (&image.shape()[..], image.dtype()) else {
-            return Err(Error::Invalid(format!(
-                "an image must be uint8 (height, width, 1 or 3), not {}",
-                image.spec()
-            )));
-        };
-        let levels = image.to_vec::<u8>()?;
-        let rgb = if channels == 3 { levels } else { levels.into_iter().flat_map(|level| [level; 3]).collect() };
-        let [width, height] = [width, height].map(|length| u32::try_from(length).unwrap_or(u32::MAX));
-        NDArray::from_slice(&self.planes(&rgb, width, height)?, self.shape(), Context::default())
+        NDArray::from_slice(&self.planes_of(image)?, self.shape(), Context::default())
     }
 }
 
 impl Preprocessing {
     /// Reads an image file, as [`data::imread`] does, into a batch of one.
     pub fn load(&self, path: impl AsRef<Path>, context: Context) -> Result<NDArray> {
-        let photo = data::imread(path, data::Color::Rgb)?;
-        self.apply_to_rgb(&photo.to_vec()?, photo.shape()[1] as u32, photo.shape()[0] as u32, context)
+        let planes = self.planes_of(&data::imread(path, data::Color::Rgb)?)?;
+        NDArray::from_slice(&planes, [&[1], &self.shape()[..]].concat(), context)
     }
 
     /// Makes a batch of one from rows of red, green and blue bytes.
     pub fn apply_to_rgb(&self, rgb: &[u8], width: u32, height: u32, context: Context) -> Result<NDArray> {
-        NDArray::from_slice(&self.planes(rgb, width, height)?, [&[1], &self.shape()[..]].concat(), context)
+        let planes = self.planes(Photo { levels: rgb, width, height, channels: 3 })?;
+        NDArray::from_slice(&planes, [&[1], &self.shape()[..]].concat(), context)
     }
 
-    fn planes(&self, rgb: &[u8], width: u32, height: u32) -> Result<Vec<f32>> {
+    fn planes_of(&self, image: &NDArray) -> Result<Vec<f32>> {
+        let (&[height, width, channels @ (1 | 3)], DType::U8) = (&image.shape()[..], image.dtype()) else {
+            return Err(Error::Invalid(format!(
+                "an image must be uint8 (height, width, 1 or 3), not {}",
+                image.spec()
+            )));
+        };
+        let [width, height] = [width, height].map(|length| u32::try_from(length).unwrap_or(u32::MAX));
+        Array::read_all(&[image.array()?], |views| {
+            self.planes(Photo { levels: views[0].bytes(), width, height, channels })
+        })
+    }
+
+    fn planes(&self, photo: Photo<'_>) -> Result<Vec<f32>> {
         self.check()?;
-        if rgb.is_empty() || rgb.len() as u128 != 3 * u128::from(width) * u128::from(height) {
-            return Err(Error::Invalid(format!("{} bytes are no RGB image of {width}x{height}", rgb.len())));
+        let Photo { levels, width, height, channels: own_channels } = photo;
+        if levels.is_empty() || levels.len() as u128 != own_channels as u128 * u128::from(width) * u128::from(height) {
+            return Err(Error::Invalid(format!("{} bytes are no RGB image of {width}x{height}", levels.len())));
         }
         let [channels, rows, columns] = self.shape();
-        let pixels = if [height as usize, width as usize, self.shorter_side()] == [rows, columns, rows.min(columns)] {
-            rgb.as_chunks().0.to_vec()
-        } else {
-            self.centre(rgb, width, height).map_err(|error| Error::Invalid(error.to_string()))?
-        };
-        let mut values = Vec::with_capacity(channels * pixels.len());
+        let fits = [height as usize, width as usize, self.shorter_side()] == [rows, columns, rows.min(columns)];
+        let centre = (!fits).then(|| self.centre(photo)).transpose()?;
+        let pixels = centre.as_deref().unwrap_or(levels).chunks_exact(own_channels);
+        let mut values = heap::with_capacity(channels * pixels.len())?;
         for channel in 0..channels {
             let (mean, std) = (self.mean()[channel], self.std()[channel]);
-            values.extend(pixels.iter().map(|&pixel| {
-                let level = match pixel.map(f32::from) {
-                    rgb if channels == 3 || pixel == [pixel[0]; 3] => rgb[channel],
-                    rgb => rgb.iter().zip(BRIGHTNESS).map(|(level, share)| level * share).sum(),
+            values.extend(pixels.clone().map(|pixel| {
+                let level = match *pixel {
+                    [_, _, _] if channels == 3 => pixel[channel].into(),
+                    [red, green, blue] if [green, blue] != [red; 2] => {
+                        pixel.iter().zip(BRIGHTNESS).map(|(&level, share)| f32::from(level) * share).sum()
+                    }
+                    _ => f32::from(pixel[0]),
                 };
                 (level / 255.0 - mean) / std
             }));
@@ -67,7 +87,8 @@ impl Preprocessing {
     }
 
     /// Scales only the part that is kept, so that a long, thin photo takes no more memory than any other.
-    fn centre(&self, rgb: &[u8], width: u32, height: u32) -> Result<Vec<[u8; 3]>, Box<dyn std::error::Error>> {
+    fn centre(&self, photo: Photo<'_>) -> Result<Vec<u8>> {
+        let Photo { width, height, channels, .. } = photo;
         let [_, rows, columns] = self.shape();
         let axes = [(f64::from(width), columns as f64), (f64::from(height), rows as f64)];
         // The axis on which the photo is tightest decides the scale.
@@ -82,8 +103,23 @@ impl Preprocessing {
         let filter = if self.is_bicubic() { FilterType::CatmullRom } else { FilterType::Bilinear };
         let options =
             ResizeOptions::new().resize_alg(ResizeAlg::Convolution(filter)).crop(left, top, kept_width, kept_height);
-        let mut centre = TypedImage::<U8x3>::new(columns as u32, rows as u32);
-        Resizer::new().resize_typed(&TypedImageRef::<U8x3>::from_buffer(width, height, rgb)?, &mut centre, &options)?;
-        Ok(centre.pixels().iter().map(|pixel| pixel.0).collect())
+        let mut centre = heap::filled(0, rows * columns * channels)?;
+        // The resizer goes along one axis and then along the other, with an image between.
+        let (across, down) = (kept_width as usize + columns, kept_height as usize + rows);
+        let _scratch = heap::promise((across * rows).max(down * columns) * channels + (across + down) * WEIGHT_BYTES)?;
+        let resize = if channels == 3 { resize::<U8x3> } else { resize::<U8> };
+        let resized = resize(photo, &mut centre, [columns as u32, rows as u32], &options);
+        resized.map_err(|error| Error::Invalid(error.to_string()))?;
+        Ok(centre)
     }
+}
+
+fn resize<P: PixelTrait>(
+    photo: Photo<'_>,
+    target: &mut [u8],
+    [width, height]: [u32; 2],
+    options: &ResizeOptions,
+) -> Result<(), Box<dyn std::error::Error>> {
+    let source = TypedImageRef::<P>::from_buffer(photo.width, photo.height, photo.levels)?;
+    Ok(Resizer::new().resize_typed(&source, &mut TypedImage::<P>::from_buffer(width, height, target)?, options)?)
 }

@@ -5,6 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use mxrs_autograd::Result;
+use mxrs_storage::file::is_present;
 
 use super::files;
 
@@ -26,9 +27,8 @@ pub(super) fn class_of<T: Copy + Display + Into<f64>>(labels: &[T], names: Optio
 
 /// A name from each line that is not blank, if the file is there.
 pub(super) fn read_names(path: &Path) -> Result<Option<Arc<[String]>>> {
-    if !path.exists() {
+    if !is_present(path) {
         return Ok(None);
     }
-    let text = files::text(path)?;
-    Ok(Some(files::lines(&text).map(|(_, line)| line.to_owned()).collect()))
+    Ok(Some(files::lines(path, |_, name| Ok(name.to_owned()))?.into()))
 }

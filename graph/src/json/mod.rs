@@ -19,7 +19,7 @@ use crate::symbol::Symbol;
 impl Symbol {
     /// Reads a symbol's JSON, as any MXNet wrote it, and checks every node.
     pub fn from_json(text: &str) -> Result<Self> {
-        read::symbol(text.trim_start_matches('\u{FEFF}'), false)
+        read::symbol(&file::decode(text.as_bytes()).0, false)
     }
 
     /// The JSON that MXNet 1.9.1 reads.

@@ -15,6 +15,8 @@
 //! ```
 
 mod array_file;
+mod content;
+mod decoding;
 mod elements;
 mod errors;
 mod hidden;
@@ -22,6 +24,7 @@ mod kind;
 mod limits;
 mod npy;
 mod npz;
+mod opening;
 mod params;
 mod replacement;
 mod safetensors;
@@ -34,6 +37,10 @@ mod write;
 use std::path::Path;
 
 pub use array_file::ArrayFile;
+#[doc(hidden)]
+pub use content::Content;
+#[doc(hidden)]
+pub use decoding::decode;
 use errors::naming;
 #[doc(hidden)]
 pub use errors::refuse_interrupted;
@@ -41,13 +48,15 @@ pub use errors::refuse_interrupted;
 pub use hidden::{Claim, abandon_saves};
 pub use kind::Kind;
 #[doc(hidden)]
+pub use opening::{as_it_was_saved, is_present, open_regular};
+#[doc(hidden)]
 pub use replacement::Replacement;
 #[doc(hidden)]
 pub use staged::{Staged, commit_all, commit_in_place_of, refuse_protected};
 use stored::{Form, Record};
 pub use stored::{Stored, StoredView};
 #[doc(hidden)]
-pub use text::read_text;
+pub use text::{lines, read_lines, read_text};
 use write::stage_records;
 
 use crate::error::Result;

@@ -7,6 +7,8 @@ mod commands;
 #[cfg(feature = "cli")]
 mod convert;
 #[cfg(feature = "cli")]
+mod data_files;
+#[cfg(feature = "cli")]
 mod folder;
 #[cfg(feature = "cli")]
 mod models;

@@ -59,6 +59,7 @@ impl IRHeader {
         let mut record = [count.to_le_bytes(), label.to_le_bytes()].concat();
         record.extend(self.ids.iter().flat_map(|id| id.to_le_bytes()));
         record.extend(vector.iter().flat_map(|label| label.to_le_bytes()));
+        mxrs_storage::heap::reserve(&mut record, content.len())?;
         record.extend_from_slice(content);
         Ok(record)
     }

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use mxrs_autograd::Result;
+use mxrs_autograd::{Error, Result};
 
 use super::parts::RecordFile;
 use crate::data::files::{self, fault};
@@ -37,7 +37,16 @@ impl Index {
     /// Reads an index, and fails if it is not the index of these records.
     pub(super) fn read(records: &RecordFile, path: &Path) -> Result<Self> {
         let refuse = |reason: String| fault(path, format!("{reason}; {ADVICE}"));
-        let (keys, starts) = parse(&files::text(path)?).map_err(refuse)?;
+        let entries = match (files::open(path)?.1, records.len) {
+            (0, 0) => Ok(Vec::new()),
+            (0, _) => Err(fault(path, "the file is empty, and so lists 0 records")),
+            _ => parse(path),
+        };
+        let entries = entries.map_err(|error| match error {
+            Error::Storage(mxrs_storage::Error::File { reason, .. }) => refuse(reason),
+            other => other,
+        });
+        let (keys, starts): (Vec<_>, Vec<_>) = entries?.into_iter().unzip();
         let mut sorted = starts.clone();
         sorted.sort_unstable();
         if !seems_right(records, &sorted) {
@@ -47,17 +56,16 @@ impl Index {
     }
 }
 
-fn parse(text: &str) -> Result<(Vec<u64>, Vec<u64>), String> {
+fn parse(path: &Path) -> Result<Vec<(u64, u64)>> {
     let (mut keys, mut starts) = (HashSet::new(), HashSet::new());
-    let entries = files::lines(text).map(|(number, line)| {
+    files::lines(path, |number, line| {
         let fields: Option<Vec<u64>> = line.split_whitespace().take(3).map(|field| field.parse().ok()).collect();
         match fields.as_deref() {
             Some(&[key, start]) if keys.insert(key) && starts.insert(start) => Ok((key, start)),
             Some([_, _]) => Err(format!("line {number} repeats the key or the offset of another")),
             _ => Err(format!("line {number} is not a key and an offset")),
         }
-    });
-    entries.collect()
+    })
 }
 
 fn places(starts: &[u64], sorted: &[u64], file_len: u64) -> Vec<Range<u64>> {

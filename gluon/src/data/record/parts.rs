@@ -8,7 +8,7 @@ use std::path::Path;
 use super::{FIRST, LAST, LENGTH_BITS, LONGEST_RECORD, MAGIC, MIDDLE, WHOLE};
 use crate::data::files;
 
-const PART_HEADER: u64 = 8;
+pub(super) const PART_HEADER: u64 = 8;
 
 pub(super) struct RecordFile {
     file: File,
@@ -86,10 +86,9 @@ impl RecordFile {
         self.walk(start, |_| Ok(())).ok()
     }
 
-    /// Up to `most` bytes of the record that should fill `place`.
-    pub(super) fn read(&self, place: &Range<u64>, most: usize) -> io::Result<Vec<u8>> {
+    /// Puts up to `most` bytes of the record that should fill `place` into an empty vector.
+    pub(super) fn read(&self, place: &Range<u64>, most: usize, record: &mut Vec<u8>) -> io::Result<()> {
         let wrong_length = || damage(format!("its length is damaged: it should end at byte {}", place.end));
-        let mut record = Vec::new();
         let end = self.walk(place.start, |part| {
             if part.end > place.end {
                 return Err(wrong_length());
@@ -101,7 +100,7 @@ impl RecordFile {
             record.resize(before + ((part.end - part.start) as usize).min(most.saturating_sub(before)), 0);
             At(&self.file, part.start).read_exact(&mut record[before..])
         })?;
-        if end == place.end { Ok(record) } else { Err(wrong_length()) }
+        if end == place.end { Ok(()) } else { Err(wrong_length()) }
     }
 
     /// Goes from record to record, and after damage goes on with the next that can be found.

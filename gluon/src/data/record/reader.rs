@@ -4,7 +4,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use mxrs_autograd::{Error, Result};
+use mxrs_storage::heap;
 
+use super::LONGEST_RECORD;
 use super::index::{self, Index};
 use super::parts::RecordFile;
 use crate::data::dataset::{Dataset, item};
@@ -40,7 +42,10 @@ impl RecordFileDataset {
 
     fn indexed(path: &Path, index: impl FnOnce(&RecordFile) -> Result<Index>) -> Result<Self> {
         let file = RecordFile::open(path)?;
-        Ok(Self(Arc::new(Records { path: path.into(), index: index(&file)?, file })))
+        // A file that is something else is to blame, and not the index that does not fit it.
+        let mistaken = || files::mistaken(path, "a RecordIO file").filter(|_| !file.has_magic_at(0));
+        let index = index(&file).map_err(|error| mistaken().unwrap_or(error))?;
+        Ok(Self(Arc::new(Records { path: path.into(), index, file })))
     }
 
     /// The `.rec` file.
@@ -55,7 +60,21 @@ impl RecordFileDataset {
 
     /// The start of a record, or all of it if it has no more than `most` bytes.
     pub(in crate::data) fn read(&self, index: usize, most: usize) -> Result<Vec<u8>> {
-        self.0.file.read(item(&self.0.index.places, index)?, most).map_err(|error| self.fault(index, error))
+        let place = item(&self.0.index.places, index)?;
+        let longest = place.end.saturating_sub(place.start).min(LONGEST_RECORD) as usize;
+        let mut record = heap::with_capacity(longest.min(most))?;
+        self.0.file.read(place, most, &mut record).map_err(|error| self.fault(index, error))?;
+        Ok(record)
+    }
+
+    /// Whether a record's place in the file is that of one with `len` bytes, which is a multiple of four.
+    #[cfg(feature = "image")]
+    pub(in crate::data) fn could_have(&self, index: usize, len: usize) -> bool {
+        self.0
+            .index
+            .places
+            .get(index)
+            .is_some_and(|place| place.end.checked_sub(place.start) == Some(super::parts::PART_HEADER + len as u64))
     }
 
     pub(in crate::data) fn fault(&self, index: usize, reason: impl std::fmt::Display) -> Error {

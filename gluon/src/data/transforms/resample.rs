@@ -3,7 +3,7 @@
 use std::f64::consts::PI;
 
 use mxrs_autograd::{NDArray, Result, Spec};
-use mxrs_storage::View;
+use mxrs_storage::{View, heap};
 
 use super::image::{Frame, Level, Window, with_level};
 use crate::data::host;
@@ -33,7 +33,7 @@ struct Taps {
 
 impl Taps {
     /// `shrinks` says that neither axis grows.
-    fn new(from: usize, to: usize, interpolation: Interpolation, shrinks: bool) -> Self {
+    fn new(from: usize, to: usize, interpolation: Interpolation, shrinks: bool) -> Result<Self> {
         let inverse = to as f64 / from as f64;
         let scale = 1.0 / inverse;
         let count = match interpolation {
@@ -43,7 +43,7 @@ impl Taps {
             Interpolation::Bicubic => 4,
             Interpolation::Lanczos => 8,
         };
-        let mut taps = Vec::with_capacity(to * count);
+        let mut taps = heap::with_capacity(to * count)?;
         for pixel in (0..to).map(|pixel| pixel as f64) {
             let (start, centre) = (pixel * scale, (pixel + 0.5) * scale - 0.5);
             let first = match interpolation {
@@ -67,7 +67,7 @@ impl Taps {
             // Beyond the edge, the edge repeats.
             taps.extend(sources.map(|source| ((source as usize).min(from - 1), (weight(source) / total) as f32)));
         }
-        Self { count, taps }
+        Ok(Self { count, taps })
     }
 
     fn pixels(&self) -> impl Iterator<Item = &[(usize, f32)]> {
@@ -113,9 +113,9 @@ fn copy(view: View<'_>, from: Frame, window: Window, to: Frame) -> Result<NDArra
 fn scale<T: Level>(view: View<'_>, from: Frame, window: Window, to: Frame, how: Interpolation) -> Result<NDArray> {
     let (images, channels) = (view.values::<T>()?, from.channels);
     let shrinks = to.width <= window.width && to.height <= window.height;
-    let across = Taps::new(window.width, to.width, how, shrinks);
-    let down = Taps::new(window.height, to.height, how, shrinks);
-    let mut blend = vec![0f32; window.width * channels];
+    let across = Taps::new(window.width, to.width, how, shrinks)?;
+    let down = Taps::new(window.height, to.height, how, shrinks)?;
+    let mut blend = heap::filled(0f32, window.width * channels)?;
     host::make(to.shape(), |out: &mut [T]| {
         for (out, image) in out.chunks_mut(to.values()).zip(images.chunks(from.values())) {
             for (out, rows) in out.chunks_mut(to.row()).zip(down.pixels()) {

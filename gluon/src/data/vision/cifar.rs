@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use mxrs_autograd::{NDArray, Result};
+use mxrs_storage::file::is_present;
 
 use super::{FILE_LIMIT, Split};
 use crate::data::dataset::{Dataset, check_index, forward};
@@ -54,7 +55,7 @@ impl Edition {
 
     fn is_in(&self, folder: &Path) -> bool {
         let folder = self.folder_in(folder);
-        self.train.iter().chain(self.test).any(|name| folder.join(name).is_file())
+        self.train.iter().chain(self.test).any(|name| is_present(&folder.join(name)))
     }
 
     fn open(&'static self, folder: &Path, split: Split) -> Result<Cifar> {
@@ -76,7 +77,7 @@ impl Edition {
 
     fn append(&self, path: &Path, records: &mut Vec<u8>) -> Result<()> {
         let (name, size, start) = (self.name, self.record_bytes(), records.len());
-        if !path.exists() {
+        if !is_present(path) {
             let advice = match path.with_extension("").is_file() {
                 true => format!("this folder has {name}'s Python version, and mxrs reads the binary version"),
                 false => format!("unpack {} there", self.archive),
@@ -85,14 +86,25 @@ impl Edition {
         }
         files::append(path, FILE_LIMIT, records)?;
         let len = records.len() - start;
-        if len == 0 || !len.is_multiple_of(size) {
+        let starts_well = records.get(start).is_some_and(|&label| usize::from(label) < self.labels[0].0);
+        if len == 0 {
+            return Err(fault(path, "the file is empty: it has 0 bytes"));
+        }
+        if !len.is_multiple_of(size) {
+            // Pixels may start as anything does.
+            if let Some(error) = files::mistaken(path, name).filter(|_| len < size || !starts_well) {
+                return Err(error);
+            }
             let reason = format!("its {len} bytes are not a whole number of {size}-byte records");
             return Err(fault(path, format!("{reason}; it is cut off, or is not {name}")));
         }
         for (number, record) in records[start..].chunks(size).enumerate() {
             let mut labels = record.iter().zip(self.labels);
             if let Some((label, (count, _))) = labels.find(|(label, (count, _))| usize::from(**label) >= *count) {
-                return Err(fault(path, format!("record {number} has label {label}, but there are {count} classes")));
+                let reason = format!("record {number} has label {label}, but there are {count} classes");
+                return Err(files::mistaken(path, name)
+                    .filter(|_| !starts_well)
+                    .unwrap_or_else(|| fault(path, reason)));
             }
         }
         Ok(())

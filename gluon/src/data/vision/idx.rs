@@ -5,10 +5,13 @@ use std::path::Path;
 
 use flate2::bufread::MultiGzDecoder;
 use mxrs_autograd::{Error, Result, Shape};
+use mxrs_storage::file::Content;
+use mxrs_storage::heap;
 
 use super::FILE_LIMIT;
 use crate::data::files::{self, fault};
 
+const EXPECTED: &str = "an IDX file of unsigned bytes or integers";
 const GZIP_MAGIC: [u8; 2] = [0x1F, 0x8B];
 /// The most that deflate can shrink anything.
 const GZIP_RATIO: u64 = 1032;
@@ -36,15 +39,26 @@ impl<'a> IdxFile<'a> {
         let mut plain = BufReader::new(file);
         let is_gzipped = plain.fill_buf().map_err(|error| unreadable(path, error))?.starts_with(&GZIP_MAGIC);
         let mut reader: Box<dyn Read> = if is_gzipped { Box::new(MultiGzDecoder::new(plain)) } else { Box::new(plain) };
-        let mut word = || {
-            let mut word = [0; 4];
-            reader.read_exact(&mut word).map(|()| word).map_err(|error| unreadable(path, error))
-        };
-        let (width, rank) = match word()? {
+        let mut mark = Vec::new();
+        reader.by_ref().take(4).read_to_end(&mut mark).map_err(|error| unreadable(path, error))?;
+        let (width, rank) = match mark[..] {
             [0, 0, 0x08, rank @ 1..=4] => (1, rank),
             [0, 0, 0x0B, rank @ 1..=4] => (2, rank),
             [0, 0, 0x0C, rank @ 1..=4] => (4, rank),
-            _ => return Err(fault(path, "this is not an IDX file of unsigned bytes or integers")),
+            [] => return Err(fault(path, "the file is empty, as if cut off before its first byte")),
+            [0] | [0, 0] | [0, 0, _] => return Err(unreadable(path, io::ErrorKind::UnexpectedEof.into())),
+            _ => {
+                let inside = if is_gzipped { "inside its gzip, " } else { "" };
+                let reason = match Content::of_reader(mark.chain(reader)) {
+                    Some(content) => format!("{inside}{content} (it is not {EXPECTED})"),
+                    None => format!("this is not {EXPECTED}"),
+                };
+                return Err(fault(path, reason));
+            }
+        };
+        let mut word = || {
+            let mut word = [0; 4];
+            reader.read_exact(&mut word).map(|()| word).map_err(|error| unreadable(path, error))
         };
         let shape: Shape = (0..rank).map(|_| Ok(u32::from_be_bytes(word()?) as usize)).collect::<Result<_>>()?;
         let claimed = shape.iter().fold(width as u64, |bytes, &len| bytes.saturating_mul(len as u64));
@@ -62,7 +76,7 @@ impl<'a> IdxFile<'a> {
         let (path, shape, mut bytes) = (self.path, &self.shape, Vec::new());
         let claimed = shape.size() * self.width;
         // Asking for one byte more makes gzip check its sum, and shows whether the file goes on.
-        bytes.try_reserve_exact(claimed + 1).map_err(|error| fault(path, error))?;
+        heap::reserve(&mut bytes, claimed + 1)?;
         self.reader.take(claimed as u64 + 1).read_to_end(&mut bytes).map_err(|error| unreadable(path, error))?;
         match bytes.len() {
             len if len < claimed => {

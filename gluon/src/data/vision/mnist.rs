@@ -1,16 +1,18 @@
 //! MNIST, and the data sets that copy its files.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use mxrs_autograd::{Context, NDArray, Result, Shape};
 use mxrs_ops::internal::some_of;
+use mxrs_storage::file::{as_it_was_saved, is_present};
 
 use super::Split;
 use super::idx::IdxFile;
 use crate::data::dataset::{Dataset, item};
-use crate::data::files::fault;
+use crate::data::files::{self, fault};
 use crate::data::{classes, host};
 
 const IMAGES: &str = "images-idx3-ubyte";
@@ -35,6 +37,9 @@ impl Mnist {
     /// let the path end in the prefix of one, as in `emnist/emnist-letters`.
     pub fn open(folder: impl AsRef<Path>, split: Split) -> Result<Self> {
         let folder = folder.as_ref();
+        if let Some(error) = files::mistaken(folder, "a folder of IDX files") {
+            return Err(error);
+        }
         let (images, labels) = (find(folder, split, IMAGES), find(folder, split, LABELS));
         let missing = |prefix: &str, kind: &str| {
             fault(folder, format!("there is no file {prefix}{}-{kind}, gzipped or not", split_names(split)[0]))
@@ -103,13 +108,14 @@ fn find(path: &Path, split: Split, kind: &str) -> BTreeMap<String, PathBuf> {
     // macOS leaves a `._` file beside each file that it copies.
     let visible = entries.filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."));
     // Some archives unpack each file into a folder of its name.
-    let mut paths: Vec<_> = visible.flat_map(|entry| [entry.path().join(entry.file_name()), entry.path()]).collect();
-    // The last of a prefix stays, which is then the one that needs no unzipping.
-    paths.sort_unstable_by(|a, b| b.cmp(a));
+    let mut paths: Vec<_> =
+        visible.flat_map(|entry| [entry.path().join(entry.file_name()), as_it_was_saved(entry.path())]).collect();
+    // The last of a prefix stays, which is then a file if any is, and the one that needs no unzipping.
+    paths.sort_by_cached_key(|path| (path.is_file(), Reverse(path.clone())));
     let with_prefix = |path: PathBuf| {
         let name = plain_name(&path);
         let prefix = split_names(split).iter().find_map(|split| name.strip_suffix(&format!("{split}-{kind}")))?;
-        path.is_file().then(|| (prefix.trim_end_matches('-').to_owned(), path))
+        is_present(&path).then(|| (prefix.trim_end_matches('-').to_owned(), path))
     };
     let is_wanted = |(prefix, _): &(String, _)| wanted.as_ref().is_none_or(|wanted| wanted == prefix);
     paths.into_iter().filter_map(with_prefix).filter(is_wanted).collect()

@@ -4,8 +4,10 @@ use std::fs;
 use std::io::Cursor;
 use std::path::Path;
 
-use image::{ImageFormat, Rgb, RgbImage};
-use mxrs_gluon::data::{Color, ImageFolderDataset, ImageRecordDataset, imdecode};
+use image::codecs::png::PngEncoder;
+use image::metadata::Orientation;
+use image::{DynamicImage, ImageBuffer, ImageEncoder, ImageFormat, Rgb, RgbImage, Rgba};
+use mxrs_gluon::data::{Color, IRHeader, ImageFolderDataset, ImageRecordDataset, RecordWriter, imdecode};
 use mxrs_gluon::prelude::*;
 use proptest::prelude::*;
 
@@ -60,6 +62,55 @@ fn every_format_decodes_whole_and_is_refused_when_cut() -> Result<()> {
         assert_eq!(imdecode(&bytes, Color::Rgb)?.to_vec::<u8>()?, [90; 16 * 8 * 3], "{format:?}");
         assert_eq!(imdecode(&bytes, Color::Grey)?.shape(), [8, 16, 1]);
         assert!(imdecode(&bytes[..bytes.len() / 2], Color::Rgb).is_err(), "{format:?}");
+    }
+    Ok(())
+}
+
+#[test]
+fn every_depth_and_orientation_gives_upright_bytes() -> Result<()> {
+    let level = |x: u32, y: u32, channel: u32| (x * 9001 + y * 20011 + channel * 4999) as u16;
+    let deep = DynamicImage::from(ImageBuffer::from_fn(3, 2, |x, y| Rgba([0, 1, 2, 3].map(|c| level(x, y, c)))));
+    let kinds: [DynamicImage; 4] = [deep.to_rgb8().into(), deep.to_luma8().into(), deep.to_luma_alpha16().into(), deep];
+    for (mut image, code) in kinds.iter().flat_map(|image| (1..=8).map(|code| (image.clone(), code))) {
+        let mut file = Vec::new();
+        let mut encoder = PngEncoder::new(&mut file);
+        let exif = [&b"II*\0\x08\0\0\0\x01\0\x12\x01\x03\0\x01\0\0\0"[..], &[code], &[0; 7]].concat();
+        encoder.set_exif_metadata(exif).unwrap();
+        image.write_with_encoder(encoder).unwrap();
+        image.apply_orientation(Orientation::from_exif(code).unwrap());
+        let decoded = imdecode(&file, Color::Rgb)?;
+        assert_eq!(decoded.shape(), [image.height() as usize, image.width() as usize, 3]);
+        assert_eq!(decoded.to_vec::<u8>()?, *image.to_rgb8(), "{:?}, orientation {code}", image.color());
+    }
+    Ok(())
+}
+
+#[test]
+fn of_face_records_only_the_images_are_samples() -> Result<()> {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("faces.rec");
+    for (keys, has_two_labels) in [([0, 1, 2, 3, 4, 5], false), ([1, 2, 3, 0, 4, 5], true)] {
+        let mut writer = RecordWriter::create(&path)?;
+        for key in keys {
+            let range = |start, end| IRHeader::with_labels([start, end], key).pack(&[]);
+            let identity = (key / 3) as f32;
+            let header =
+                if has_two_labels { IRHeader::with_labels([identity, 1.0], key) } else { IRHeader::new(identity, key) };
+            let record = match key {
+                0 => range(4.0, 6.0),
+                4 => range(1.0, 3.0),
+                5 => range(3.0, 4.0),
+                _ => header.pack(&encoded(key as u8, ImageFormat::Png)),
+            };
+            writer.write(key, &record?)?;
+        }
+        writer.commit()?;
+        let indexed = ImageRecordDataset::open(&path)?;
+        fs::remove_file(path.with_extension("idx")).unwrap();
+        for faces in [indexed, ImageRecordDataset::open(&path)?] {
+            assert_eq!((levels(&faces), faces.labels()?), (vec![1, 2, 3], vec![0, 0, 1]));
+            assert_eq!((faces.get(2)?.1.to_scalar::<f32>()?, faces.header(2)?.id()), (1.0, 3));
+        }
     }
     Ok(())
 }

@@ -20,6 +20,7 @@ fn a_list_is_read_however_it_was_saved() -> Result<()> {
         plain.replace('\n', "\r").replace('/', "\\"),
         plain.replace('\t', "   "),
         plain.replace('é', "e\u{301}").replace('5', "50.00"),
+        plain.replace('5', "5.000e+01"),
         plain.replace("é.png", "\"é.png\""),
     ];
     for bytes in texts.map(String::into_bytes).into_iter().chain([utf16]) {

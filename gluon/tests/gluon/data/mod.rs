@@ -6,6 +6,8 @@ mod images;
 #[cfg(feature = "image")]
 mod lists;
 mod loader;
+#[cfg(feature = "image")]
+mod mistaken;
 mod records;
 mod stored;
 mod transforms;

@@ -3,14 +3,11 @@
 use std::path::Path;
 
 use anyhow::{Result, ensure};
-use mxrs_gluon::storage::file::read_text;
+use mxrs_gluon::storage::file::read_lines;
 
 /// Reads a name from each line that is not blank. The count must be right, or every name could be another class's.
 pub fn read(path: &Path, classes: usize) -> Result<Vec<String>> {
-    let text = read_text(path)?;
-    // DOS ends a file with Ctrl-Z.
-    let lines = text.trim_end_matches('\u{1A}').split(['\n', '\r']).map(str::trim).filter(|line| !line.is_empty());
-    let names: Vec<_> = lines.map(|line| without_wordnet_id(line).to_owned()).collect();
+    let names = read_lines(path, |_, line| Ok(without_wordnet_id(line).to_owned()))?;
     ensure!(
         names.len() == classes,
         "{}: it has {} names, but the model has {classes} classes; write one name on each line",

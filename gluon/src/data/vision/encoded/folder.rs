@@ -4,8 +4,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use mxrs_autograd::{NDArray, Result};
+use mxrs_storage::file::Content;
 
-use super::decode::{Color, imread};
+use super::decode::imread;
+use super::pixels::Color;
 use super::walk;
 use crate::data::dataset::{Dataset, item};
 use crate::data::{files, host};
@@ -26,6 +28,9 @@ impl ImageFolderDataset {
     /// Lists the images, and decodes none. Fails if there are none.
     pub fn open(root: impl AsRef<Path>) -> Result<Self> {
         let root = root.as_ref();
+        if let Some(error) = files::mistaken(root, "a folder of classes") {
+            return Err(error);
+        }
         let (entries, real_root) = (walk::entries(root)?, walk::real_path(root)?);
         let (mut items, mut names) = (Vec::new(), Vec::new());
         for class in entries.iter().filter(|entry| entry.is_dir()) {
@@ -37,7 +42,8 @@ impl ImageFolderDataset {
         if items.is_empty() {
             let are_loose = entries.iter().any(|entry| walk::is_image(entry));
             let found = if are_loose { "its images are in no class" } else { "it holds no images" };
-            return Err(files::fault(root, format!("{found}; it needs a folder of images for each class")));
+            let packed = entries.iter().find_map(|entry| packed(entry)).unwrap_or_default();
+            return Err(files::fault(root, format!("{found}; it needs a folder of images for each class{packed}")));
         }
         Ok(Self { items: items.into(), names: names.into(), color: Color::Rgb })
     }
@@ -52,6 +58,13 @@ impl ImageFolderDataset {
     pub fn items(&self) -> &[(PathBuf, usize)] {
         &self.items
     }
+}
+
+/// A remark on a file that may be the images, before they were unpacked or fetched.
+fn packed(path: &Path) -> Option<String> {
+    let content = Content::of_file(path)?;
+    let is_suspect = matches!(content, Content::Archive(_) | Content::Zip | Content::LfsPointer | Content::Pickle);
+    is_suspect.then(|| format!(" ({}: {content})", path.display()))
 }
 
 impl Dataset for ImageFolderDataset {

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use mxrs_autograd::{NDArray, Result};
 use unicode_normalization::UnicodeNormalization;
 
-use super::decode::{Color, imread};
+use super::decode::imread;
+use super::pixels::Color;
 use super::{class_names_beside, label_array};
 use crate::data::dataset::{Dataset, item};
 use crate::data::files::{self, fault};
@@ -35,9 +36,7 @@ impl ListEntry {
     fn parse(line: usize, text: &str) -> Result<Self, String> {
         let fields = fields(text);
         let [id, labels @ .., path] = &fields[..] else { return Err(EXPECTED.into()) };
-        // A table of numbers is often saved with a decimal point in every column.
-        let whole = id.trim_end_matches('0').strip_suffix('.').unwrap_or(id);
-        let id = whole.parse().map_err(|_| format!("its id {:?} is not a whole number; {EXPECTED}", shortened(id)))?;
+        let id = whole(id).ok_or_else(|| format!("its id {:?} is not a whole number; {EXPECTED}", shortened(id)))?;
         let number = |label: &&str| label.parse().map_err(|_| format!("its label {:?} is no number", shortened(label)));
         let header = match labels.iter().map(number).collect::<Result<Vec<f32>, _>>()?[..] {
             [] => return Err(EXPECTED.into()),
@@ -49,6 +48,14 @@ impl ListEntry {
 }
 
 const EXPECTED: &str = "a line must have an id, one or more labels and a path, with tabs between them";
+
+/// A table of numbers is often saved with a decimal point or an exponent in every column.
+fn whole(field: &str) -> Option<u64> {
+    let is_exact =
+        |number: &f64| number.fract() == 0.0 && (0.0..(1u64 << f64::MANTISSA_DIGITS) as f64).contains(number);
+    let digits = field.trim_end_matches('0').strip_suffix('.').unwrap_or(field);
+    digits.parse().ok().or_else(|| field.parse().ok().filter(is_exact).map(|number| number as u64))
+}
 
 fn shortened(field: &str) -> String {
     field.chars().take(40).collect()
@@ -90,11 +97,8 @@ impl ImageListDataset {
     /// Reads the list, and decodes no image. Fails if it lists none.
     pub fn open(list: impl AsRef<Path>) -> Result<Self> {
         let list = list.as_ref();
-        let text = files::text(list)?;
-        let entries = files::lines(&text).map(|(line, text)| {
-            ListEntry::parse(line, text).map_err(|reason| fault(list, format!("line {line}: {reason}")))
-        });
-        let entries: Arc<[_]> = entries.collect::<Result<_>>()?;
+        let entry = |line, text: &str| ListEntry::parse(line, text).map_err(|reason| format!("line {line}: {reason}"));
+        let entries: Arc<[_]> = files::lines(list, entry)?.into();
         if entries.is_empty() {
             return Err(fault(list, "it lists no images"));
         }

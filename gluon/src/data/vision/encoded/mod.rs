@@ -1,19 +1,22 @@
 //! Data sets whose images are decoded when they are read.
 
 mod decode;
+mod faces;
 mod folder;
 mod jpeg;
 mod list;
+mod pixels;
 mod records;
 mod walk;
 
 use std::path::Path;
 use std::sync::Arc;
 
-pub use decode::{Color, imdecode, imread, read_image_file};
+pub use decode::{imdecode, imread, read_image_file};
 pub use folder::ImageFolderDataset;
 pub use list::{ImageListDataset, ListEntry};
 use mxrs_autograd::{Context, NDArray, Result};
+pub use pixels::Color;
 pub use records::ImageRecordDataset;
 
 use crate::data::{IRHeader, classes, host};

@@ -1,6 +1,6 @@
 //! Makes a record of each image, such that MXNet and mxrs decode the same picture from it.
 
-use std::io::Cursor;
+use std::io::{self, Cursor, Write};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -8,10 +8,11 @@ use image::codecs::jpeg::JpegEncoder;
 use image::codecs::png::PngEncoder;
 use image::metadata::Orientation;
 use image::{ExtendedColorType, ImageDecoder, ImageEncoder, ImageFormat, ImageReader, ImageResult};
+use mxrs_gluon::autograd::Array;
 use mxrs_gluon::data::transforms::{Interpolation, Resize, Transform};
 use mxrs_gluon::data::{Color, imdecode, imread, read_image_file};
 use mxrs_gluon::prelude::*;
-use mxrs_gluon::storage;
+use mxrs_gluon::storage::{self, heap};
 
 use super::listing::Listing;
 
@@ -86,14 +87,49 @@ impl Encoding {
     }
 
     fn encode(&self, image: &NDArray, as_jpeg: bool) -> Result<Vec<u8>> {
-        let (pixels, shape, mut file) = (image.to_vec::<u8>()?, image.shape(), Vec::new());
+        let shape = image.shape();
         let (width, height) = (shape[1] as u32, shape[0] as u32);
         let color = if shape[2] == 1 { ExtendedColorType::L8 } else { ExtendedColorType::Rgb8 };
-        let written = match as_jpeg && shape[0].max(shape[1]) <= LONGEST_JPEG_SIDE {
-            true => JpegEncoder::new_with_quality(&mut file, self.quality).write_image(&pixels, width, height, color),
-            false => PngEncoder::new(&mut file).write_image(&pixels, width, height, color),
-        };
-        written.map(|()| file).map_err(|error| Error::Invalid(format!("the image cannot be encoded: {error}")))
+        let mut file = GrowingFile::default();
+        let written = Array::read_all(&[image.array()?], |views| {
+            let pixels = views[0].bytes();
+            if as_jpeg && shape[0].max(shape[1]) <= LONGEST_JPEG_SIDE {
+                return Ok(
+                    JpegEncoder::new_with_quality(&mut file, self.quality).write_image(pixels, width, height, color)
+                );
+            }
+            // PNG's encoder compresses into a vector that doubles, and into a second one if that was no gain.
+            let _scratch = heap::promise(pixels.len().saturating_mul(4))?;
+            Ok(PngEncoder::new(&mut file).write_image(pixels, width, height, color))
+        })?;
+        if let Some(refusal) = file.refusal {
+            return Err(refusal.into());
+        }
+        written.map(|()| file.bytes).map_err(|error| Error::Invalid(format!("the image cannot be encoded: {error}")))
+    }
+}
+
+/// A file in memory, for which a lack of that is an error.
+#[derive(Default)]
+struct GrowingFile {
+    bytes: Vec<u8>,
+    refusal: Option<storage::Error>,
+}
+
+impl Write for GrowingFile {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if self.bytes.capacity() - self.bytes.len() < bytes.len() {
+            let more = bytes.len().max(self.bytes.len()).max(4096);
+            if let Err(refusal) = heap::reserve(&mut self.bytes, more) {
+                self.refusal = Some(refusal);
+                return Err(io::ErrorKind::OutOfMemory.into());
+            }
+        }
+        self.bytes.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
     }
 }
 
@@ -122,12 +158,13 @@ impl Dataset for Records {
         let file = read_image_file(&image.path)?;
         let damaged = |error: &dyn ToString| storage::Error::file(&image.path, error.to_string());
         // Even a file that passes through is decoded, so that its damage shows now and not in training.
-        let stored = Stored::of(&file);
+        let stored = heap::promise(file.len()).map(|_copy| Stored::of(&file))?;
         let pixels = match imdecode(&file, stored.as_ref().map_or(Color::Rgb, |stored| stored.color)) {
             Err(Error::Invalid(reason)) => Err(damaged(&reason).into()),
             other => other,
         }?;
         let again = self.encoding.again(&pixels, &stored.map_err(|error| damaged(&error))?)?;
+        drop(pixels);
         let bytes = image.header.pack(again.as_ref().unwrap_or(&file))?;
         Ok(Record { index, bytes, is_encoded_again: again.is_some() })
     }

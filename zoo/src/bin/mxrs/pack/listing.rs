@@ -5,6 +5,7 @@ use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
 use mxrs_gluon::data::{Dataset, IRHeader, ImageListDataset};
+use mxrs_gluon::storage::file::lines;
 
 use crate::class_folders;
 use crate::terminal::report;
@@ -59,7 +60,7 @@ impl Listing {
     /// The text of the file that names the classes, if they have names.
     pub fn class_names(&self) -> Option<String> {
         // A blank line would be passed over, and give the later classes each other's names.
-        let is_blank = |name: &str| name.chars().all(|character| character.is_whitespace() || character == '\u{FEFF}');
+        let is_blank = |name: &str| lines(name).next().is_none();
         let line = |name: &String| if is_blank(name) { format!("{name:?}\n") } else { on_one_line(name) + "\n" };
         Some(self.names.as_ref()?.iter().map(line).collect())
     }

@@ -3,9 +3,10 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context as _, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use mxrs_gluon::data::{Cifar10, Cifar100, ImageFolderDataset, ImageListDataset, ImageRecordDataset, Mnist, Split};
 use mxrs_gluon::prelude::*;
+use mxrs_gluon::storage::file::{Content, as_it_was_saved, is_present, open_regular};
 
 use crate::class_folders::{self, HELD_OUT_NAMES, TRAINING_NAMES};
 
@@ -60,14 +61,14 @@ fn with_records_ending(path: &Path) -> PathBuf {
     let mut with_ending = path.as_os_str().to_owned();
     with_ending.push(".rec");
     match PathBuf::from(with_ending) {
-        records if !path.exists() && records.is_file() => records,
+        records if !path.exists() && is_present(&records) => records,
         _ if name_of(path).ends_with(".idx") => path.with_extension("rec"),
         _ => path.into(),
     }
 }
 
 fn entries(folder: &Path) -> Vec<PathBuf> {
-    let entries = std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
+    let entries = std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| as_it_was_saved(entry.path()));
     let mut visible: Vec<_> = entries.filter(|path| !name_of(path).starts_with('.')).collect();
     visible.sort();
     visible
@@ -103,13 +104,15 @@ fn held_out_beside(training: &Path, named: &Path) -> Option<PathBuf> {
     let siblings = if training == named && named.is_dir() { Vec::new() } else { entries(folder_of(training)) };
     let sibling = |part: &&str| siblings.iter().find(|sibling| name_of(sibling) == format!("{before}{part}{after}"));
     // Competitions hand out a test folder with no classes.
-    let has_classes = |part: &&PathBuf| part.is_file() || entries(part).iter().any(|entry| entry.is_dir());
+    let has_classes = |part: &&PathBuf| !part.is_dir() || entries(part).iter().any(|entry| entry.is_dir());
     HELD_OUT_NAMES.iter().filter_map(sibling).find(has_classes).cloned()
 }
 
 fn open_encoded(path: &Path, root: Option<&Path>) -> Result<Images> {
     let (name, shown) = (name_of(path), path.display());
-    Ok(if path.metadata().with_context(|| shown.to_string())?.is_dir() {
+    // A folder of classes may have any name, but one with no folders in it was meant to be a file.
+    let is_named_as_file = name.ends_with(".lst") || name.ends_with(".rec");
+    Ok(if path.is_dir() && (!is_named_as_file || entries(path).iter().any(|entry| entry.is_dir())) {
         Arc::new(class_folders::open(path)?)
     } else if name.ends_with(".lst") {
         let list = ImageListDataset::open(path)?.root(root.unwrap_or(folder_of(path)));
@@ -122,6 +125,11 @@ fn open_encoded(path: &Path, root: Option<&Path>) -> Result<Images> {
     } else if name.ends_with(".rec") {
         Arc::new(ImageRecordDataset::open(path)?)
     } else {
-        bail!("{shown}: the data must be a .rec or .lst file, or a folder of classes or of MNIST-format or CIFAR files")
+        let content =
+            Content::of_reader(open_regular(path)?.0).map(|content| format!("{content}; ")).unwrap_or_default();
+        bail!(
+            "{shown}: {content}the data must be a .rec or .lst file, or a folder of classes or of MNIST-format or CIFAR \
+             files"
+        )
     })
 }
