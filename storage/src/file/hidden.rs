@@ -6,8 +6,10 @@ use std::collections::BTreeSet;
 use std::fs::{self, File, OpenOptions, TryLockError};
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard, PoisonError, RwLock, RwLockReadGuard};
+use std::sync::{Mutex, PoisonError, RwLock, RwLockReadGuard};
 use std::time::Duration;
+
+use mxrs_engine::fork::lock;
 
 const START: &str = ".mxrs-";
 const TEMPORARY_ENDING: &str = ".tmp";
@@ -22,10 +24,6 @@ static OWN: Mutex<BTreeSet<PathBuf>> = Mutex::new(BTreeSet::new());
 static LARGE_FOLDERS: Mutex<BTreeSet<PathBuf>> = Mutex::new(BTreeSet::new());
 static ABANDONING: RwLock<()> = RwLock::new(());
 
-fn paths(set: &Mutex<BTreeSet<PathBuf>>) -> MutexGuard<'_, BTreeSet<PathBuf>> {
-    set.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 /// Makes [`abandon_saves`] wait.
 pub(super) fn uninterrupted() -> RwLockReadGuard<'static, ()> {
     ABANDONING.read().unwrap_or_else(PoisonError::into_inner)
@@ -36,7 +34,7 @@ pub(super) fn uninterrupted() -> RwLockReadGuard<'static, ()> {
 /// Any save then waits for ever.
 pub fn abandon_saves() {
     std::mem::forget(ABANDONING.write());
-    std::mem::take(&mut *paths(&OWN)).iter().for_each(|path| drop(fs::remove_file(path)));
+    std::mem::take(&mut *lock(&OWN)).iter().for_each(|path| drop(fs::remove_file(path)));
 }
 
 /// A locked hidden file, which is removed when it is dropped unless it has been renamed.
@@ -64,7 +62,7 @@ impl Hidden {
         if matches!(file.try_lock(), Err(TryLockError::WouldBlock)) || !is_at(&file, path) {
             return Ok(None);
         }
-        paths(&OWN).insert(path.into());
+        lock(&OWN).insert(path.into());
         Ok(Some(Self { path: path.into(), file }))
     }
 
@@ -79,7 +77,7 @@ impl Hidden {
 
 impl Drop for Hidden {
     fn drop(&mut self) {
-        let mut own = paths(&OWN);
+        let mut own = lock(&OWN);
         if own.remove(&self.path) && is_at(&self.file, &self.path) {
             let _ = fs::remove_file(&self.path);
         }
@@ -122,7 +120,7 @@ fn is_at(file: &File, path: &Path) -> bool {
 
 /// Removes the hidden files of processes that were killed.
 fn clear_leftovers(folder: &Path) {
-    if paths(&LARGE_FOLDERS).contains(folder) {
+    if lock(&LARGE_FOLDERS).contains(folder) {
         return;
     }
     let is_hidden = |name: &str| {
@@ -141,6 +139,6 @@ fn clear_leftovers(folder: &Path) {
         }
     }
     if entries > MOST_ENTRIES_READ_AGAIN {
-        paths(&LARGE_FOLDERS).insert(folder.into());
+        lock(&LARGE_FOLDERS).insert(folder.into());
     }
 }
