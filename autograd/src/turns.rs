@@ -2,14 +2,15 @@
 //!
 //! A call holds each weight from its first use until the call has pushed its work, which the engine then keeps in
 //! order. A change claims all its weights at once, when no call holds any. Models that share no weight never meet.
+//!
+//! A fork waits for both, since nothing would end them in the child.
 
 use std::cell::RefCell;
-use std::marker::PhantomData;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread::ThreadId;
 use std::time::{Duration, Instant};
 
-use mxrs_ops::internal::lock;
+use mxrs_engine::fork::Pass;
 use smallvec::SmallVec;
 
 /// How long a call stands back for a change that is waiting for older calls. Without that, calls that overlap would
@@ -55,6 +56,11 @@ struct ThisThread {
 thread_local! {
     static THIS_THREAD: RefCell<ThisThread> =
         RefCell::new(ThisThread { id: std::thread::current().id(), doing: Doing::Nothing, held: Vec::new() });
+}
+
+/// Only a call or a change locks, and its pass covers that.
+fn lock(users: &Mutex<Users>) -> MutexGuard<'_, Users> {
+    users.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// Whether the thread was doing nothing. What starts inside a call or a change is a part of that.
@@ -123,13 +129,13 @@ impl Turn {
 #[must_use]
 pub struct Call {
     is_outermost: bool,
-    on_this_thread: PhantomData<*const ()>,
+    _pass: Pass,
 }
 
 impl Call {
     /// It holds no weight yet.
     pub fn begin() -> Self {
-        Self { is_outermost: begin(Doing::Call), on_this_thread: PhantomData }
+        Self { _pass: Pass::take(), is_outermost: begin(Doing::Call) }
     }
 }
 
@@ -150,11 +156,12 @@ impl Drop for Call {
 pub struct Change {
     /// `None` inside a call or another change, where waiting could close a circle.
     claimed: Option<Vec<Arc<Turn>>>,
-    on_this_thread: PhantomData<*const ()>,
+    _pass: Pass,
 }
 
 impl Change {
     pub(crate) fn claim(turns: impl Iterator<Item = Arc<Turn>>) -> Self {
+        let _pass = Pass::take();
         let claimed = begin(Doing::Change).then(|| {
             // In one order, so that two changes do not keep undoing each other's claims.
             let mut turns: Vec<_> = turns.collect();
@@ -169,7 +176,7 @@ impl Change {
             }
             turns
         });
-        Self { claimed, on_this_thread: PhantomData }
+        Self { claimed, _pass }
     }
 }
 

@@ -39,11 +39,12 @@ fn children_and_their_children_give_the_answers_of_a_busy_parent() -> Result<()>
     let (net, x, is_over) = (network()?, NDArray::normal(0.0, 1.0, [2, 16, 24, 24], CPU)?, AtomicBool::new(false));
     let expected = net.forward(&x)?.to_vec::<f32>()?;
     let answers = || Ok(net.forward(&x)?.to_vec::<f32>()? == expected);
-    let chores: [&(dyn Fn(usize) -> Result<bool> + Sync); 4] = [
+    let chores: [&(dyn Fn(usize) -> Result<bool> + Sync); 5] = [
         &|_| answers(),
         // More sizes than the cache has plans, so that it keeps tracing.
         &|turn| net.forward(&NDArray::uniform(0.0, 1.0, [1, 16, 5 + turn % 20, 5], CPU)?).map(|_| true),
         &|turn| Ok((NDArray::ones([1 + turn % 9000], CPU)? * 2.0)?.max()?.to_scalar::<f32>()? == 2.0),
+        &|_| net.parameters().iter().try_for_each(|(_, it)| it.set_data(&it.data()?.copy()?)).map(|()| true),
         &|_| thread::scope(|scope| scope.spawn(wait_all).join().unwrap()).map(|()| true),
     ];
     let held = thread::scope(|scope| {
@@ -54,8 +55,9 @@ fn children_and_their_children_give_the_answers_of_a_busy_parent() -> Result<()>
         let held = (0..30).all(|_| {
             let in_flight = net.forward(&x).unwrap();
             let has_arrived = || in_flight.to_vec::<f32>().map(|values| values == expected);
-            holds_in_child(|| Ok(has_arrived()? && answers()? && holds_in_child(answers) && chores[1](7)?))
-                && has_arrived().unwrap()
+            holds_in_child(|| {
+                Ok(has_arrived()? && answers()? && holds_in_child(answers) && chores[1](7)? && chores[3](0)?)
+            }) && has_arrived().unwrap()
         });
         is_over.store(true, SeqCst);
         held
