@@ -87,7 +87,7 @@ pub trait RecurrentCell: Block {
         let _call = Call::begin();
         let (shape, axis) = (x.shape(), layout.time_axis());
         ensure!(
-            shape.len() >= 2 && shape.size() > 0,
+            shape.len() >= 2 && shape[axis] > 0,
             "a cell cannot unroll over {shape}, which is no batch of sequences"
         );
         let steps = NDArray::invoke(op::SliceChannel::new(shape[axis]).axis(axis as isize).squeeze_axis(true), &[x])?;

@@ -5,6 +5,7 @@ mod calibration;
 mod common;
 mod data;
 mod devices;
+mod empty;
 mod export;
 mod export_limits;
 mod hybrid;
