@@ -3,13 +3,13 @@
 //! `cargo run --release --example fine_tune FOLDER`, and then `mxrs predict ./tuned photo.jpg`.
 
 use mxrs_gluon::data::LastBatch;
-use mxrs_gluon::data::transforms::{Compose, RandomFlipLeftRight};
 use mxrs_gluon::prelude::*;
 use mxrs_zoo::ClassifierInfo;
 
-const EPOCHS: u32 = 10;
-const BATCH_SIZE: usize = 32;
-const CALIBRATION_BATCHES: usize = 16;
+const EPOCHS: u32 = 20;
+/// Small, so that few images still make enough steps.
+const BATCH_SIZE: usize = 16;
+const CALIBRATION_BATCHES: usize = 32;
 
 fn main() -> Result<()> {
     random::seed(0);
@@ -25,14 +25,15 @@ fn main() -> Result<()> {
     model.initialize(init::Xavier::default(), cpu)?;
     let net = model.hybridize();
 
-    let prepare = Compose::new().add(RandomFlipLeftRight).add(pretrained.preprocessing());
+    let prepare = pretrained.preprocessing();
     let batch_size = BATCH_SIZE.min(training.len());
     // A last batch of one or two images would upset BatchNorm.
     let training = DataLoader::new(training.transform_first(prepare), batch_size).last_batch(LastBatch::Discard);
     let training = training.shuffle(true).skip_damaged(true);
-    let held_out = DataLoader::new(held_out.transform_first(pretrained.preprocessing()), batch_size).skip_damaged(true);
+    let held_out = DataLoader::new(held_out.transform_first(prepare), batch_size).skip_damaged(true);
 
-    let mut trainer = Trainer::new(net.parameters(), optim::Adam::new(1e-3));
+    let cosine = schedule::Cosine::new(u64::from(EPOCHS) * training.batches() as u64);
+    let mut trainer = Trainer::new(net.parameters(), optim::Adam::new(1e-3)).schedule(cosine);
     let loss = loss::SoftmaxCrossEntropyLoss::new();
     for epoch in 1..=EPOCHS {
         let mut mean_loss = 0.0;
