@@ -150,7 +150,7 @@ fn whole_numbers_give_the_cpus_answer() {
 #[test]
 #[ignore = "it needs a GPU"]
 fn zeros_and_a_nan_go_where_they_go_on_the_cpu() {
-    // Whether a convolution multiplies a NaN by its padding, or spreads it over a tile, depends on the algorithm.
+    // Whether a convolution multiplies a NaN by its padding depends on the algorithm.
     let convolves = |text: &str| text.to_lowercase().contains("convolution") || text.contains("=bilinear");
     let cases: Vec<_> = cases::all().into_iter().filter(|(text, _)| !convolves(text)).collect();
     for odd in [0.0, f64::NAN] {
@@ -177,6 +177,20 @@ fn huge_values_are_normalised_as_on_the_cpu() {
             inputs[0] = call(&format!("_mul_scalar scalar={factor:e}"), &[&inputs[0]]);
             inputs
         });
+    }
+}
+
+#[test]
+#[ignore = "it needs a GPU"]
+fn an_index_that_is_out_of_range_is_found() {
+    let check = Op::from(mxrs_ops::op::RangeCheck::new(-2..=3, "index", "is out of range".into()));
+    for dtype in [DType::F16, DType::F32, DType::I8, DType::I64] {
+        let on_gpu = |values: &[f64]| results(&check, &[cast(&vector(values), dtype)], GPU);
+        assert_eq!(on_gpu(&[-2.0, 0.0, 3.0]).unwrap()[0].1, [-2.0, 0.0, 3.0]);
+        for index in [-3.0, 4.0].into_iter().chain(dtype.is_float().then_some(0.5)) {
+            let error = on_gpu(&[1.0, index]).unwrap_err().to_string();
+            assert!(error.contains(&format!("index {index} is out of range")), "{error}");
+        }
     }
 }
 
