@@ -53,14 +53,14 @@ impl Queue {
         };
         let recalled = match cache::recall(&key).as_deref() {
             Some([]) => Some(Way::Direct),
-            Some(&[algorithm]) => offered(algorithm.into())?,
+            Some(&[algorithm]) if problem.algorithms().contains(&algorithm.into()) => offered(algorithm.into())?,
             _ => None,
         };
         if let Some(way) = recalled {
             return Ok(way);
         }
         let mut ways: Vec<_> =
-            problem.algorithms().into_iter().map(offered).filter_map(Result::transpose).collect::<Result<_>>()?;
+            problem.algorithms().iter().copied().map(offered).filter_map(Result::transpose).collect::<Result<_>>()?;
         ways.extend(
             (problem.groups > 1 && problem.channels / problem.groups <= MOST_DIRECT_CHANNELS).then_some(Way::Direct),
         );

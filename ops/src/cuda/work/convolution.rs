@@ -69,16 +69,10 @@ impl Convolution {
         Some(Descriptors { input: input?, output: output?, filter, window, groups: self.groups.try_into().ok()? })
     }
 
-    /// cuDNN's numbers for the algorithms that give the same bits each time, and are about as exact as a plain sum.
-    pub(crate) fn algorithms(&self) -> Vec<u32> {
-        let (repeatable, unfused_winograd): (&[u32], _) = match self.pass {
-            Pass::Output => (&[1, 0, 2, 4, 5, 6, 7], 7),
-            Pass::Input => (&[1, 2, 3, 4, 5], 5),
-            Pass::Weights => (&[1, 2, 5, 6], 5),
-        };
-        // Its tiles for wider filters lose two more digits.
-        let is_narrow = self.axes.iter().all(|axis| axis.kernel <= 3);
-        repeatable.iter().copied().filter(|&algorithm| algorithm != unfused_winograd || is_narrow).collect()
+    /// cuDNN's numbers for the algorithms that give the same bits each time, and that sum each window by itself.
+    /// Its FFT and Winograd ones would spread a NaN or a huge value to other outputs.
+    pub(crate) fn algorithms(&self) -> &'static [u32] {
+        if self.pass == Pass::Output { &[1, 0, 2] } else { &[1] }
     }
 }
 
