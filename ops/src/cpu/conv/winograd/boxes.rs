@@ -68,6 +68,12 @@ impl Boxes {
         ((row * down.pixels) as isize + self.shift.0, (column * across.pixels) as isize + self.shift.1)
     }
 
+    /// Whether all the rows of a tile lie in the image, and whether all its columns do.
+    pub(super) fn is_whole(&self, tile: usize) -> [bool; 2] {
+        let ([_, row, column], Tile { down, across }) = (self.corner(tile), self.grid.tile);
+        [(row + 1) * down.pixels <= self.end.height, (column + 1) * across.pixels <= self.end.width]
+    }
+
     /// The [`corner`](Self::corner) of each tile.
     #[inline(always)]
     pub(super) fn corners(&self, tiles: Range<usize>) -> impl Iterator<Item = [usize; 3]> + use<> {

@@ -82,8 +82,15 @@ pub(super) fn is_spoiled<S: Simd>(
 ) -> bool {
     let add = |sums: [S::T; 4], lanes: &[S::T; 4]| std::array::from_fn(|at| sums[at] + lanes[at]);
     let margins = margins.as_chunks().0.iter().fold([S::T::default(); 4], add);
-    !margins.iter().all(|&margin| margin >= S::T::default())
-        && has_dwarfed_window(s, (patches, tiles), source, index, most)
+    let [near, right, below, far] = margins.map(|margin| margin >= S::T::default());
+    if near && right && below && far {
+        return false;
+    }
+    // Only a tile's last row and column rely on the further middle pixels, which are padding where the image ends.
+    let [has_last_row, has_last_column] = tiles.is_whole(index);
+    let passes =
+        near && (right || !has_last_column) && (below || !has_last_row) && (far || !has_last_row || !has_last_column);
+    !passes && has_dwarfed_window(s, (patches, tiles), source, index, most)
 }
 
 #[inline(never)]
