@@ -87,6 +87,26 @@ fn an_array_file_keeps_every_field() {
 }
 
 #[test]
+fn the_integer_types_of_mxnet_2_are_widened_and_saved_as_they_were() {
+    let path = tempfile::NamedTempFile::new().unwrap().into_temp_path();
+    let cases: [(_, &[u8], _, _); 4] = [
+        (8, &[255, 255, 1, 0], DType::I32, -1),
+        (9, &[255, 255, 1, 0], DType::I32, 65_535),
+        (10, &[255, 255, 255, 255, 1, 0, 0, 0], DType::I64, u32::MAX.into()),
+        (11, &[0, 0, 0, 0, 0, 0, 0, 64, 1, 0, 0, 0, 0, 0, 0, 0], DType::I64, 1i64 << 62),
+    ];
+    for (code, data, dtype, first) in cases {
+        let bytes = Params::of(1).ints(&[Params::V2, 0]).shape(&[2]).on_cpu(code).raw(data).longs(&[0]).0;
+        let (_, array) = load_bytes(&bytes).unwrap().remove(0);
+        let expected = [first, 1].map(|value| value.to_le_bytes()[..dtype.size()].to_vec()).concat();
+        assert_eq!((array.spec().dtype(), array.view().bytes()), (dtype, &expected[..]));
+        fs::write(&path, &bytes).unwrap();
+        ArrayFile::load(&path).unwrap().save(&path).unwrap();
+        assert_eq!(fs::read(&path).unwrap(), bytes);
+    }
+}
+
+#[test]
 fn other_integer_types_are_widened() {
     let with = |descr: &str, data: &[u8]| {
         load_bytes(&npy(&format!("{{'descr':'{descr}','fortran_order':False,'shape':(2,)}}"), data))

@@ -16,7 +16,7 @@ use crate::shape::{Shape, Spec};
 const CHUNK_BYTES: usize = 1 << 16;
 
 /// The type of a file's elements. Those that arrays cannot have are read as one that holds their values.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Encoding {
     Plain(DType),
     BFloat16,
@@ -101,7 +101,12 @@ pub(super) fn write(out: &mut impl Write, array: View<'_>) -> io::Result<()> {
     })
 }
 
-/// Undoes the widening of bfloat16 elements.
-pub(super) fn write_bfloat16(out: &mut impl Write, array: View<'_>) -> io::Result<()> {
-    array.bytes().as_chunks::<4>().0.iter().try_for_each(|value| out.write_all(&value[2..]))
+/// Writes elements as they were before they were read in this encoding.
+pub(super) fn write_as(out: &mut impl Write, array: View<'_>, encoding: Encoding) -> io::Result<()> {
+    let (wide, narrow) = (encoding.dtype().size(), encoding.stored_size());
+    if wide == narrow {
+        return write(out, array);
+    }
+    let start = if encoding == Encoding::BFloat16 { wide - narrow } else { 0 };
+    array.bytes().chunks_exact(wide).try_for_each(|value| out.write_all(&value[start..][..narrow]))
 }

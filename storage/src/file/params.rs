@@ -28,7 +28,9 @@ const CSR: i32 = 2;
 const UNDEFINED_STORAGE: i32 = -1;
 
 const FIRST_CPU: [i32; 2] = [1, 0];
-const BFLOAT16: i32 = 12;
+/// The codes of the types that arrays cannot have. MXNet 2.0 added the integers.
+const WIDENED: [(i32, Encoding); 5] =
+    [(8, Encoding::I16), (9, Encoding::U16), (10, Encoding::U32), (11, Encoding::U64), (12, Encoding::BFloat16)];
 const SHORTEST_ARRAY_BYTES: u64 = 4;
 
 pub(super) fn read(source: &mut Source<impl Read>) -> Result<Vec<Entry>> {
@@ -74,7 +76,7 @@ fn read_array(source: &mut Source<impl Read>, form: &mut Form) -> Result<Stored>
     };
     form.device = Some([source.i32()?, source.i32()?]);
     let encoding = read_encoding(source)?;
-    form.is_bfloat16 = encoding == Encoding::BFloat16;
+    form.encoding = Some(encoding);
     let mut describe = || Ok::<_, crate::Error>((read_encoding(source)?, read_shape(source)?));
     let (indptr, (indices_encoding, indices_shape)) = match storage {
         DENSE => return elements::read(source, shape, encoding).map(Stored::Dense),
@@ -122,12 +124,10 @@ fn to_shape(lengths: &[i64]) -> Result<Shape> {
 }
 
 fn read_encoding(source: &mut Source<impl Read>) -> Result<Encoding> {
-    match source.i32()? {
-        BFLOAT16 => Ok(Encoding::BFloat16),
-        code => DType::from_code(code)
-            .map(Encoding::Plain)
-            .ok_or_else(|| elements::unsupported(format_args!("with code {code}"))),
-    }
+    let code = source.i32()?;
+    let widened = WIDENED.into_iter().find_map(|(known, encoding)| (known == code).then_some(encoding));
+    let encoding = widened.or_else(|| DType::from_code(code).map(Encoding::Plain));
+    encoding.ok_or_else(|| elements::unsupported(format_args!("with code {code}")))
 }
 
 pub(super) fn write(out: &mut impl Write, records: &[Record<'_>]) -> io::Result<()> {
@@ -166,12 +166,14 @@ fn write_array(out: &mut impl Write, array: StoredView<'_>, form: &Form) -> io::
     }
     write_shape(out, spec.shape())?;
     write_ints(out, &form.device.unwrap_or(FIRST_CPU))?;
-    write_ints(out, &[if form.is_bfloat16 { BFLOAT16 } else { spec.dtype().code() }])?;
+    let widened = WIDENED.into_iter().find(|&(_, encoding)| form.encoding == Some(encoding));
+    let (code, encoding) = widened.unwrap_or((spec.dtype().code(), Encoding::Plain(spec.dtype())));
+    write_ints(out, &[code])?;
     for part in indices.iter().flatten() {
         write_ints(out, &[part.dtype().code()])?;
         write_shape(out, part.shape())?;
     }
-    if form.is_bfloat16 { elements::write_bfloat16(out, data) } else { elements::write(out, data) }?;
+    elements::write_as(out, data, encoding)?;
     indices.into_iter().flatten().try_for_each(|part| elements::write(out, part))
 }
 

@@ -1,5 +1,6 @@
 //! An array on its way out of a file or into one.
 
+use super::elements::Encoding;
 use crate::host_array::{HostArray, View};
 use crate::shape::{Shape, Spec};
 use crate::sparse::{SparseHostArray, StorageType};
@@ -88,7 +89,8 @@ pub(super) struct Record<'a> {
 pub(super) struct Form {
     pub(super) has_name: bool,
     pub(super) is_v3: bool,
-    pub(super) is_bfloat16: bool,
+    /// The type that its elements had in the file.
+    pub(super) encoding: Option<Encoding>,
     /// The type and the number of the device that it was saved from.
     pub(super) device: Option<[i32; 2]>,
     /// The shape of a sparse array's data. MXNet writes it without waiting for the array, so it can be stale.
