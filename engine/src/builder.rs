@@ -1,5 +1,6 @@
 use std::env;
 
+use crate::cores::cores;
 use crate::error::{Error, Result};
 
 const MAX_THREADS: usize = 1024;
@@ -19,7 +20,8 @@ impl Builder {
         Self { threads: None, naive: None, max_jobs: 1024, max_bytes: 256 << 20 }
     }
 
-    /// The number of workers, from 1 to 1,024. The default is `MXRS_THREADS`, or else the number of cores.
+    /// The number of workers, from 1 to 1,024. The default is `MXRS_THREADS`, or else the number of cores that the
+    /// process may use, without their hyperthreads.
     pub fn threads(mut self, threads: usize) -> Self {
         self.threads = Some(threads);
         self
@@ -49,7 +51,7 @@ impl Builder {
             (None, Some(text)) => {
                 text.parse().map_err(|_| Error::Start(format!("MXRS_THREADS is {text:?}, which is not a number")))?
             }
-            (None, None) => std::thread::available_parallelism().map_or(1, |cores| cores.get().min(MAX_THREADS)),
+            (None, None) => cores().min(MAX_THREADS),
         };
         if !(1..=MAX_THREADS).contains(&threads) {
             return Err(Error::Start(format!("it runs 1 to {MAX_THREADS} threads, not {threads}")));

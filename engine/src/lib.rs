@@ -21,6 +21,7 @@
 
 mod backlog;
 mod builder;
+mod cores;
 mod engine;
 mod error;
 #[doc(hidden)]
@@ -35,6 +36,8 @@ mod var;
 mod workers;
 
 pub use builder::Builder;
+#[doc(hidden)]
+pub use cores::cores;
 pub use engine::Engine;
 pub use error::{Error, Failure, Result};
 pub use job::{Job, JobResult};

@@ -50,7 +50,7 @@ pub struct Pack {
     /// Leaves out and names the images that cannot be read, and does not stop at the first
     #[arg(long)]
     skip_damaged: bool,
-    /// The threads that read and encode [default: the number of cores]
+    /// The threads that read and encode [default: the number of cores, with their hyperthreads]
     #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..=1024))]
     threads: Option<u16>,
 }
