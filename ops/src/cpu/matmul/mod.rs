@@ -5,6 +5,8 @@
 //! the other way round in the backward-weights pass, so no pass needs an im2col buffer.
 
 mod product;
+#[cfg(test)]
+mod tests;
 mod tile;
 
 use smallvec::SmallVec;
@@ -109,14 +111,16 @@ unsafe fn multiply_rows<S: Simd, const VECTORS: usize>(s: S, product: &Product<'
                     2 => tiles::<S, 2, VECTORS>(s, product, (rows, index), ahead),
                     3 => tiles::<S, 3, VECTORS>(s, product, (rows, index), ahead),
                     4 => tiles::<S, 4, VECTORS>(s, product, (rows, index), ahead),
-                    5 => tiles::<S, 5, VECTORS>(s, product, (rows, index), ahead),
+                    6 if const { tile_rows::<S>(VECTORS) >= 6 } => {
+                        tiles::<S, 6, VECTORS>(s, product, (rows, index), ahead)
+                    }
                     7 if const { tile_rows::<S>(VECTORS) >= 7 } => {
                         tiles::<S, 7, VECTORS>(s, product, (rows, index), ahead)
                     }
                     8 if const { tile_rows::<S>(VECTORS) >= 8 } => {
                         tiles::<S, 8, VECTORS>(s, product, (rows, index), ahead)
                     }
-                    _ => tiles::<S, 6, VECTORS>(s, product, (rows, index), ahead),
+                    _ => tiles::<S, 5, VECTORS>(s, product, (rows, index), ahead),
                 }
             }
         }

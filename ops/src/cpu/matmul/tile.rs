@@ -3,11 +3,17 @@
 use std::slice::{from_raw_parts, from_raw_parts_mut};
 
 use super::{Product, Row, Start, Upcoming};
-use crate::cpu::simd::{Simd, prefetch};
+use crate::cpu::simd::{Simd, prefetch, unrolled};
 
-/// The tallest tile whose sums, with one row of B and one value of A, fit in the registers.
+/// The tallest tile whose sums, with one row of B and one value of A, fit in the registers. By lane, each row has a
+/// vector of A, and six rows of four vectors would spill.
 pub(super) const fn tile_rows<S: Simd>(vectors: usize) -> usize {
-    if vectors == S::TILE_VECTORS { 6 } else { 8 }
+    match vectors {
+        3 if S::MULTIPLIES_BY_LANE => 6,
+        4 if S::MULTIPLIES_BY_LANE => 5,
+        _ if vectors == S::TILE_VECTORS => 6,
+        _ => 8,
+    }
 }
 
 /// Shares out what is to be prefetched, so that every step of every tile fetches a few bytes.
@@ -83,6 +89,13 @@ pub(super) unsafe fn tiles<S: Simd, const ROWS: usize, const VECTORS: usize>(
                 let (mut upcoming, stride) = ahead.take().unwrap_or((b.cast(), 0));
                 for run in product.runs {
                     let (mut at, end) = (run.a, b.add(run.len * VECTORS * S::LANES));
+                    if const { S::MULTIPLIES_BY_LANE } && step == 1 {
+                        for _ in 0..run.len / S::LANES {
+                            steps_by_lane(s, &mut sums, a.map(|row| row.add(at)), b, (upcoming, stride));
+                            (at, b) = (at + S::LANES, b.add(S::LANES * VECTORS * S::LANES));
+                            upcoming = upcoming.wrapping_add(S::LANES * stride);
+                        }
+                    }
                     while b != end {
                         let mut weights = [s.zero(); VECTORS];
                         for vector in 0..VECTORS {
@@ -122,6 +135,33 @@ pub(super) unsafe fn tiles<S: Simd, const ROWS: usize, const VECTORS: usize>(
             }
         },
     );
+}
+
+/// As many steps as a vector has lanes, with one load for each row of A.
+///
+/// # Safety
+/// The rows of A, and B, are readable for so many steps.
+#[inline(always)]
+#[allow(clippy::needless_range_loop, reason = "as in `tiles`")]
+unsafe fn steps_by_lane<S: Simd, const ROWS: usize, const VECTORS: usize>(
+    s: S,
+    sums: &mut [[S::V; VECTORS]; ROWS],
+    a: [*const S::T; ROWS],
+    b: *const S::T,
+    (upcoming, stride): (*const u8, usize),
+) {
+    // SAFETY: the caller's promise.
+    let load = |start: *const S::T| s.load(unsafe { from_raw_parts(start, S::LANES) });
+    let values = a.map(load);
+    unrolled!(lane < S::LANES => {
+        prefetch::<false>(upcoming.wrapping_add(lane * stride));
+        for vector in 0..VECTORS {
+            let weights = load(b.wrapping_add((lane * VECTORS + vector) * S::LANES));
+            for row in 0..ROWS {
+                sums[row][vector] = s.mul_add(s.splat_lane(values[row], lane), weights, sums[row][vector]);
+            }
+        }
+    }, ());
 }
 
 #[inline(always)]

@@ -10,7 +10,7 @@ pub(crate) enum Isa {
     #[cfg(target_arch = "x86_64")]
     Avx2(super::Avx2),
     Portable,
-    #[cfg(test)]
+    #[cfg(all(test, target_arch = "x86_64"))]
     Portable16,
 }
 
@@ -23,7 +23,7 @@ impl Isa {
             #[cfg(target_arch = "x86_64")]
             ("avx2", super::Avx2::detect().map(Self::Avx2)),
             ("portable", Some(Self::Portable)),
-            #[cfg(test)]
+            #[cfg(all(test, target_arch = "x86_64"))]
             ("portable16", Some(Self::Portable16)),
         ];
         all.into_iter().filter_map(|(name, isa)| Some((name, isa?))).collect()
@@ -66,7 +66,7 @@ macro_rules! with_isa {
                 let $s = Portable;
                 $body
             }
-            #[cfg(test)]
+            #[cfg(all(test, target_arch = "x86_64"))]
             Set::Portable16 => {
                 let $s = $crate::cpu::simd::Portable16;
                 $body

@@ -10,6 +10,8 @@ mod portable;
 pub use isa::instruction_set;
 pub(crate) use isa::{Isa, with_isa, with_simd};
 #[cfg(test)]
+pub(crate) use portable::LikeNeon;
+#[cfg(all(test, target_arch = "x86_64"))]
 pub(crate) use portable::Portable16;
 pub(crate) use portable::{Portable, PortableF64};
 #[cfg(target_arch = "x86_64")]
@@ -29,6 +31,8 @@ pub(crate) trait Simd: Copy + Send + Sync + 'static {
     const LANES: usize;
     /// How many vectors wide the micro-kernel's tile is.
     const TILE_VECTORS: usize;
+    /// Whether a product can take one factor from any lane of a register, as with NEON. Others take it from memory.
+    const MULTIPLIES_BY_LANE: bool = false;
     /// How many columns a panel of a packed matrix has.
     const PANEL: usize = Self::LANES * Self::TILE_VECTORS;
 
@@ -58,6 +62,12 @@ pub(crate) trait Simd: Copy + Send + Sync + 'static {
     #[inline(always)]
     unsafe fn stream(self, vector: Self::V, values: &mut [Self::T]) {
         self.store(vector, values);
+    }
+
+    /// One lane of `vector` in all of them.
+    #[inline(always)]
+    fn splat_lane(self, vector: Self::V, lane: usize) -> Self::V {
+        self.splat(self.lanes(vector)[lane])
     }
 
     /// Keeps `x` between the bounds. A NaN in `x` stays.
@@ -118,7 +128,16 @@ pub(crate) fn prefetch<const NEAR: bool>(address: *const u8) {
         use std::arch::x86_64::{_MM_HINT_T0, _MM_HINT_T1, _mm_prefetch};
         if NEAR { _mm_prefetch::<_MM_HINT_T0>(address.cast()) } else { _mm_prefetch::<_MM_HINT_T1>(address.cast()) }
     }
-    #[cfg(not(target_arch = "x86_64"))]
+    #[cfg(target_arch = "aarch64")]
+    // SAFETY: as above.
+    unsafe {
+        use std::arch::asm;
+        match NEAR {
+            true => asm!("prfm pldl1keep, [{}]", in(reg) address, options(readonly, nostack, preserves_flags)),
+            false => asm!("prfm pldl2keep, [{}]", in(reg) address, options(readonly, nostack, preserves_flags)),
+        }
+    }
+    #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
     let _ = address;
 }
 

@@ -4,8 +4,9 @@ use wide::{f32x4, f64x2};
 
 use super::Simd;
 
+const IS_NEON: bool = cfg!(target_arch = "aarch64");
 /// NEON has 32 vector registers and SSE2 has 16.
-const NATIVE_TILE_VECTORS: usize = if cfg!(target_arch = "aarch64") { 4 } else { 2 };
+const NATIVE_TILE_VECTORS: usize = if IS_NEON { 4 } else { 2 };
 
 /// Kept out of line: ragged ends are rare, and would double the size of every kernel.
 #[inline(never)]
@@ -14,7 +15,7 @@ fn copy_ragged<T: Copy>(from: &[T], to: &mut [T]) {
 }
 
 macro_rules! portable {
-    ($(#[$doc:meta])* $name:ident, $element:ty, $vector:ty, $lanes:literal, $tile:expr) => {
+    ($(#[$doc:meta])* $name:ident, $element:ty, $vector:ty, $lanes:literal, $tile:expr, $by_lane:expr) => {
         $(#[$doc])*
         #[derive(Clone, Copy)]
         pub(crate) struct $name;
@@ -24,6 +25,7 @@ macro_rules! portable {
             type V = $vector;
             const LANES: usize = $lanes;
             const TILE_VECTORS: usize = $tile;
+            const MULTIPLIES_BY_LANE: bool = $by_lane;
 
             #[inline(never)]
             fn vectorize<R>(self, kernel: impl FnOnce() -> R) -> R {
@@ -97,10 +99,15 @@ macro_rules! portable {
     };
 }
 
-portable!(Portable, f32, f32x4, 4, NATIVE_TILE_VECTORS);
-portable!(PortableF64, f64, f64x2, 2, NATIVE_TILE_VECTORS);
+portable!(Portable, f32, f32x4, 4, NATIVE_TILE_VECTORS, IS_NEON);
+portable!(PortableF64, f64, f64x2, 2, NATIVE_TILE_VECTORS, IS_NEON);
+#[cfg(all(test, target_arch = "x86_64"))]
+portable!(
+    /// AVX-512's lanes and tiles, so that they can be tested on a machine without it.
+    Portable16, f32, wide::f32x16, 16, 4, false
+);
 #[cfg(test)]
 portable!(
-    /// AVX-512's lanes and tiles, so that they can be tested on any machine.
-    Portable16, f32, wide::f32x16, 16, 4
+    /// NEON's, likewise.
+    LikeNeon, f32, f32x4, 4, 4, true
 );
