@@ -26,7 +26,7 @@ def parts(ctx: str) -> dict[str, list[Step]]:
 
     jobs = str(min(os.cpu_count() or 1, 12))
     return {
-        "tests": [([HERE / "tests", "--ignored", "--test-threads=1"], {})],
+        "tests": [([HERE / "tests", "--ignored", "--test-threads=1", "--skip=simulated::", "--skip=loading::"], {})],
         "parity": [parity(True), parity(True, "--imperative"), parity(False)],
         "scenarios": [([HERE / "xtask", "repro", "--ctx", ctx], {})],
         "speed": [([sys.executable, "-B", HERE / "versus.py", HERE / "mxrs", ctx], {})],

@@ -25,6 +25,7 @@ pub fn run() -> Result<()> {
     }
     cargo("clippy --locked --package mxrs-zoo --no-default-features -- -D warnings")?;
     cargo("clippy --manifest-path xtask/fuzz/Cargo.toml --target-dir target -- -D warnings")?;
+    crate::targets::check()?;
     cargo("doc --locked --no-deps --lib")?;
     python("-m ruff check --no-cache .")?;
     python("-B xtask/lint/imports.py")?;

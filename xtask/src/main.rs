@@ -13,6 +13,7 @@ mod record;
 mod repro;
 mod sanitize;
 mod soak;
+mod targets;
 
 use std::process::ExitCode;
 
@@ -32,6 +33,10 @@ enum Task {
     GpuCheck,
     /// Runs the GPU code on a simulator, and compiles every kernel that it used with NVRTC
     GpuSimulate,
+    /// Checks the choice of NVIDIA's libraries on their real wheels, which take 8 GB and need no GPU
+    GpuWheels,
+    /// Runs the kernels' and the engine's tests, and two groups of parity cases, for aarch64 under qemu
+    Aarch64,
     /// Runs small programs on the engine under every schedule that loom finds
     Loom,
     /// Runs the kernels' tests and the scenarios under AddressSanitizer. It needs the nightly toolchain
@@ -51,6 +56,8 @@ fn main() -> ExitCode {
         Task::Record(record) => record.run(),
         Task::GpuCheck => gpu::bundle::run(),
         Task::GpuSimulate => gpu::simulate::run(),
+        Task::GpuWheels => gpu::installations::check_wheels(),
+        Task::Aarch64 => targets::emulate_aarch64(),
         Task::Loom => ci::loom(),
         Task::Sanitize => sanitize::run(),
         Task::Fuzz(fuzz) => fuzz.run(),

@@ -48,9 +48,14 @@ pub fn build_mxrs() -> Result<PathBuf> {
     Ok(std::env::current_exe()?.with_file_name("mxrs"))
 }
 
+/// Where the build's products are.
+pub fn target_folder() -> Result<PathBuf> {
+    Ok(std::env::current_exe()?.ancestors().nth(2).context("xtask is in no target folder")?.into())
+}
+
 /// An empty folder of this name among the build's products.
 pub fn fresh_folder(name: &str) -> Result<PathBuf> {
-    let folder = std::env::current_exe()?.ancestors().nth(2).context("xtask is in no target folder")?.join(name);
+    let folder = target_folder()?.join(name);
     if folder.exists() {
         std::fs::remove_dir_all(&folder)?;
     }

@@ -2,7 +2,6 @@
 
 use mxrs_autograd::Result;
 
-use super::launcher::usable_cores;
 use super::ranks::{Place, Transport};
 
 /// Asks every rank for its machine and its cores.
@@ -18,7 +17,7 @@ pub(super) fn place(transport: &dyn Transport, rank: usize, machine: &str) -> Re
         rank,
         count: seats.len(),
         local_rank: seats[..rank].iter().filter(is_local).count(),
-        cores: (usable_cores() / sharers).max(1),
+        cores: (mxrs_engine::cores() / sharers).max(1),
         leaves_cores_idle: count(allowed) < count(field(&launcher_status, "Cpus_allowed_list")) / local_ranks,
     })
 }

@@ -17,8 +17,3 @@ pub(super) fn announcement() -> Option<String> {
     }?;
     Some(format!("{name} is {value}"))
 }
-
-/// The cores that it has left this process.
-pub(super) fn usable_cores() -> usize {
-    std::thread::available_parallelism().map_or(1, usize::from)
-}

@@ -7,6 +7,8 @@ mod launcher;
 #[cfg(feature = "mpi")]
 mod mpi;
 mod ranks;
+#[cfg(feature = "mpi")]
+mod universe;
 
 use std::fmt::{self, Display};
 use std::sync::Arc;
@@ -82,7 +84,7 @@ impl KVStore {
     /// The cores that this process may run on, over the number of ranks that may run on the same ones.
     #[doc(hidden)]
     pub fn cores(&self) -> usize {
-        self.ranks.as_ref().map_or_else(launcher::usable_cores, |ranks| ranks.place.cores)
+        self.ranks.as_ref().map_or_else(mxrs_engine::cores, |ranks| ranks.place.cores)
     }
 
     /// Whether the launcher has bound the ranks of this machine so narrowly that they leave many of its cores idle.

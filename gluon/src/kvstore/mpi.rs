@@ -4,18 +4,18 @@ use std::io::Write;
 use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
 
+use mpi::Count;
 use mpi::collective::SystemOperation;
 use mpi::datatype::PartitionMut;
-use mpi::environment::Universe;
 use mpi::request::{Request, Scope, scope};
 use mpi::traits::{Communicator, CommunicatorCollectives, Equivalence, Root};
-use mpi::{Count, Threading};
 use mxrs_autograd::{Error, Result};
 use mxrs_engine::Engine;
 use mxrs_ops::internal::lock;
 use mxrs_ops::{bail, ensure};
 
 use super::ranks::{Ranks, Transport};
+use super::universe::Universe;
 use super::{cores, launcher};
 
 const TIMEOUT_VARIABLE: &str = "MXRS_KVSTORE_TIMEOUT";
@@ -39,10 +39,7 @@ pub(super) fn join() -> Result<Arc<Ranks>> {
         return Ok(ranks);
     }
     let timeout = timeout()?;
-    let Some((universe, threading)) = mpi::initialize_with_threading(Threading::Serialized) else {
-        bail!("MPI starts only once in a process; keep the first KVStore, and clone it");
-    };
-    ensure!(threading >= Threading::Serialized, "this MPI cannot be called from several threads in turn");
+    let universe = Universe::start()?;
     let world = universe.world();
     if let Some(announced) = launcher::announcement().filter(|_| world.size() == 1) {
         bail!(
@@ -57,7 +54,7 @@ pub(super) fn join() -> Result<Arc<Ranks>> {
         // An engine that is running already keeps its threads.
         drop(Engine::builder().threads(place.cores).build_global());
     }
-    let ranks = Arc::new(Ranks::new(place, transport));
+    let ranks = Arc::new(Ranks::new(place, timeout, transport));
     *joined = Arc::downgrade(&ranks);
     Ok(ranks)
 }

@@ -6,6 +6,7 @@
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::ops::Deref;
 use std::sync::{Mutex, MutexGuard, OnceLock};
+use std::time::Duration;
 
 use mxrs_autograd::{Context, Error, Result};
 use mxrs_engine::fork::{Held, Process};
@@ -35,6 +36,8 @@ pub(super) struct Place {
 
 pub(super) struct Ranks {
     pub(super) place: Place,
+    /// How long a rank waits for the others.
+    timeout: Duration,
     link: Mutex<Link>,
     /// From the first sum on a GPU.
     team: OnceLock<Option<Team>>,
@@ -69,9 +72,9 @@ type Notice = (u8, String, Vec<String>);
 
 impl Ranks {
     #[cfg(feature = "mpi")]
-    pub(super) fn new(place: Place, transport: impl Transport + 'static) -> Self {
+    pub(super) fn new(place: Place, timeout: Duration, transport: impl Transport + 'static) -> Self {
         let link = Link { transport: Box::new(transport), process: Process::current(), failure: None };
-        Self { place, link: Mutex::new(link), team: OnceLock::new() }
+        Self { place, timeout, link: Mutex::new(link), team: OnceLock::new() }
     }
 
     /// Waits for the others, and fails unless all have come with this subject and these facts.
@@ -86,7 +89,7 @@ impl Ranks {
             return Ok(team.as_ref());
         }
         let meeting = self.meet(subject, &["its first on a GPU".into()])?;
-        let team = Team::form(context, self.place.rank, &|bytes| meeting.gather(bytes))?;
+        let team = Team::form(context, self.place.rank, self.timeout, &|bytes| meeting.gather(bytes))?;
         Ok(self.team.get_or_init(|| team).as_ref())
     }
 

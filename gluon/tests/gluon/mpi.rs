@@ -1,6 +1,7 @@
 //! Several processes. Each test starts itself again under Open MPI's `mpirun`.
 
 use std::process::{Command, Output};
+use std::sync::atomic::{AtomicI32, Ordering};
 
 use mxrs_gluon::data::ArrayDataset;
 use mxrs_gluon::prelude::*;
@@ -8,10 +9,16 @@ use mxrs_gluon::prelude::*;
 use crate::common::*;
 use crate::devices::{DEVICES, assert_like, backward_on, optimizer, replicas, wide_network};
 
+const TIMEOUT: &str = "MXRS_KVSTORE_TIMEOUT";
 const PASSED: &str = "this rank has passed";
 
 /// In a rank, runs `body` and gives nothing. Otherwise starts the test of this name on each rank.
-fn launch(test: &str, ranks: usize, timeout: &str, body: impl FnOnce(KVStore) -> Result<()>) -> Option<Output> {
+fn launch(
+    test: &str,
+    ranks: usize,
+    settings: &[(&str, &str)],
+    body: impl FnOnce(KVStore) -> Result<()>,
+) -> Option<Output> {
     if std::env::var_os("OMPI_COMM_WORLD_RANK").is_some() {
         body(KVStore::from_launcher().unwrap()).unwrap();
         println!("{PASSED}");
@@ -21,13 +28,18 @@ fn launch(test: &str, ranks: usize, timeout: &str, body: impl FnOnce(KVStore) ->
     mpirun.args("--allow-run-as-root --oversubscribe --bind-to none --timeout 300 --mca btl self,vader -n".split(' '));
     mpirun.arg(ranks.to_string()).arg(std::env::current_exe().unwrap());
     mpirun.args(["--exact", &format!("mpi::{test}"), "--nocapture", "--include-ignored"]).env_remove("MXRS_THREADS");
-    Some(mpirun.env("TMPDIR", folder.path()).env("MXRS_KVSTORE_TIMEOUT", timeout).output().unwrap())
+    Some(mpirun.env("TMPDIR", folder.path()).env_remove(TIMEOUT).envs(settings.iter().copied()).output().unwrap())
 }
 
 #[track_caller]
 fn on_ranks(test: &str, counts: &[usize], body: impl Fn(KVStore) -> Result<()>) {
+    on_ranks_with(test, counts, &[], body);
+}
+
+#[track_caller]
+fn on_ranks_with(test: &str, counts: &[usize], settings: &[(&str, &str)], body: impl Fn(KVStore) -> Result<()>) {
     for &ranks in counts {
-        let Some(Output { status, stdout, stderr }) = launch(test, ranks, "", &body) else { return };
+        let Some(Output { status, stdout, stderr }) = launch(test, ranks, settings, &body) else { return };
         let said = String::from_utf8_lossy(&[stdout, stderr].concat()).into_owned();
         assert!(status.success() && said.matches(PASSED).count() == ranks, "{ranks} ranks: {said}");
     }
@@ -93,6 +105,65 @@ fn ranks_on_gpus_sum_through_nccl_unless_two_share_one() {
     });
 }
 
+/// Sums on a simulated network that has this fault, and checks that the GPU goes on.
+fn sum_on_a_bad_network(test: &str, fault: &str, check: impl Fn(Result<Vec<f32>>)) {
+    on_ranks_with(test, &[2], &[("SIMULATED_NETWORK", fault), (TIMEOUT, "8")], |kvstore| {
+        let ones = || NDArray::from_slice(&[1.0f32], [1], Context::gpu(kvstore.rank() as u32));
+        let values = [[ones()?]];
+        kvstore.barrier()?;
+        check(kvstore.pushpull(&values).and_then(|()| values[0][0].to_vec()));
+        assert_eq!(ones()?.to_vec::<f32>()?, [1.0]);
+        Ok(())
+    });
+}
+
+#[test]
+#[ignore = "it needs the simulator"]
+fn a_fault_in_nccl_is_an_error() {
+    sum_on_a_bad_network("a_fault_in_nccl_is_an_error", "1", |sum| assert_fails(sum, &["NCCL", "remote error"]));
+}
+
+#[test]
+#[ignore = "it needs the simulator"]
+fn a_sum_that_never_ends_is_an_error() {
+    sum_on_a_bad_network("a_sum_that_never_ends_is_an_error", "2", |sum| assert_fails(sum, &["waited 8 s in NCCL"]));
+}
+
+#[test]
+#[ignore = "it needs the simulator"]
+fn ranks_that_nccl_cannot_join_sum_through_the_host() {
+    sum_on_a_bad_network("ranks_that_nccl_cannot_join_sum_through_the_host", "3", |sum| {
+        assert_eq!(sum.unwrap(), [2.0])
+    });
+}
+
+/// What MPI has said about the thread that ended it.
+static WAS_MAIN_THREAD: AtomicI32 = AtomicI32::new(-1);
+
+/// Takes the place of the library's, as MPI's profiling interface allows.
+#[allow(unsafe_code, non_snake_case)]
+#[unsafe(no_mangle)]
+extern "C" fn MPI_Finalize() -> i32 {
+    unsafe extern "C" {
+        fn PMPI_Is_thread_main(flag: *mut i32) -> i32;
+        fn PMPI_Finalize() -> i32;
+    }
+    // SAFETY: MPI is running, and no other thread is using it or the flag.
+    unsafe {
+        PMPI_Is_thread_main(WAS_MAIN_THREAD.as_ptr());
+        PMPI_Finalize()
+    }
+}
+
+#[test]
+fn mpi_ends_on_its_main_thread_whichever_drops_the_store() {
+    on_ranks("mpi_ends_on_its_main_thread_whichever_drops_the_store", &[2], |kvstore| {
+        std::thread::spawn(move || kvstore.barrier()).join().unwrap()?;
+        assert_eq!(WAS_MAIN_THREAD.load(Ordering::SeqCst), 1);
+        Ok(())
+    });
+}
+
 #[test]
 fn statistics_half_precision_and_late_shapes_stay_alike() {
     on_ranks("statistics_half_precision_and_late_shapes_stay_alike", &[3], |kvstore| {
@@ -117,7 +188,7 @@ fn statistics_half_precision_and_late_shapes_stay_alike() {
 #[test]
 fn arrays_of_any_type_are_summed_and_the_cores_are_shared_out() {
     on_ranks("arrays_of_any_type_are_summed_and_the_cores_are_shared_out", &[2], |kvstore| {
-        let share = (std::thread::available_parallelism().unwrap().get() / 2).max(1);
+        let share = (mxrs_engine::cores() / 2).max(1);
         assert_eq!((mxrs_engine::Engine::global()?.threads(), KVStore::mpi()?.local_rank()), (share, kvstore.rank()));
         let kinds = [(DType::I32, 3), (DType::F32, 0), (DType::F64, 5), (DType::F32, 5_000_000), (DType::F16, 1)];
         let own = |(dtype, len)| [NDArray::full([len], 1.0 + kvstore.rank() as f64, dtype, DEVICES[1]).unwrap()];
@@ -191,7 +262,7 @@ fn ranks_that_make_different_calls_are_told() {
 
 #[test]
 fn a_rank_that_stands_still_ends_the_job() {
-    let output = launch("a_rank_that_stands_still_ends_the_job", 2, "5", |kvstore| {
+    let output = launch("a_rank_that_stands_still_ends_the_job", 2, &[(TIMEOUT, "5")], |kvstore| {
         while kvstore.rank() == 1 {
             std::thread::park();
         }

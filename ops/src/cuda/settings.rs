@@ -6,7 +6,7 @@ use mxrs_engine::fork::Lazy;
 
 use crate::error::{Error, Result};
 
-const DEFAULT_WORKSPACE_MIB: usize = 512;
+pub(super) const DEFAULT_WORKSPACE_BYTES: usize = 1 << 30;
 
 fn is_set(name: &str) -> bool {
     std::env::var_os(name).is_some_and(|value| !value.is_empty() && value != "0")
@@ -32,10 +32,9 @@ pub(crate) fn is_strict() -> bool {
     *STRICT
 }
 
-/// The most scratch memory that a convolution's algorithm may ask for.
-pub(super) fn workspace_limit() -> Result<usize> {
-    let text = std::env::var("MXRS_GPU_WORKSPACE").unwrap_or_default();
-    let mib = if text.is_empty() { Ok(DEFAULT_WORKSPACE_MIB) } else { text.trim().parse() };
-    mib.map(|mib| mib.saturating_mul(1 << 20))
-        .map_err(|_| Error::Invalid(format!("MXRS_GPU_WORKSPACE is {text:?}, but must be a whole number of MiB")))
+/// The most scratch memory that a convolution's algorithm may ask for, if the user has set that.
+pub(super) fn workspace_limit() -> Result<Option<usize>> {
+    let Some(text) = std::env::var("MXRS_GPU_WORKSPACE").ok().filter(|text| !text.is_empty()) else { return Ok(None) };
+    let wrong = |_| Error::Invalid(format!("MXRS_GPU_WORKSPACE is {text:?}, but must be a whole number of MiB"));
+    Ok(Some(text.trim().parse::<usize>().map_err(wrong)?.saturating_mul(1 << 20)))
 }

@@ -1,7 +1,9 @@
 //! Jobs that the GPUs of several processes do together.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
+use mxrs_engine::fork::lock;
 use mxrs_engine::{Access, Engine};
 use mxrs_storage::Context;
 
@@ -16,24 +18,30 @@ type Gather<'a> = &'a dyn Fn(&[u8]) -> Result<Vec<Vec<u8>>>;
 /// One GPU of each rank, joined by NCCL.
 pub struct Team {
     context: Context,
-    nccl: Arc<Nccl>,
+    nccl: Arc<Mutex<Nccl>>,
 }
 
 impl Team {
     /// All ranks call this together. All get `None` if one lacks NCCL or cannot join, as when two share a GPU.
-    pub fn form(context: Context, rank: usize, gather: Gather<'_>) -> Result<Option<Self>> {
+    ///
+    /// No wait for the others lasts longer than `timeout`.
+    pub fn form(context: Context, rank: usize, timeout: Duration, gather: Gather<'_>) -> Result<Option<Self>> {
         let ready = || {
-            let (nccl, queue) = (Nccl::load()?, Device::of(context).ok()?.queue());
-            let id = if rank == 0 { nccl.unique_id(&queue).ok()? } else { UniqueId([0; _]) };
+            let queue = Device::of(context).ok()?.queue();
+            let nccl = Nccl::load(&queue, timeout)?;
+            let id = if rank == 0 { nccl.unique_id().ok()? } else { UniqueId([0; _]) };
             Some((nccl, queue, id))
         };
         let ready = ready();
         let offers = gather(ready.as_ref().map_or(&[], |(_, _, id)| &id.0))?;
         let ids: Option<Vec<_>> = offers.into_iter().map(|offer| offer.try_into().ok().map(UniqueId)).collect();
-        let (Some((nccl, queue, _)), Some(ids)) = (ready, ids) else { return Ok(None) };
-        let joined = nccl.join(&queue, ids[0], rank, ids.len()).ok();
-        let have_all = gather(&[joined.is_some().into()])?.iter().all(|answer| *answer == [1]);
-        Ok(joined.filter(|_| have_all).map(|nccl| Self { context, nccl: Arc::new(nccl) }))
+        let (Some((mut nccl, queue, _)), Some(ids)) = (ready, ids) else { return Ok(None) };
+        let joined = nccl.join(&queue, ids[0], rank, ids.len());
+        if gather(&[joined.is_ok().into()])?.iter().any(|answer| *answer != [1]) {
+            nccl.abort();
+            return Ok(None);
+        }
+        Ok(Some(Self { context, nccl: Arc::new(Mutex::new(nccl)) }))
     }
 
     /// This rank's GPU.
@@ -48,11 +56,11 @@ impl Team {
         Ok(Engine::global()?.read(arrays.iter().map(|array| array.var()), || ())?)
     }
 
-    /// Pushes the sums of arrays that are all float32 or all float64. Every rank must push the same, in one order.
+    /// Sums arrays that are all float32 or all float64, and waits. Every rank must sum the same, in one order.
     pub fn sum(&self, arrays: &[&Array]) -> Result<()> {
         let (mut launch, nccl, dtype) = (Launch::new("allreduce"), self.nccl.clone(), arrays[0].dtype());
         arrays.iter().for_each(|array| launch.write(array, Access::Update));
-        launch.push_on_gpu(self.context, move |queue, arrays| nccl.sum(queue, arrays, dtype))?;
+        launch.push_on_gpu(self.context, move |queue, arrays| lock(&nccl).sum(queue, arrays, dtype))?;
         // Jobs on other arrays may become ready in another order on another rank.
         Self::wait_for(arrays)
     }

@@ -117,6 +117,7 @@ impl Routine {
         let notes_room = notes.len().next_multiple_of(NOTES_ALIGNMENT);
         let timed = Profile::is_on();
         let mut kept = self.replays.as_ref().map(|kept| kept.lock().unwrap_or_else(PoisonError::into_inner));
+        kept.iter().filter(|_| timed).for_each(|kept| kept.0.note_refusal());
         let (replays, buffer) = match kept.as_deref_mut() {
             Some((replays, buffer)) => (Some(replays).filter(|_| !timed), buffer),
             None => (None, &mut None),

@@ -5,6 +5,7 @@
 
 use std::collections::VecDeque;
 
+use mxrs_engine::Profile;
 use mxrs_storage::Buffer;
 
 use crate::cuda::device::{Graph, Memory, Queue};
@@ -42,8 +43,8 @@ impl Track {
 enum State {
     Seen,
     Recorded(Graph),
-    /// The driver would not record it.
-    Refused,
+    /// Why the driver would not record it.
+    Refused(String),
 }
 
 #[derive(Default)]
@@ -54,6 +55,13 @@ pub(super) struct Replays {
 }
 
 impl Replays {
+    /// Tells a profile, under which nothing is replayed, if the last call before it could not be either.
+    pub(super) fn note_refusal(&self) {
+        if let Some((_, State::Refused(reason))) = self.known.front() {
+            Profile::span("note", || (format!("a job is not replayed: {reason}"), 0.0), || ());
+        }
+    }
+
     /// Has `launch` put its work on these regions, or on their stand-ins, into the stream. The first region is an
     /// arena, which is too large to copy.
     pub(super) fn run(
@@ -95,7 +103,9 @@ fn replay(
     let found = known.iter().position(|(known, _)| *known == now).and_then(|at| known.remove(at));
     let state = match found.map(|(_, state)| state) {
         None => State::Seen,
-        Some(State::Seen) => Graph::record(queue, &launch).map_or(State::Refused, State::Recorded),
+        Some(State::Seen) => {
+            Graph::record(queue, &launch).map_or_else(|error| State::Refused(error.to_string()), State::Recorded)
+        }
         Some(settled) => settled,
     };
     if let State::Recorded(graph) = &state { graph.launch(queue) } else { launch(queue) }?;

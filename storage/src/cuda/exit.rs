@@ -4,12 +4,16 @@
 //! are refused and the running ones are waited for.
 
 use std::ffi::c_int;
+use std::sync::OnceLock;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use mxrs_engine::fork::Pass;
+
+/// A call may wait for a stream that never ends, as when another rank has gone.
+const LONGEST_WAIT: Duration = Duration::from_secs(30);
 
 static EXITING: AtomicBool = AtomicBool::new(false);
 static CALLS: AtomicUsize = AtomicUsize::new(0);
@@ -36,7 +40,13 @@ impl Drop for Call {
 
 extern "C" fn close() {
     EXITING.store(true, SeqCst);
-    while CALLS.load(SeqCst) > 0 {
+    wait_for_calls(LONGEST_WAIT);
+}
+
+fn wait_for_calls(longest: Duration) {
+    // There are several handlers, and they share the one wait.
+    static SINCE: OnceLock<Instant> = OnceLock::new();
+    while CALLS.load(SeqCst) > 0 && SINCE.get_or_init(Instant::now).elapsed() < longest {
         thread::sleep(Duration::from_millis(1));
     }
 }
@@ -64,4 +74,11 @@ pub fn guard_exit() {
         safe fn atexit(handler: extern "C" fn()) -> c_int;
     }
     atexit(close);
+}
+
+#[test]
+fn a_call_that_never_returns_holds_the_exit_back_only_for_a_while() {
+    let (_stuck, start, longest) = (Call::begin().unwrap(), Instant::now(), Duration::from_millis(20));
+    wait_for_calls(longest);
+    assert!(start.elapsed() >= longest);
 }

@@ -4,22 +4,19 @@ use std::collections::BTreeMap;
 use std::ffi::CStr;
 use std::fmt::Display;
 use std::ptr::null_mut;
-use std::sync::RwLock;
+use std::sync::{RwLock, TryLockError};
 
 use cudarc::driver::sys::CUdevice_attribute::{
     CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR,
 };
-use cudarc::driver::sys::{self, CUcontext, CUresult, CUstream, CUstream_flags};
+use cudarc::driver::sys::{CUcontext, CUstream, CUstream_flags};
 use mxrs_engine::fork;
 
-use super::driver::{Driver, outcome};
+use super::driver::{Api, Driver};
 use super::exit::{self, Call};
 use super::libraries::Libraries;
 use crate::context::Context;
 use crate::error::{Error, Result};
-
-/// CUDA 13 dropped the GPUs before this one.
-const OLDEST_IN_CUDA_13: u32 = 75;
 
 /// A GPU that is ready for work. It is never closed.
 pub struct Gpu {
@@ -81,26 +78,27 @@ impl Gpu {
             }
             _ => {}
         }
-        let checked = |result| {
-            outcome(result)
+        let cu = &driver.api;
+        let checked = |status| {
+            cu.outcome(status)
                 .map_err(|reason| format!("it does not start ({reason}); check with nvidia-smi that it is free"))
         };
         let (mut device, mut name, mut major, mut minor) = (0, [0u8; 256], 0, 0);
         // SAFETY: the driver has started, the number is in range, and each call writes only what it is pointed to.
         unsafe {
-            checked(sys::cuDeviceGet(&mut device, context.id() as i32))?;
-            checked(sys::cuDeviceGetName(name.as_mut_ptr().cast(), name.len() as i32 - 1, device))?;
-            checked(sys::cuDeviceGetAttribute(&mut major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device))?;
-            checked(sys::cuDeviceGetAttribute(&mut minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device))?;
+            checked((cu.cuDeviceGet)(&mut device, context.id() as i32))?;
+            checked((cu.cuDeviceGetName)(name.as_mut_ptr().cast(), name.len() as i32 - 1, device))?;
+            checked((cu.cuDeviceGetAttribute)(&mut major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device))?;
+            checked((cu.cuDeviceGetAttribute)(&mut minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device))?;
         }
         let capability = (10 * major + minor).unsigned_abs();
-        let libraries = Libraries::load(if capability < OLDEST_IN_CUDA_13 { 12 } else { driver.cuda })?;
+        let libraries = Libraries::load(driver.cuda, capability)?;
         let (mut handle, mut stream) = (null_mut(), null_mut());
         // SAFETY: as above.
         unsafe {
-            checked(sys::cuDevicePrimaryCtxRetain(&mut handle, device))?;
-            checked(sys::cuCtxSetCurrent(handle))?;
-            checked(sys::cuStreamCreate(&mut stream, CUstream_flags::CU_STREAM_NON_BLOCKING as u32))?;
+            checked((cu.cuDevicePrimaryCtxRetain)(&mut handle, device))?;
+            checked((cu.cuCtxSetCurrent)(handle))?;
+            checked((cu.cuStreamCreate)(&mut stream, CUstream_flags::CU_STREAM_NON_BLOCKING as u32))?;
         }
         let name = CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into();
         Ok(Self { context, name, capability, handle, stream, libraries, recording: RwLock::default() })
@@ -137,29 +135,40 @@ impl Gpu {
     }
 
     /// Runs `calls` into NVIDIA's libraries, with this GPU as the thread's current one.
-    pub fn enter<R>(&self, calls: impl FnOnce() -> R) -> Result<R> {
+    pub fn enter<R>(&self, calls: impl FnOnce(&Api) -> R) -> Result<R> {
         let _call = Call::begin().ok_or_else(|| self.failure("the process is exiting"))?;
-        Driver::get().map_err(|reason| self.failure(reason))?;
+        let cu = &Driver::get().map_err(|reason| self.failure(reason))?.api;
         // SAFETY: the context lives as long as the process.
-        outcome(unsafe { sys::cuCtxSetCurrent(self.handle) }).map_err(|reason| self.failure(reason))?;
-        Ok(calls())
+        cu.outcome(unsafe { (cu.cuCtxSetCurrent)(self.handle) }).map_err(|reason| self.failure(reason))?;
+        Ok(calls(cu))
     }
 
     /// [`enter`](Self::enter) for one call to the driver. An error says that `what` failed.
-    pub fn call(&self, what: &str, call: impl FnOnce() -> CUresult) -> Result<()> {
-        self.enter(|| outcome(call()))?.map_err(|reason| self.failure(format!("{what} failed ({reason})")))
+    pub fn call(&self, what: &str, call: impl FnOnce(&Api) -> u32) -> Result<()> {
+        self.outcome(what, self.enter(call)?)
+    }
+
+    /// A status of the driver's as a result.
+    pub fn outcome(&self, what: &str, status: u32) -> Result<()> {
+        let cu = &Driver::get().map_err(|reason| self.failure(reason))?.api;
+        cu.outcome(status).map_err(|reason| self.failure(format!("{what} failed ({reason})")))
     }
 
     /// Waits for all that is in the stream.
     pub fn synchronize(&self) -> Result<()> {
         // SAFETY: the stream lives as long as the process.
-        self.unrecorded(|| self.call("its work", || unsafe { sys::cuStreamSynchronize(self.stream) }))
+        self.unrecorded(|| self.call("its work", |cu| unsafe { (cu.cuStreamSynchronize)(self.stream) }))
     }
 
     /// Runs `record`, which must not wait or allocate, while no other thread does either.
     pub fn recording<R>(&self, record: impl FnOnce() -> R) -> R {
         let _alone = fork::write(&self.recording);
         record()
+    }
+
+    /// Only a thread that has the stream to itself can rely on the answer.
+    pub fn is_recording(&self) -> bool {
+        matches!(self.recording.try_read(), Err(TryLockError::WouldBlock))
     }
 
     pub(super) fn unrecorded<R>(&self, work: impl FnOnce() -> R) -> R {

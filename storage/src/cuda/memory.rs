@@ -1,7 +1,6 @@
 //! A GPU's memory, as the driver hands it out.
 
-use cudarc::driver::sys;
-
+use super::driver::Api;
 use super::gpu::Gpu;
 
 /// Bytes on a GPU, aligned to 256. Dropping them waits for its work.
@@ -15,7 +14,7 @@ impl DeviceMemory {
     pub(crate) fn allocate(gpu: &'static Gpu, bytes: usize) -> Option<Self> {
         let mut address = 0;
         // SAFETY: it only writes the address.
-        let allocate = || unsafe { sys::cuMemAlloc_v2(&mut address, bytes.max(1)) };
+        let allocate = |cu: &Api| unsafe { (cu.cuMemAlloc_v2)(&mut address, bytes.max(1)) };
         gpu.unrecorded(|| gpu.call("allocating", allocate)).ok().map(|()| Self { gpu, address, bytes })
     }
 
@@ -35,6 +34,6 @@ impl Drop for DeviceMemory {
         // After a failure the GPU runs nothing more, so the memory is as good as unused.
         let _ = self.gpu.synchronize();
         // SAFETY: this value owns the memory, and no work that uses it is left.
-        let _ = self.gpu.unrecorded(|| self.gpu.call("freeing", || unsafe { sys::cuMemFree_v2(self.address) }));
+        let _ = self.gpu.unrecorded(|| self.gpu.call("freeing", |cu| unsafe { (cu.cuMemFree_v2)(self.address) }));
     }
 }

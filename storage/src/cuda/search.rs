@@ -1,5 +1,6 @@
 //! Where NVIDIA's libraries may be.
 
+use std::collections::HashSet;
 use std::env;
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -34,13 +35,16 @@ impl Places {
         }
     }
 
-    /// What to try loading, in order. A bare name has the system search.
+    /// What to try loading, in order. Among the chosen folders, and then among the rest, an earlier file comes first
+    /// wherever it is. A bare name has the system search.
     pub(super) fn candidates(&self, files: &[String]) -> Vec<PathBuf> {
-        let within = |folders: &[PathBuf]| {
-            let paths = folders.iter().flat_map(|folder| files.iter().map(|file| folder.join(file)));
-            paths.filter(|path| path.is_file()).collect()
+        let within = |folders: &[PathBuf], file: &String| -> Vec<_> {
+            folders.iter().map(|folder| folder.join(file)).filter(|path| path.is_file()).collect()
         };
-        [within(&self.chosen), files.iter().map(PathBuf::from).collect::<Vec<_>>(), within(&self.likely)].concat()
+        let chosen = files.iter().flat_map(|file| within(&self.chosen, file));
+        let others = files.iter().flat_map(|file| [vec![file.into()], within(&self.likely, file)].concat());
+        let mut seen = HashSet::new();
+        chosen.chain(others).filter(|path| seen.insert(path.clone())).collect()
     }
 }
 
@@ -74,7 +78,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn chosen_folders_come_first_then_the_system_then_wheels_of_either_layout() {
+    fn chosen_folders_come_first_and_then_the_later_version_wherever_it_is() {
         let root = tempfile::tempdir().unwrap();
         let paths = [
             "own/libcublas.so.12",
@@ -89,7 +93,8 @@ mod tests {
         }
         let places = Places { chosen: vec![root.path().join("own")], likely: in_prefix(&root.path().join("venv")) };
         let files = ["libcublas.so.13", "libcublas.so.12"];
-        let expected = [&paths[..1], &files.map(PathBuf::from), &paths[1..]].concat();
+        let ([own, wheel_13, wheel_12, toolkit_13], [bare_13, bare_12]) = (paths, files.map(PathBuf::from));
+        let expected = [own, bare_13, wheel_13, toolkit_13, bare_12, wheel_12];
         assert_eq!(places.candidates(&files.map(String::from)), expected);
     }
 }

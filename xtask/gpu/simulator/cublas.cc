@@ -2,13 +2,15 @@
 
 #include "matrix.h"
 
-enum Status { SUCCESS = 0 };
+enum Status { SUCCESS = 0, ALLOC_FAILED = 3, EXECUTION_FAILED = 13 };
+enum Math { DISALLOW_REDUCED_PRECISION_REDUCTION = 16 };
 enum Type { R_32F = 0, R_64F = 1, R_16F = 2 };
 enum Compute { COMPUTE_32F = 68, COMPUTE_64F = 70, COMPUTE_32F_FAST_TF32 = 77 };
 
 struct Blas {
   Device* stream = nullptr;
   bool has_workspace = false;
+  int math = 0;
 };
 
 namespace {
@@ -31,6 +33,10 @@ struct Matrices {
     require(leading >= std::max(1L, transposed ? columns : rows), "a leading dimension has its least");
     require(first % size_of(number) == 0 && stride >= 0, "a matrix must be aligned");
     require_memory(call, first, (offset(batch - 1, rows - 1, columns - 1) + 1) * size_of(number));
+  }
+
+  Matrices part(long first_row, long first_column, long height, long width, Number number) const {
+    return {first + offset(0, first_row, first_column) * size_of(number), transposed, height, width, leading, stride};
   }
 
   // The transpose, by row.
@@ -56,8 +62,14 @@ template <class S, class N> void multiply(Matrices a, Matrices b, Matrices c, lo
 }  // namespace
 
 API const char* cublasGetStatusString(int) { return "a simulated failure"; }
-API int cublasCreate_v2(Blas** handle) { return require_not_recording(Call()), *handle = new Blas, SUCCESS; }
-API int cublasSetStream_v2(Blas* handle, Device* stream) { return *handle = {stream, false}, SUCCESS; }
+API int cublasSetStream_v2(Blas* handle, Device* stream) { return *handle = {stream, false, handle->math}, SUCCESS; }
+API int cublasSetMathMode(Blas* handle, int math) { return handle->math = math, SUCCESS; }
+
+API int cublasCreate_v2(Blas** handle) {
+  const Call call;
+  require_not_recording(call);
+  return lacks_room(call, __func__) ? ALLOC_FAILED : (*handle = new Blas, SUCCESS);
+}
 
 API int cublasSetWorkspace_v2(Blas* handle, Address workspace, std::size_t bytes) {
   require_memory(Call(), workspace, bytes);
@@ -80,9 +92,18 @@ API int cublasGemmStridedBatchedEx(Blas* handle, int op_a, int op_b, int m, int 
   const Matrices c{of_c, false, m, n, ldc, stride_c};
   for (const Matrices& matrices : {a, b, c}) matrices.check(call, batch, number);
   const double alpha = factor_at(alpha_at, number), beta = factor_at(beta_at, number);
+  if (lacks_room(call, __func__)) return EXECUTION_FAILED;
+  // Unless that is forbidden, it may split a sum and add the parts up in the type of C.
+  const long split = number == Number::HALF && !(handle->math & DISALLOW_REDUCED_PRECISION_REDUCTION) ? (k + 1) / 2 : k;
   enqueue(call, handle->stream, [=] {
     with_types(number, [&](auto stored, auto summed) {
-      for (int item = 0; item < batch; ++item) multiply<decltype(stored), decltype(summed)>(a, b, c, item, alpha, beta, tf32);
+      for (int item = 0; item < batch; ++item) {
+        for (long start = 0; start < k; start += split) {
+          const long depth = std::min(split, k - start);
+          const Matrices left = a.part(0, start, m, depth, number), right = b.part(start, 0, depth, n, number);
+          multiply<decltype(stored), decltype(summed)>(left, right, c, item, alpha, start == 0 ? beta : 1, tf32);
+        }
+      }
     });
   });
   return SUCCESS;

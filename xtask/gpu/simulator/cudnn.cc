@@ -4,7 +4,7 @@
 
 #include "matrix.h"
 
-enum Status { SUCCESS = 0, NOT_SUPPORTED = 3000 };
+enum Status : int { SUCCESS = 0, NOT_SUPPORTED = 3000, ALLOCATION_FAILED = 4004, EXECUTION_FAILED = 5000 };
 enum Type { FLOAT = 0, DOUBLE = 1, HALF = 2 };
 enum Format { NCHW = 0, NHWC = 1 };
 enum Math { DEFAULT_MATH = 0, FMA_MATH = 3 };
@@ -60,7 +60,7 @@ struct Dnn {
 
 namespace {
 
-// Two algorithms of each pass work, and the second needs a workspace.
+// Two algorithms of each pass work. The second needs a workspace, as both do for a gradient.
 constexpr int PLAIN = 1, GREEDY = 2;
 constexpr std::size_t GREEDY_BYTES = 3 << 20;
 
@@ -167,10 +167,10 @@ template <class S, class N> void convolve(const Problem& problem, Pass pass, Add
   std::copy(sums.begin(), sums.end(), c.array);
 }
 
-int workspace_size(const Problem& problem, int algorithm, std::size_t* bytes) {
+int workspace_size(const Problem& problem, Pass pass, int algorithm, std::size_t* bytes) {
   problem.check();
-  *bytes = algorithm == GREEDY ? GREEDY_BYTES : 0;
-  return (algorithm == PLAIN || algorithm == GREEDY) && setting("ALGORITHMS", 1) ? SUCCESS : NOT_SUPPORTED;
+  *bytes = std::max<std::size_t>(setting("WORKSPACE", 0) << 20, algorithm == GREEDY || pass != OUTPUT ? GREEDY_BYTES : 0);
+  return algorithm == PLAIN || algorithm == GREEDY ? Status(setting("QUERY", SUCCESS)) : NOT_SUPPORTED;
 }
 
 struct Choice {
@@ -178,12 +178,16 @@ struct Choice {
   Address workspace;
   std::size_t workspace_bytes;
   const void *alpha, *beta;
+  const char* function;
 };
 
 int run(Dnn* handle, const Problem& problem, Pass pass, Address x, Address w, Address y, Choice choice) {
   const Call call;
   std::size_t needed;
-  if (workspace_size(problem, choice.algorithm, &needed) != SUCCESS) return NOT_SUPPORTED;
+  if (const int status = workspace_size(problem, pass, choice.algorithm, &needed)) return status;
+  if (const int status = setting("CONVOLUTION", SUCCESS)) return status;
+  if (lacks_room(call, choice.function) || spoils_recording(call, choice.function)) return EXECUTION_FAILED;
+  count(call, "convolutions");
   const Number number = problem.x.number();
   require(factor_at(choice.alpha, number) == 1 && factor_at(choice.beta, number) == 0, "only these factors are simulated");
   require(choice.workspace_bytes >= needed, "an algorithm needs its workspace");
@@ -208,14 +212,19 @@ bool are_positive(const int* values, int count) {
 
 API std::size_t cudnnGetVersion() { return 90000; }
 API std::size_t cudnnGetCudartVersion() { return 13000; }
-API const char* cudnnGetErrorString(int) { return "CUDNN_STATUS_NOT_SUPPORTED"; }
-API int cudnnCreate(Dnn** handle) { return require_not_recording(Call()), *handle = new Dnn, SUCCESS; }
+API const char* cudnnGetErrorString(int) { return "a simulated failure"; }
 API int cudnnSetStream(Dnn* handle, Device* stream) { return handle->stream = stream, SUCCESS; }
 API int cudnnCreateTensorDescriptor(Layout** layout) { return *layout = new Layout, SUCCESS; }
 API int cudnnCreateFilterDescriptor(Layout** layout) { return *layout = new Layout, SUCCESS; }
 API int cudnnCreateConvolutionDescriptor(Window** window) { return *window = new Window, SUCCESS; }
 API int cudnnSetConvolutionGroupCount(Window* window, int groups) { return window->groups = groups, SUCCESS; }
 API int cudnnSetConvolutionMathType(Window* window, Math math) { return window->math = math, SUCCESS; }
+
+API int cudnnCreate(Dnn** handle) {
+  const Call call;
+  require_not_recording(call);
+  return lacks_room(call, __func__) ? ALLOCATION_FAILED : (*handle = new Dnn, SUCCESS);
+}
 
 API int cudnnSetTensorNdDescriptor(Layout* layout, Type type, int rank, const int* lengths, const int* strides) {
   require((rank == 4 || rank == 5) && are_positive(lengths, rank) && are_positive(strides, rank), "a tensor has its limits");
@@ -242,33 +251,33 @@ API int cudnnSetConvolutionNdDescriptor(Window* window, int axes, const int* pad
 
 API int cudnnGetConvolutionForwardWorkspaceSize(Dnn*, Layout* x, Layout* w, Window* window, Layout* y, int algorithm,
                                                 std::size_t* bytes) {
-  return workspace_size({*x, *w, *y, *window}, algorithm, bytes);
+  return workspace_size({*x, *w, *y, *window}, OUTPUT, algorithm, bytes);
 }
 
 API int cudnnGetConvolutionBackwardDataWorkspaceSize(Dnn*, Layout* w, Layout* dy, Window* window, Layout* dx, int algorithm,
                                                      std::size_t* bytes) {
-  return workspace_size({*dx, *w, *dy, *window}, algorithm, bytes);
+  return workspace_size({*dx, *w, *dy, *window}, INPUT, algorithm, bytes);
 }
 
 API int cudnnGetConvolutionBackwardFilterWorkspaceSize(Dnn*, Layout* x, Layout* dy, Window* window, Layout* dw,
                                                        int algorithm, std::size_t* bytes) {
-  return workspace_size({*x, *dw, *dy, *window}, algorithm, bytes);
+  return workspace_size({*x, *dw, *dy, *window}, WEIGHTS, algorithm, bytes);
 }
 
 API int cudnnConvolutionForward(Dnn* handle, const void* alpha, Layout* of_x, Address x, Layout* of_w, Address w,
                                 Window* window, int algorithm, Address workspace, std::size_t bytes, const void* beta,
                                 Layout* of_y, Address y) {
-  return run(handle, {*of_x, *of_w, *of_y, *window}, OUTPUT, x, w, y, {algorithm, workspace, bytes, alpha, beta});
+  return run(handle, {*of_x, *of_w, *of_y, *window}, OUTPUT, x, w, y, {algorithm, workspace, bytes, alpha, beta, __func__});
 }
 
 API int cudnnConvolutionBackwardData(Dnn* handle, const void* alpha, Layout* of_w, Address w, Layout* of_dy, Address dy,
                                      Window* window, int algorithm, Address workspace, std::size_t bytes, const void* beta,
                                      Layout* of_dx, Address dx) {
-  return run(handle, {*of_dx, *of_w, *of_dy, *window}, INPUT, dx, w, dy, {algorithm, workspace, bytes, alpha, beta});
+  return run(handle, {*of_dx, *of_w, *of_dy, *window}, INPUT, dx, w, dy, {algorithm, workspace, bytes, alpha, beta, __func__});
 }
 
 API int cudnnConvolutionBackwardFilter(Dnn* handle, const void* alpha, Layout* of_x, Address x, Layout* of_dy, Address dy,
                                        Window* window, int algorithm, Address workspace, std::size_t bytes,
                                        const void* beta, Layout* of_dw, Address dw) {
-  return run(handle, {*of_x, *of_dw, *of_dy, *window}, WEIGHTS, x, dw, dy, {algorithm, workspace, bytes, alpha, beta});
+  return run(handle, {*of_x, *of_dw, *of_dy, *window}, WEIGHTS, x, dw, dy, {algorithm, workspace, bytes, alpha, beta, __func__});
 }

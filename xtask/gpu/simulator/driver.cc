@@ -16,7 +16,9 @@
 
 #include "simulator.h"
 
-enum Result { SUCCESS = 0, OUT_OF_MEMORY = 2, NO_DEVICE = 100, NOT_READY = 600 };
+enum Result {
+  SUCCESS = 0, OUT_OF_MEMORY = 2, NO_DEVICE = 100, NOT_READY = 600, CAPTURE_UNSUPPORTED = 900, CAPTURE_INVALIDATED = 901
+};
 using Graph = std::vector<std::function<void()>>;
 
 struct Device {
@@ -24,11 +26,15 @@ struct Device {
   std::map<Address, std::size_t> memory;
   std::size_t allocated = 0;
   std::deque<std::function<void()>> stream;
-  std::size_t finished = 0, most_waiting = 0, replays = 0;
+  std::size_t finished = 0;
+  // What tests cannot see from outside.
+  std::map<std::string, std::size_t> counts;
+  bool is_stuck = false, is_spoiled = false;
   Graph* recording = nullptr;
   std::thread::id recorder;
 
   void run_until(std::size_t count) {
+    require(!is_stuck, "a wait for a stream that is stuck would never end");
     for (; finished < count; ++finished) {
       stream.front()();
       stream.pop_front();
@@ -43,7 +49,7 @@ struct Event {
 
 namespace {
 
-constexpr std::size_t ALIGNMENT = 256;
+constexpr std::size_t ALIGNMENT = 256, NEEDED_BYTES = 64 << 20;
 const std::size_t PAGE = sysconf(_SC_PAGESIZE);
 
 auto& everything = *new std::mutex;
@@ -73,6 +79,8 @@ Device& current_device() {
   return *current;
 }
 
+std::size_t free_bytes(const Device& device) { return (std::size_t(setting("MIB", 8192)) << 20) - device.allocated; }
+
 int copy(const Call& call, Device* stream, Address to, Address from, std::size_t bytes) {
   require(to + bytes <= from || from + bytes <= to, "a copy must not overlap itself");
   enqueue(call, stream, [=] { std::memcpy(reinterpret_cast<void*>(to), reinterpret_cast<void*>(from), bytes); });
@@ -92,6 +100,11 @@ long setting(const char* name, long otherwise) {
   return text ? std::atol(text) : otherwise;
 }
 
+bool names(const char* name, const char* function) {
+  const char* text = std::getenv((std::string("SIMULATED_") + name).c_str());
+  return text && std::strcmp(text, function) == 0;
+}
+
 Inside::Inside() {
   ++calls_inside;
   require(!is_destroyed, "no call may start once the process exits");
@@ -108,7 +121,8 @@ void enqueue(const Call& call, Device* stream, std::function<void()> work) {
     return stream->recording->push_back(std::move(work));
   }
   stream->stream.push_back(std::move(work));
-  stream->most_waiting = std::max(stream->most_waiting, stream->stream.size());
+  std::size_t& most = stream->counts["most waiting"];
+  most = std::max(most, stream->stream.size());
 }
 
 void finish_stream(const Call& call) {
@@ -116,6 +130,16 @@ void finish_stream(const Call& call) {
   call.device.run_until(call.device.finished + call.device.stream.size());
 }
 
+bool lacks_room(const Call& call, const char* function) {
+  return names("NEEDY", function) && free_bytes(call.device) < NEEDED_BYTES;
+}
+
+bool spoils_recording(const Call& call, const char* function) {
+  return call.device.recording && (call.device.is_spoiled |= names("UNRECORDABLE", function));
+}
+
+void set_stuck(const Call& call, bool is_stuck) { call.device.is_stuck = is_stuck; }
+void count(const Call& call, const char* name) { ++call.device.counts[name]; }
 int number_of(const Device& device) { return &device - devices.data(); }
 
 void require_not_recording(const Call& call) {
@@ -126,11 +150,9 @@ void require_memory(const Call& call, Address address, std::size_t bytes) {
   require(holds(call.device.memory, address, bytes), "an array must lie in one allocation of the current device");
 }
 
-// What tests cannot see from outside: the most commands that have waited in the stream, and the graphs launched.
-API void simulatedCounts(int device, std::size_t* most_waiting, std::size_t* replays) {
+API std::size_t simulatedCount(const char* name, std::size_t length) {
   const std::lock_guard lock(everything);
-  *most_waiting = devices.at(device).most_waiting;
-  *replays = devices.at(device).replays;
+  return devices.at(0).counts[{name, length}];
 }
 
 API int cuGetErrorString(int result, const char** text) {
@@ -161,7 +183,7 @@ API int cuMemAlloc_v2(Address* address, std::size_t bytes) {
   const Call call;
   require_not_recording(call);
   require(bytes > 0, "an allocation must not be empty");
-  if (bytes > (std::size_t(setting("MIB", 8192)) << 20) - call.device.allocated) return OUT_OF_MEMORY;
+  if (bytes > free_bytes(call.device)) return OUT_OF_MEMORY;
   const std::size_t room = rounded_up(bytes, PAGE);
   auto* pages = static_cast<char*>(mmap(nullptr, room + PAGE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
   if (pages == MAP_FAILED || mprotect(pages, room, PROT_READ | PROT_WRITE) != 0) return OUT_OF_MEMORY;
@@ -231,7 +253,7 @@ API int cuEventRecord(Event* event, Device* stream) {
 API int cuEventQuery(Event* event) {
   const Call call;
   require_not_recording(call);
-  return event->device->finished >= event->after ? SUCCESS : NOT_READY;
+  return !event->device->is_stuck && event->device->finished >= event->after ? SUCCESS : NOT_READY;
 }
 
 API int cuEventSynchronize(Event* event) {
@@ -243,7 +265,9 @@ API int cuEventSynchronize(Event* event) {
 API int cuStreamBeginCapture_v2(Device* stream, int) {
   const Call call;
   require_not_recording(call);
+  if (names("UNRECORDABLE", __func__)) return CAPTURE_UNSUPPORTED;
   stream->recording = new Graph;
+  stream->is_spoiled = false;
   stream->recorder = std::this_thread::get_id();
   return SUCCESS;
 }
@@ -251,18 +275,20 @@ API int cuStreamBeginCapture_v2(Device* stream, int) {
 API int cuStreamEndCapture(Device* stream, Graph** graph) {
   const Call call;
   require(stream->recording && stream->recorder == std::this_thread::get_id(), "a recording ends where it began");
-  *graph = stream->recording;
+  *graph = spoils_recording(call, __func__) ? nullptr : stream->recording;
   stream->recording = nullptr;
-  return SUCCESS;
+  return *graph ? SUCCESS : CAPTURE_INVALIDATED;
 }
 
 API int cuGraphInstantiateWithFlags(Graph** instance, Graph* graph, unsigned long long) {
+  if (lacks_room(Call(), __func__)) return OUT_OF_MEMORY;
   return *instance = new Graph(*graph), SUCCESS;
 }
 
 API int cuGraphLaunch(Graph* instance, Device* stream) {
   const Call call;
-  ++stream->replays;
+  if (lacks_room(call, __func__)) return OUT_OF_MEMORY;
+  count(call, "replays");
   enqueue(call, stream, [graph = *instance] {
     for (const auto& work : graph) work();
   });

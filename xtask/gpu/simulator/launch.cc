@@ -14,7 +14,7 @@
 #include "image.h"
 #include "simulator.h"
 
-enum Result { SUCCESS = 0, NOT_FOUND = 500 };
+enum Result { SUCCESS = 0, OUT_OF_MEMORY = 2, NOT_FOUND = 500 };
 
 namespace {
 
@@ -106,6 +106,7 @@ void keep_source(const std::string& source) {
 API int cuModuleLoadData(void** module, const char* image) {
   const Call call;
   require_not_recording(call);
+  if (lacks_room(call, __func__)) return OUT_OF_MEMORY;
   ImageHeader header;
   std::memcpy(&header, image, sizeof header);
   keep_source({image + sizeof header, header.source_bytes});
@@ -116,6 +117,7 @@ API int cuModuleLoadData(void** module, const char* image) {
 }
 
 API int cuModuleGetFunction(void** function, void* module, const char* name) {
+  if (lacks_room(Call(), __func__)) return OUT_OF_MEMORY;
   *function = dlsym(module, (std::string("entry_of_") + name).c_str());
   return *function ? SUCCESS : NOT_FOUND;
 }
@@ -132,6 +134,7 @@ API int cuLaunchKernel(const Entry* entry, unsigned grid_x, unsigned grid_y, uns
           "the arguments come in one buffer");
   const std::size_t bytes = *static_cast<std::size_t*>(extra[3]);
   require(bytes == entry->argument_bytes && bytes <= MOST_ARGUMENT_BYTES, "the arguments must be the kernel's");
+  if (lacks_room(call, __func__)) return OUT_OF_MEMORY;
   std::vector<char> copy(static_cast<char*>(extra[1]), static_cast<char*>(extra[1]) + bytes);
   enqueue(call, stream, [=] { run_grid(entry, copy.data(), {grid_x, grid_y, 1}, block_x); });
   return SUCCESS;

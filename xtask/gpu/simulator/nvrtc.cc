@@ -1,5 +1,6 @@
 // NVRTC, by way of the host's C++ compiler. `KERNEL_COMPILER` is its command, with the prelude.
 
+#include <algorithm>
 #include <cstdlib>
 #include <cstring>
 
@@ -16,6 +17,9 @@ struct Program {
 static const std::string FLAGS =
     " -std=c++17 -O1 -w -pipe -shared -fPIC -fvisibility=hidden -fno-exceptions -fno-strict-aliasing -nostdlib"
     " -fsanitize=alignment,bounds,signed-integer-overflow -fsanitize-undefined-trap-on-error";
+
+// NVRTC fuses products with sums unless it is told not to.
+static const std::string FUSING = " -O2 -march=native -ffp-contract=fast", NOT_FUSING = " -ffp-contract=off";
 
 static std::string entries(const std::string& source) {
   const std::string mark = "\nKERNEL ";
@@ -45,11 +49,13 @@ API int nvrtcCreateProgram(Program** program, const char* source, const char*, i
 
 API int nvrtcDestroyProgram(Program** program) { return delete *program, SUCCESS; }
 
-API int nvrtcCompileProgram(Program* program, int, const char**) {
+API int nvrtcCompileProgram(Program* program, int count, const char** options) {
   const Inside inside;
+  const bool fuses = std::find(options, options + count, std::string("--fmad=false")) == options + count;
   const Temporary source(program->source + entries(program->source)), object, log;
   const auto quoted = [](const Temporary& file) { return " '" + file.path.string() + "'"; };
-  const auto command = KERNEL_COMPILER + FLAGS + " -x c++" + quoted(source) + " -lgcc -o" + quoted(object);
+  const auto flags = FLAGS + (fuses ? FUSING : NOT_FUSING);
+  const auto command = KERNEL_COMPILER + flags + " -x c++" + quoted(source) + " -lgcc -o" + quoted(object);
   const bool failed = std::system((command + " 2>" + quoted(log)).c_str()) != 0;
   const std::string code = object.content();
   const ImageHeader header{program->source.size(), code.size()};

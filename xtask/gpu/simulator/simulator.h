@@ -21,6 +21,9 @@ void require(bool holds, const char* rule);
 // The number in the environment variable `SIMULATED_` + name.
 long setting(const char* name, long otherwise);
 
+// Whether that variable has the name of this function.
+bool names(const char* name, const char* function);
+
 // Lives for as long as a call into a library, whose statics the exit of the process destroys.
 struct Inside {
   Inside();
@@ -39,6 +42,13 @@ struct Call : Inside {
 // A stream's handle is its device.
 void enqueue(const Call& call, Device* stream, std::function<void()> work);
 void finish_stream(const Call& call);
+// Whether a function finds too little memory for the code that it loads or for itself.
+bool lacks_room(const Call& call, const char* function);
+// Whether a function spoils the recording that it is called in.
+bool spoils_recording(const Call& call, const char* function);
+// While a stream is stuck, its work never ends.
+void set_stuck(const Call& call, bool is_stuck);
+void count(const Call& call, const char* name);
 int number_of(const Device& device);
 void require_not_recording(const Call& call);
 void require_memory(const Call& call, Address address, std::size_t bytes);

@@ -2,6 +2,7 @@
 
 pub mod bundle;
 mod faults;
+pub mod installations;
 mod kernels;
 pub mod simulate;
 mod simulator;

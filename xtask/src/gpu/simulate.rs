@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::simulator::Simulator;
-use super::{faults, kernels};
+use super::{faults, installations, kernels};
 use crate::process::{build_mxrs, cargo_command, execute, files_in, root};
 
 /// The groups in which nothing may go through the host.
@@ -25,13 +25,16 @@ pub fn run() -> Result<()> {
         execute(&mut parity(&rest, flags)?)?;
     }
     // The kernels for arrays of billions of elements, and for convolutions that cuDNN refuses.
-    let rare = [("SIMULATED_WIDE_INDICES", "1"), ("SIMULATED_ALGORITHMS", "0")];
+    let rare = [("SIMULATED_WIDE_INDICES", "1"), ("SIMULATED_QUERY", "3000")];
     execute(parity(&strict, &[])?.envs(rare).env("MXRS_HOME", simulator.folder.join("rare")))?;
 
-    for tests in ["--test gpu -- --ignored --test-threads=1", "--test gluon --features mpi -- --ignored mpi::"] {
+    for tests in
+        ["--test gpu -- --ignored --test-threads=1 --skip=loading::", "--test gluon --features mpi -- --ignored mpi::"]
+    {
         execute(&mut simulator.under(cargo_command(&format!("test --workspace {tests}"))?))?;
     }
     execute(simulator.command(std::env::current_exe()?).args(["repro", "reset-ctx", "--ctx", "gpu:0"]))?;
     faults::check(&simulator, &mxrs)?;
+    installations::check_imitations()?;
     kernels::compile_all(&simulator.sources())
 }

@@ -6,9 +6,10 @@ use std::process::Command;
 
 use anyhow::Result;
 
+use super::installations::CUDNN_9_PARTS;
 use crate::process::{execute, files_in, fresh_folder, root};
 
-pub const LIBRARIES: [&str; 5] = ["libcuda.so.1", "libnvrtc.so.13", "libcublas.so.13", "libcudnn.so.9", "libnccl.so.2"];
+const LIBRARIES: [&str; 5] = ["libcuda.so.1", "libnvrtc.so.13", "libcublas.so.13", "libcudnn.so.9", "libnccl.so.2"];
 
 pub struct Simulator {
     pub folder: PathBuf,
@@ -25,15 +26,19 @@ impl Simulator {
         execute(build.args(["-ldl", "-o"]).arg(folder.join("simulator.so")))?;
         let simulator = Self { folder };
         fs::create_dir(simulator.sources())?;
-        simulator.install("all", &LIBRARIES)?;
+        simulator.install("all", |_| true)?;
         Ok(simulator)
     }
 
-    /// A new folder in which the simulator has these names.
-    pub fn install(&self, name: &str, libraries: &[&str]) -> Result<PathBuf> {
+    /// A new folder in which the simulator has the name of each library that `is_wanted`.
+    pub fn install(&self, name: &str, is_wanted: impl Fn(&str) -> bool) -> Result<PathBuf> {
         let folder = self.folder.join(name);
         fs::create_dir(&folder)?;
-        libraries.iter().try_for_each(|name| fs::hard_link(self.folder.join("simulator.so"), folder.join(name)))?;
+        let files =
+            LIBRARIES.map(String::from).into_iter().chain(CUDNN_9_PARTS.map(|part| format!("libcudnn_{part}.so.9")));
+        for file in files.filter(|file| is_wanted(file)) {
+            fs::hard_link(self.folder.join("simulator.so"), folder.join(file))?;
+        }
         Ok(folder)
     }
 

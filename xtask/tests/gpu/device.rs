@@ -8,21 +8,13 @@ use mxrs_storage::cuda::Gpu;
 use crate::GPU;
 use crate::common::CPU;
 
-/// What the simulator has seen of the first GPU's stream.
-#[derive(Default)]
-pub struct Counts {
-    pub most_waiting: usize,
-    pub replays: usize,
-}
-
-/// `None` on hardware.
+/// How often the simulator has seen something on the first GPU. `None` on hardware.
 #[allow(unsafe_code)]
-pub fn simulated_counts() -> Option<Counts> {
-    let (library, mut counts) = (Gpu::of(GPU).unwrap().libraries().nvrtc, Counts::default());
+pub fn simulated_count(name: &str) -> Option<usize> {
+    let library = &Gpu::of(GPU).unwrap().libraries().nvrtc;
     // SAFETY: that is its signature in `driver.cc`.
-    let ask = unsafe { library.function::<extern "C" fn(i32, &mut usize, &mut usize)>("simulatedCounts") }.ok()?;
-    ask(0, &mut counts.most_waiting, &mut counts.replays);
-    Some(counts)
+    let ask = unsafe { library.function::<extern "C" fn(*const u8, usize) -> usize>("simulatedCount") }.ok()?;
+    Some(ask(name.as_ptr(), name.len()))
 }
 
 #[test]
@@ -57,7 +49,7 @@ fn memory_is_reused_in_the_order_of_the_stream_and_the_host_keeps_pace() -> Resu
     }
     assert!(total.to_vec::<f32>()? == [STEPS as f32; 1024]);
     assert!(pool.stats().reserved - before < STEPS * 4096 / 4, "{:?}", pool.stats());
-    assert!(simulated_counts().is_none_or(|counts| counts.most_waiting < STEPS / 4));
+    assert!(simulated_count("most waiting").is_none_or(|most| (1..STEPS / 4).contains(&most)));
     pool.empty_cache();
     assert_eq!(pool.stats().cached, 0);
     Ok(())

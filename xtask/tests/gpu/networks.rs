@@ -77,12 +77,12 @@ fn a_network_learns_what_it_does_on_the_cpu_and_a_replay_gives_the_same_bits() -
     let expected = learn(&network(), "sgd", DType::F32, &[CPU])?;
     let [imperative, planned, replayed]: [&dyn Block; 3] =
         [&network(), &network().hybridize(), &network().hybridize().static_alloc(true)];
-    let replays = crate::device::simulated_counts().map(|counts| counts.replays);
+    let replays = crate::device::simulated_count("replays");
     let runs = [imperative, planned, replayed].map(|net| learn(net, "sgd", DType::F32, &[GPU]).unwrap());
     runs.iter().map(|run| error(run, &expected)).for_each(|error| assert!(error < 1e-4, "{error}"));
     assert_eq!(runs[1], runs[2]);
     // Forward and backward, in a third of the steps at least.
-    let replays = crate::device::simulated_counts().zip(replays).map(|(counts, before)| counts.replays - before);
+    let replays = crate::device::simulated_count("replays").zip(replays).map(|(after, before)| after - before);
     assert!(replays.is_none_or(|replays| replays >= 2 * STEPS / 3), "{replays:?}");
     Ok(())
 }
@@ -109,7 +109,9 @@ fn tf32_and_float16_stay_close() -> Result<()> {
     autograd::allow_tf32(true);
     let rounded = learn(&network().hybridize(), "sgd", DType::F32, &[GPU]);
     autograd::allow_tf32(false);
-    for run in [rounded?, learn(&network().hybridize(), "sgd", DType::F16, &[GPU])?] {
+    // Storing float16 takes some seeds 9% from float32's weights on either device, so the CPU stores it too.
+    let [half, half_on_cpu] = [GPU, CPU].map(|device| learn(&network().hybridize(), "sgd", DType::F16, &[device]));
+    for (run, expected) in [(rounded?, expected), (half?, half_on_cpu?)] {
         assert!(error(&run, &expected) < 5e-2, "{}", error(&run, &expected));
     }
     Ok(())

@@ -4,14 +4,14 @@ use std::ffi::{c_char, c_int, c_void};
 use std::ptr::null_mut;
 
 use cudarc::cublas::sys::{
-    cublasComputeType_t as Compute, cublasGemmAlgo_t as Algorithm, cublasOperation_t as Operation,
-    cudaDataType_t as Type,
+    cublasComputeType_t as Compute, cublasGemmAlgo_t as Algorithm, cublasMath_t as Math,
+    cublasOperation_t as Operation, cublasStatus_t as Status, cudaDataType_t as Type,
 };
 use cudarc::driver::sys::CUstream;
-use mxrs_storage::DType;
 use mxrs_storage::cuda::{DeviceMemory, Gpu, guard_exit};
+use mxrs_storage::{DType, cuda_functions};
 
-use super::library::{factor, functions, outcome};
+use super::library::{factor, insisting, outcome};
 use crate::cuda::work::Gemm;
 use crate::error::Result;
 
@@ -21,11 +21,12 @@ const WORKSPACE_BYTES: usize = 32 << 20;
 type Handle = *mut c_void;
 type Factor = *const u64;
 
-functions! {
+cuda_functions! {
     Cublas {
         cublasGetStatusString(u32) -> *const c_char;
         cublasCreate_v2(*mut Handle) -> u32;
         cublasSetStream_v2(Handle, CUstream) -> u32;
+        cublasSetMathMode(Handle, Math) -> u32;
         cublasSetWorkspace_v2(Handle, u64, usize) -> u32;
         cublasGemmEx(
             Handle, Operation, Operation, c_int, c_int, c_int,
@@ -48,13 +49,17 @@ pub(super) struct Blas {
 
 impl Blas {
     pub(super) fn new(gpu: &'static Gpu) -> Result<Self> {
-        let api = Cublas::load(gpu.libraries().cublas).map_err(|reason| gpu.failure(reason))?;
+        let api = Cublas::load(&gpu.libraries().cublas).map_err(|reason| gpu.failure(reason))?;
         let (workspace, mut handle) = (DeviceMemory::outside_pool(gpu, WORKSPACE_BYTES)?, null_mut());
         let checked = |status| outcome(status, api.cublasGetStatusString);
+        // SAFETY: it only writes the handle.
+        let created = insisting(gpu, |_| true, |_| unsafe { (api.cublasCreate_v2)(&mut handle) })?;
         // SAFETY: the stream and the workspace outlive the handle's use. Setting the stream resets the workspace, so
         // it comes first.
-        let started = gpu.enter(|| unsafe {
-            checked((api.cublasCreate_v2)(&mut handle))?;
+        let started = gpu.enter(|_| unsafe {
+            checked(created)?;
+            // Otherwise the parts of a long sum of float16 may be added up in float16.
+            checked((api.cublasSetMathMode)(handle, Math::CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION))?;
             checked((api.cublasSetStream_v2)(handle, gpu.stream()))?;
             checked((api.cublasSetWorkspace_v2)(handle, workspace.address(), WORKSPACE_BYTES))
         });
@@ -79,9 +84,11 @@ impl Blas {
             [of_a, of_b].map(|it| if it.transposed { Operation::CUBLAS_OP_T } else { Operation::CUBLAS_OP_N });
         let ([alpha, beta], any) =
             ([gemm.alpha, gemm.beta].map(|value| factor(value, dtype)), Algorithm::CUBLAS_GEMM_DEFAULT);
+        // A kernel that finds no room to load has several statuses, but what adds to C must not have begun.
+        let may_be_shortage = |status| gemm.beta == 0.0 || status == Status::CUBLAS_STATUS_ALLOC_FAILED as u32;
         // SAFETY: the caller's promise. The factors are read before the call returns.
         #[rustfmt::skip]
-        let status = self.gpu.enter(|| unsafe {
+        let status = insisting(self.gpu, may_be_shortage, |_| unsafe {
             if batch == 1 {
                 return (api.cublasGemmEx)(
                     *handle, op_a, op_b, m, n, k,

@@ -1,16 +1,21 @@
 //! Compiles kernels with NVRTC.
 
-use std::ffi::{CString, c_char, c_int, c_void};
+use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::ptr::{null, null_mut};
 
 use mxrs_storage::cuda::Library;
+use mxrs_storage::cuda_functions;
 
-use super::library::{functions, outcome};
+use super::library::outcome;
+
+/// By default NVRTC fuses a product with a sum wherever it can, so that a plan's fused kernel would round otherwise
+/// than its operators do one by one. A kernel that wants that writes `fma`.
+const OPTIONS: [&CStr; 2] = [c"--std=c++17", c"--fmad=false"];
 
 type Program = *mut c_void;
 type Names = *const *const c_char;
 
-functions! {
+cuda_functions! {
     Nvrtc {
         nvrtcVersion(*mut c_int, *mut c_int) -> u32;
         nvrtcGetErrorString(u32) -> *const c_char;
@@ -40,7 +45,7 @@ pub struct Compiler {
 
 impl Compiler {
     /// For a `capability` such as 90. A GPU that is newer than NVRTC gets PTX, which its driver compiles.
-    pub fn new(library: Library, capability: u32) -> Result<Self, String> {
+    pub fn new(library: &Library, capability: u32) -> Result<Self, String> {
         let api = Nvrtc::load(library)?;
         let checked = |status| outcome(status, api.nvrtcGetErrorString);
         let (mut major, mut minor, mut count) = (0, 0, 0);
@@ -62,7 +67,7 @@ impl Compiler {
 
     /// What its output depends on, beside the source.
     pub(super) fn identity(&self) -> String {
-        format!("NVRTC {:?} for {}", self.version, self.architecture)
+        format!("NVRTC {:?} for {} with {OPTIONS:?}", self.version, self.architecture)
     }
 
     /// What the driver can load. The error holds the compiler's log.
@@ -70,7 +75,8 @@ impl Compiler {
         let Self { api, architecture, .. } = self;
         let text = |text: &str| CString::new(text).map_err(|error| error.to_string());
         let (source, target) = (text(source)?, text(&format!("--gpu-architecture={architecture}"))?);
-        let (options, mut program) = ([target.as_ptr(), c"--std=c++17".as_ptr()], null_mut());
+        let (options, mut program) =
+            (OPTIONS.iter().chain([&&*target]).map(|option| option.as_ptr()).collect::<Vec<_>>(), null_mut());
         let checked = |status| outcome(status, api.nvrtcGetErrorString);
         let code: Product = match architecture.starts_with("sm_") {
             true => (api.nvrtcGetCUBINSize, api.nvrtcGetCUBIN),

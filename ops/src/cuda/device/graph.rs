@@ -6,6 +6,7 @@ use cudarc::driver::sys::{self, CUgraphExec, CUstreamCaptureMode};
 use mxrs_storage::cuda::Gpu;
 
 use super::Queue;
+use super::library::call_insisting;
 use crate::error::Result;
 
 /// A CUDA graph, with the addresses that it was recorded with.
@@ -28,7 +29,7 @@ impl Graph {
                 // SAFETY: it only writes the handle. Without a recording it fails, and changes nothing.
                 Ok(self
                     .0
-                    .call("recording a graph", || unsafe { sys::cuStreamEndCapture(self.0.stream(), &mut self.1) })?)
+                    .call("recording a graph", |cu| unsafe { (cu.cuStreamEndCapture)(self.0.stream(), &mut self.1) })?)
             }
         }
         impl Drop for Recording {
@@ -38,28 +39,32 @@ impl Graph {
                 }
                 if !self.1.is_null() {
                     // SAFETY: nothing else has the handle, and an instance does not need its graph.
-                    let _ = self.0.call("freeing a graph", || unsafe { sys::cuGraphDestroy(self.1) });
+                    let _ = self.0.call("freeing a graph", |cu| unsafe { (cu.cuGraphDestroy)(self.1) });
                 }
             }
         }
 
         let (gpu, mut handle) = (queue.gpu(), null_mut());
-        gpu.recording(|| {
+        let recording = gpu.recording(|| -> Result<_> {
             let mode = CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_THREAD_LOCAL;
             // SAFETY: the stream lives as long as the process.
-            gpu.call("recording a graph", || unsafe { sys::cuStreamBeginCapture_v2(gpu.stream(), mode) })?;
+            gpu.call("recording a graph", |cu| unsafe { (cu.cuStreamBeginCapture_v2)(gpu.stream(), mode) })?;
             let mut recording = Recording(gpu, null_mut());
-            launch(queue).and(recording.end())?;
-            // SAFETY: the graph is whole, and only the handle is written.
-            gpu.call("preparing a graph", || unsafe { sys::cuGraphInstantiateWithFlags(&mut handle, recording.1, 0) })?;
-            Ok(Self { gpu, handle })
-        })
+            launch(queue).and(recording.end()).map(|()| recording)
+        })?;
+        // SAFETY: the graph is whole, and only the handle is written.
+        call_insisting(gpu, "preparing a graph", |cu| unsafe {
+            (cu.cuGraphInstantiateWithFlags)(&mut handle, recording.1, 0)
+        })?;
+        Ok(Self { gpu, handle })
     }
 
     /// The memory at the recorded addresses must be what the commands may use now.
     pub(crate) fn launch(&self, _: &mut Queue) -> Result<()> {
         // SAFETY: the handle lives until this value is dropped.
-        Ok(self.gpu.call("launching a graph", || unsafe { sys::cuGraphLaunch(self.handle, self.gpu.stream()) })?)
+        call_insisting(self.gpu, "launching a graph", |cu| unsafe {
+            (cu.cuGraphLaunch)(self.handle, self.gpu.stream())
+        })
     }
 }
 
@@ -67,6 +72,6 @@ impl Drop for Graph {
     fn drop(&mut self) {
         let _ = self.gpu.synchronize();
         // SAFETY: nothing else has the handle, and its last launch has ended.
-        let _ = self.gpu.call("freeing a graph", || unsafe { sys::cuGraphExecDestroy(self.handle) });
+        let _ = self.gpu.call("freeing a graph", |cu| unsafe { (cu.cuGraphExecDestroy)(self.handle) });
     }
 }

@@ -1,26 +1,34 @@
-//! Tables of a library's functions.
+//! What the calls into NVIDIA's libraries share.
 
 use std::ffi::{CStr, c_char};
 
-/// Declares a struct with a field for each function, and its `load`. Statuses are plain numbers, since a newer library
-/// may return one that an enum lacks.
-macro_rules! functions {
-    ($table:ident { $($name:ident($($argument:ty),* $(,)?) -> $result:ty;)* }) => {
-        #[allow(non_snake_case)]
-        struct $table {
-            $($name: unsafe extern "C" fn($($argument),*) -> $result,)*
-        }
+use cudarc::driver::sys::CUresult;
+use mxrs_storage::Pool;
+use mxrs_storage::cuda::{Api, Gpu};
 
-        impl $table {
-            fn load(library: mxrs_storage::cuda::Library) -> std::result::Result<Self, String> {
-                // SAFETY: the signatures are those of the library's header.
-                unsafe { Ok(Self { $($name: library.function(stringify!($name))?,)* }) }
-            }
-        }
-    };
+use crate::error::Result;
+
+/// Makes a call that may take memory outside the pool, as the first use of any kernel does, and gives its status. If
+/// that `may_be_shortage`, the pool gives up its cache and the call is made again. The caller holds the GPU's queue.
+pub(super) fn insisting(
+    gpu: &Gpu,
+    may_be_shortage: impl Fn(u32) -> bool,
+    mut call: impl FnMut(&Api) -> u32,
+) -> Result<u32> {
+    let status = gpu.enter(&mut call)?;
+    // Freeing waits for the GPU, which a recording forbids.
+    if status == 0 || !may_be_shortage(status) || gpu.is_recording() {
+        return Ok(status);
+    }
+    Pool::of(gpu.context()).empty_cache();
+    Ok(gpu.enter(call)?)
 }
 
-pub(super) use functions;
+/// [`Gpu::call`], [`insisting`].
+pub(super) fn call_insisting(gpu: &Gpu, what: &str, call: impl FnMut(&Api) -> u32) -> Result<()> {
+    let status = insisting(gpu, |status| status == CUresult::CUDA_ERROR_OUT_OF_MEMORY as u32, call)?;
+    Ok(if status == 0 { Ok(()) } else { gpu.outcome(what, status) }?)
+}
 
 /// A status of zero is success. Another becomes the library's own words.
 pub(super) fn outcome(status: u32, describe: unsafe extern "C" fn(u32) -> *const c_char) -> Result<(), String> {

@@ -12,6 +12,7 @@ mod pacing;
 mod queue;
 mod staging;
 mod tuning;
+mod ways;
 
 use std::collections::BTreeMap;
 use std::sync::{Mutex, MutexGuard, RwLock};

@@ -6,9 +6,10 @@
 use std::collections::VecDeque;
 use std::ptr::null_mut;
 
-use cudarc::driver::sys::{self, CUevent, CUevent_flags, CUresult};
+use cudarc::driver::sys::{CUevent, CUevent_flags, CUresult};
 use mxrs_storage::cuda::Gpu;
 
+use super::library::call_insisting;
 use crate::error::Result;
 
 /// A mark follows so many jobs, or jobs that hold so many bytes.
@@ -28,23 +29,26 @@ impl Event {
         let (mut handle, flags) =
             (null_mut(), CUevent_flags::CU_EVENT_DISABLE_TIMING as u32 | CUevent_flags::CU_EVENT_BLOCKING_SYNC as u32);
         // SAFETY: it only writes the handle.
-        gpu.call("making an event", || unsafe { sys::cuEventCreate(&mut handle, flags) })?;
+        call_insisting(gpu, "making an event", |cu| unsafe { (cu.cuEventCreate)(&mut handle, flags) })?;
         Ok(Self { gpu, handle })
     }
 
     pub(super) fn record(&self) -> Result<()> {
         // SAFETY: the event and the stream live as long as the process.
-        Ok(self.gpu.call("its work", || unsafe { sys::cuEventRecord(self.handle, self.gpu.stream()) })?)
+        Ok(self.gpu.call("its work", |cu| unsafe { (cu.cuEventRecord)(self.handle, self.gpu.stream()) })?)
     }
 
     pub(super) fn has_passed(&self) -> Result<bool> {
         // SAFETY: as above.
-        Ok(self.gpu.enter(|| unsafe { sys::cuEventQuery(self.handle) })? == CUresult::CUDA_SUCCESS)
+        match self.gpu.enter(|cu| unsafe { (cu.cuEventQuery)(self.handle) })? {
+            status if status == CUresult::CUDA_ERROR_NOT_READY as u32 => Ok(false),
+            status => Ok(self.gpu.outcome("its work", status).map(|()| true)?),
+        }
     }
 
     pub(super) fn wait(&self) -> Result<()> {
         // SAFETY: as above.
-        Ok(self.gpu.call("its work", || unsafe { sys::cuEventSynchronize(self.handle) })?)
+        Ok(self.gpu.call("its work", |cu| unsafe { (cu.cuEventSynchronize)(self.handle) })?)
     }
 }
 

@@ -5,22 +5,18 @@ use std::ffi::{CString, c_void};
 use std::ptr::{null_mut, without_provenance_mut};
 
 use cudarc::driver::sys::{self, CUfunction};
-use mxrs_storage::cuda::{DeviceMemory, Gpu, guard_exit};
+use mxrs_storage::cuda::{Api, DeviceMemory, Gpu, guard_exit};
 use smallvec::SmallVec;
 
 use super::blas::Blas;
 use super::dnn::Dnn;
+use super::library::call_insisting;
 use super::pacing::Pacing;
 use super::staging::Staging;
+use super::ways::Ways;
 use super::{Compiler, Memory, cache};
 use crate::cuda::work::{Argument, Command, Convolution, Dispatch, Kernel, Place, THREADS};
 use crate::error::Result;
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Way {
-    Direct,
-    Library { algorithm: u32, workspace: usize },
-}
 
 /// A convolution with its arrays. The addresses are what its commands' places stand for.
 #[derive(Clone, Copy)]
@@ -38,7 +34,7 @@ pub struct Queue {
     functions: HashMap<Kernel, CUfunction>,
     blas: Option<Blas>,
     dnn: Option<Dnn>,
-    pub(super) ways: HashMap<Convolution, Way>,
+    pub(super) ways: Ways,
     /// As large as the greediest chosen algorithm needs.
     pub(super) workspace: Option<DeviceMemory>,
     staging: Staging,
@@ -51,9 +47,9 @@ unsafe impl Send for Queue {}
 impl Queue {
     pub(super) fn new(gpu: &'static Gpu) -> Result<Self> {
         let compiler = gpu
-            .enter(|| Compiler::new(gpu.libraries().nvrtc, gpu.capability()))?
+            .enter(|_| Compiler::new(&gpu.libraries().nvrtc, gpu.capability()))?
             .map_err(|reason| gpu.failure(reason))?;
-        let (functions, ways, staging, pacing) = (HashMap::new(), HashMap::new(), Staging::new(gpu), Pacing::new(gpu));
+        let (functions, ways, staging, pacing) = (HashMap::new(), Ways::default(), Staging::new(gpu), Pacing::new(gpu));
         Ok(Self { gpu, compiler, functions, blas: None, dnn: None, ways, workspace: None, staging, pacing })
     }
 
@@ -77,7 +73,7 @@ impl Queue {
 
     fn copy_bytes(&mut self, from: u64, to: u64, bytes: usize) -> Result<()> {
         // SAFETY: both callers have checked the lengths.
-        let copy = || unsafe { sys::cuMemcpyDtoDAsync_v2(to, from, bytes, self.gpu.stream()) };
+        let copy = |cu: &Api| unsafe { (cu.cuMemcpyDtoDAsync_v2)(to, from, bytes, self.gpu.stream()) };
         Ok(if bytes == 0 { Ok(()) } else { self.gpu.call("a copy", copy) }?)
     }
 
@@ -95,7 +91,7 @@ impl Queue {
             Command::Copy { from, to, bytes } => self.copy_bytes(address(from), address(to), bytes),
             Command::Zero { at, bytes } => {
                 // SAFETY: see above.
-                Ok(gpu.call("a fill", || unsafe { sys::cuMemsetD8Async(address(at), 0, bytes, gpu.stream()) })?)
+                Ok(gpu.call("a fill", |cu| unsafe { (cu.cuMemsetD8Async)(address(at), 0, bytes, gpu.stream()) })?)
             }
             Command::Multiply(ref gemm, places) => {
                 let blas = started(&mut self.blas, || Blas::new(gpu))?;
@@ -128,8 +124,8 @@ impl Queue {
             without_provenance_mut(sys::CU_LAUNCH_PARAM_END_AS_INT as usize),
         ];
         // SAFETY: see `run`. The arguments are copied before the call returns.
-        Ok(gpu.call("launching a kernel", || unsafe {
-            sys::cuLaunchKernel(
+        call_insisting(gpu, "launching a kernel", |cu| unsafe {
+            (cu.cuLaunchKernel)(
                 function,
                 across,
                 down,
@@ -142,7 +138,7 @@ impl Queue {
                 null_mut(),
                 packed.as_mut_ptr(),
             )
-        })?)
+        })
     }
 
     /// Loads a kernel the first time, and compiles it the first time on this machine. It is never unloaded.
@@ -153,7 +149,7 @@ impl Queue {
         let (gpu, source) = (self.gpu, kernel.source());
         let key = format!("{}\n{source}", self.compiler.identity());
         let compile = || -> Result<Vec<u8>> {
-            let image = gpu.enter(|| self.compiler.compile(&source));
+            let image = gpu.enter(|_| self.compiler.compile(&source));
             guard_exit();
             Ok(image?.inspect(|image| cache::keep(&key, image)).map_err(|reason| gpu.failure(reason))?)
         };
@@ -161,9 +157,13 @@ impl Queue {
         let (entry, mut module, mut function) =
             (CString::new(kernel.entry).unwrap_or_default(), null_mut(), null_mut());
         // SAFETY: the image is whole, as its digest shows, and the name ends in a zero.
-        gpu.call("loading a kernel", || unsafe { sys::cuModuleLoadData(&mut module, image.as_ptr().cast()) })?;
+        call_insisting(gpu, "loading a kernel", |cu| unsafe {
+            (cu.cuModuleLoadData)(&mut module, image.as_ptr().cast())
+        })?;
         // SAFETY: as above.
-        gpu.call("finding a kernel", || unsafe { sys::cuModuleGetFunction(&mut function, module, entry.as_ptr()) })?;
+        call_insisting(gpu, "finding a kernel", |cu| unsafe {
+            (cu.cuModuleGetFunction)(&mut function, module, entry.as_ptr())
+        })?;
         self.functions.insert(kernel.clone(), function);
         Ok(function)
     }

@@ -4,7 +4,6 @@ use std::collections::VecDeque;
 use std::ffi::c_void;
 use std::ptr::null_mut;
 
-use cudarc::driver::sys;
 use mxrs_storage::cuda::Gpu;
 
 use super::Memory;
@@ -42,8 +41,8 @@ impl Staging {
             // SAFETY: the piece is that long and initialised, and nothing else uses it now.
             copy(from, unsafe { std::slice::from_raw_parts_mut(piece.bytes.cast(), from.len()) });
             // SAFETY: both are that long, and the piece is left alone until its event has passed.
-            gpu.call("a copy to it", || unsafe {
-                sys::cuMemcpyHtoDAsync_v2(to.address(), piece.bytes, from.len(), gpu.stream())
+            gpu.call("a copy to it", |cu| unsafe {
+                (cu.cuMemcpyHtoDAsync_v2)(to.address(), piece.bytes, from.len(), gpu.stream())
             })?;
             piece.released.record()?;
         }
@@ -56,8 +55,8 @@ impl Staging {
         for (index, to) in to.chunks_mut(PIECE_BYTES).enumerate() {
             let (piece, from) = (self.free_piece()?, from.part(index * PIECE_BYTES, to.len()));
             // SAFETY: both are that long, and nothing else uses the piece now.
-            gpu.call("a copy from it", || unsafe {
-                sys::cuMemcpyDtoHAsync_v2(piece.bytes, from.address(), to.len(), gpu.stream())
+            gpu.call("a copy from it", |cu| unsafe {
+                (cu.cuMemcpyDtoHAsync_v2)(piece.bytes, from.address(), to.len(), gpu.stream())
             })?;
             gpu.synchronize()?;
             // SAFETY: the copy has filled that many bytes.
@@ -73,7 +72,8 @@ impl Staging {
         if is_busy && self.pieces.len() < MOST_PIECES {
             let mut bytes = null_mut();
             // SAFETY: it only writes the address.
-            match self.gpu.call("pinning host memory", || unsafe { sys::cuMemHostAlloc(&mut bytes, PIECE_BYTES, 0) }) {
+            match self.gpu.call("pinning host memory", |cu| unsafe { (cu.cuMemHostAlloc)(&mut bytes, PIECE_BYTES, 0) })
+            {
                 Ok(()) => {
                     // SAFETY: the allocation is that long.
                     unsafe { bytes.write_bytes(0, PIECE_BYTES) };

@@ -17,7 +17,8 @@ KERNEL outputs(const Layer layer, Whole count, const S* x, const S* w, S* y) {
     Pixel pixel, tap;
     for_taps(layer.window, layer.input, spot.pixel, pixel, tap, [&](const Pixel& pixel, const Pixel& tap) {
       for (Index channel = 0; channel < Index(layer.filter.channels); ++channel) {
-        sum += widen(x[layer.input.at(spot.item, first + channel, pixel)]) * widen(w[layer.filter.at(spot.channel, channel, tap)]);
+        const T weight = widen(w[layer.filter.at(spot.channel, channel, tap)]);
+        sum = fma(T(widen(x[layer.input.at(spot.item, first + channel, pixel)])), weight, sum);
       }
       return true;
     });
@@ -34,7 +35,8 @@ KERNEL inputs(const Layer layer, Whole count, S* dx, const S* w, const S* dy) {
     Pixel window, tap;
     for_windows(layer.window, layer.output, spot.pixel, window, tap, [&](const Pixel& window, const Pixel& tap) {
       for (Index filter = group * filters; filter < (group + 1) * filters; ++filter) {
-        sum += widen(dy[layer.output.at(spot.item, filter, window)]) * widen(w[layer.filter.at(filter, channel, tap)]);
+        const T weight = widen(w[layer.filter.at(filter, channel, tap)]);
+        sum = fma(T(widen(dy[layer.output.at(spot.item, filter, window)])), weight, sum);
       }
     });
     put(dx[element], sum);
@@ -62,7 +64,7 @@ KERNEL weights(const Layer layer, Whole count, const S* x, S* dw, const S* dy) {
       }
       if (!inside) continue;
       const T head = widen(dy[layer.output.at(window.item, weight.item, window.pixel)]);
-      sum[0].value += head * widen(x[layer.input.at(window.item, channel, pixel)]);
+      sum[0].value = fma(head, T(widen(x[layer.input.at(window.item, channel, pixel)])), sum[0].value);
     }
     merge_threads(sum, threadIdx.x, THREADS, 1);
     if (threadIdx.x == 0) put(dw[element], sum[0].value);

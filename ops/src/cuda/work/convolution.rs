@@ -71,7 +71,7 @@ impl Convolution {
 
     /// cuDNN's numbers for the algorithms that give the same bits each time, and that sum each window by itself.
     /// Its FFT and Winograd ones would spread a NaN or a huge value to other outputs.
-    pub(crate) fn algorithms(&self) -> &'static [u32] {
+    pub(crate) fn algorithms(&self) -> &'static [u8] {
         if self.pass == Pass::Output { &[1, 0, 2] } else { &[1] }
     }
 }

@@ -60,7 +60,8 @@ impl Operator for MeanVariance {
         let (x, means) = (&inputs[0], outputs[0].flat());
         let totals = Map::over(x).read("x", x).fold(work, &self.mean().reduced(&x.shape())?, Total::Moments, "x");
         let map = Map::over(&means).totals(&totals).write("mean", &means).write("variance", &outputs[1].flat());
-        map.run(work, "mean = total.mean; variance = total.variance();");
+        // The mean of nothing is NaN.
+        map.run(work, "mean = total.count > 0 ? total.mean : total.variance(); variance = total.variance();");
         Ok(())
     }
 
