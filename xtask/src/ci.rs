@@ -1,6 +1,5 @@
 //! The checks that a change must pass.
 
-use std::path::Path;
 use std::process::Command;
 
 use anyhow::Result;
@@ -9,8 +8,8 @@ use crate::process::{build_mxrs, cargo, cargo_command, execute, files_in, root};
 
 const PARITY_GROUPS: [&str; 10] =
     ["core", "graphs", "tensor", "layers", "detection", "gluon", "contrib", "special", "linalg", "numpy"];
-/// Other people's checkpoints, which the repository cannot hold.
-const PUBLISHED_CASES: &str = "../shared/parity/cases/published.jsonl";
+/// Names a file of cases on other people's checkpoints, which the repository cannot hold.
+const PUBLISHED_CASES: &str = "MXRS_PUBLISHED_CASES";
 
 pub fn run() -> Result<()> {
     std::env::set_current_dir(root()?)?;
@@ -46,10 +45,9 @@ pub fn run() -> Result<()> {
     execute(Command::new(std::env::current_exe()?).arg("repro"))?;
 
     let mut cases = PARITY_GROUPS.map(|group| format!("autograd/tests/fixtures/{group}.jsonl")).to_vec();
-    if Path::new(PUBLISHED_CASES).exists() {
-        cases.push(PUBLISHED_CASES.into());
-    } else {
-        println!("There is no {PUBLISHED_CASES}, so no published checkpoint is checked.");
+    match std::env::var(PUBLISHED_CASES) {
+        Ok(published) => cases.push(published),
+        Err(_) => println!("{PUBLISHED_CASES} is not set, so no published checkpoint is checked."),
     }
     let mxrs = build_mxrs()?;
     let mut onnx = Command::new("python3");
