@@ -1,7 +1,7 @@
 //! The transport, on MPI's collective operations.
 
 use std::io::Write;
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Mutex, PoisonError, Weak};
 use std::time::{Duration, Instant};
 
 use mpi::Count;
@@ -11,7 +11,7 @@ use mpi::request::{Request, Scope, scope};
 use mpi::traits::{Communicator, CommunicatorCollectives, Equivalence, Root};
 use mxrs_autograd::{Error, Result};
 use mxrs_engine::Engine;
-use mxrs_ops::internal::lock;
+use mxrs_engine::fork::{Lazy, PerProcess};
 use mxrs_ops::{bail, ensure};
 
 use super::ranks::{Ranks, Transport};
@@ -33,8 +33,9 @@ struct Mpi {
 
 /// Starts MPI, or gives the job that this process is in already.
 pub(super) fn join() -> Result<Arc<Ranks>> {
-    static JOINED: Mutex<Weak<Ranks>> = Mutex::new(Weak::new());
-    let mut joined = lock(&JOINED);
+    // This lock must not hold a fork back, since MPI may fork as it starts, on another thread.
+    static JOINED: Lazy<PerProcess<Mutex<Weak<Ranks>>>> = Lazy::new(|| PerProcess::new(Mutex::default()));
+    let mut joined = JOINED.get(Mutex::default).lock().unwrap_or_else(PoisonError::into_inner);
     if let Some(ranks) = joined.upgrade() {
         return Ok(ranks);
     }

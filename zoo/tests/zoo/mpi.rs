@@ -159,7 +159,7 @@ fn ranks_that_differ_or_cannot_start_are_refused() {
         assert_ends(&folder, &[&train, &train.replace(from, to)], words);
     }
     assert_ends(&folder, &[&*train.replace("digits", "nowhere"); 2], &["mxrs: nowhere"]);
-    assert_ends(&folder, &[&*train.replace("job", "tiny"); 2], &["is there already"]);
+    assert_ends(&folder, &[&*train.replace("job", "tiny"); 2], &["tiny-0000.params belongs to another model"]);
     assert!(!folder.path("job-0001.params").exists());
 }
 
