@@ -21,7 +21,8 @@ fn root() -> PathBuf {
 /// The installations that the libraries in this process come from, once cuDNN has had to find its parts.
 #[allow(unsafe_code)]
 fn load(cuda: i32, capability: u32) -> Result<String> {
-    let cudnn = Libraries::load(cuda, capability).map_err(Error::Invalid)?.cudnn;
+    let libraries = Libraries::load(cuda, capability).map_err(Error::Invalid)?;
+    let cudnn = &libraries.cudnn;
     // SAFETY: that is its signature in cuDNN 8 and 9.
     let create = unsafe { cudnn.function::<extern "C" fn(&mut usize) -> u32>("cudnnCreateConvolutionDescriptor") };
     assert_eq!(create.unwrap()(&mut 0), 0);
