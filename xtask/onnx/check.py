@@ -26,6 +26,7 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "parity"))
 ndfile, models = map(importlib.import_module, ("ndfile", "models"))
 load_arrays = functools.lru_cache(maxsize=1)(ndfile.load)
 
+MANUAL = (Path(__file__).parents[2] / "docs/onnx.md").read_text(encoding="utf-8")
 Arrays = dict[str, np.ndarray]
 # A graph that mentions one of these gives other answers in training.
 TRAINING_WORDS = ("BatchNorm", "batch_norm", "ropout", "rrelu", '"p":')
@@ -99,12 +100,21 @@ def enlarged(array: np.ndarray, dimensions: list[Any]) -> np.ndarray:
     return array
 
 
+def check_versions(path: Path) -> None:
+    """The manual names the oldest runtime that opens these versions, so it must change with them."""
+    model = onnx.load(path, load_external_data=False)
+    versions = f"IR version {model.ir_version}, opset {model.opset_import[0].version} "
+    if versions not in MANUAL:
+        raise ValueError(f"the file has {versions}but docs/onnx.md does not say so")
+
+
 def check(case: Case, args: argparse.Namespace, scratch: Path) -> tuple[str, float]:
     path = scratch / "model.onnx"
     flags = [f"--shape={name}={array.shape}" for name, array in case.inputs.items()]
     flags += [f"--dtype={name}={array.dtype}" for name, array in case.inputs.items()]
     call(args.mxrs, "convert", *case.files, path, *flags, *(f"--symbolic={axis}" for axis in args.symbolic))
     onnx.checker.check_model(path, full_check=True)
+    check_versions(path)
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 4
     session = onnxruntime.InferenceSession(path, options)
