@@ -5,7 +5,6 @@ use std::sync::Arc;
 use mxrs_ops::internal::Slot;
 use mxrs_ops::{Array, Result, ensure};
 
-use crate::consulted::Consulted;
 use crate::invoke::{recorded_links, wrap};
 use crate::mode::{Mode, is_tracing};
 use crate::ndarray::NDArray;
@@ -59,7 +58,7 @@ pub trait Function: Send + Sync + 'static {
 fn call(function: Box<dyn Function>, name: &'static str, inputs: &[&NDArray]) -> Result<Vec<NDArray>> {
     let (mode, mut saved) = (Mode::current(), Vec::new());
     // An export holds only the forward pass, and must find out that it cannot be trained.
-    Consulted::note_mode();
+    crate::mode::note_read();
     ensure!(!(is_tracing() && mode.recording), "{name} has its own backward, which a hybridized block cannot record");
     let (links, inputs): (_, Vec<_>) = (recorded_links(inputs), inputs.iter().copied().cloned().collect());
     let outputs = Mode { recording: false, ..mode }.during(|| function.forward(&inputs, &mut saved))?;

@@ -7,7 +7,6 @@ use mxrs_ops::{Array, Error, Op, Result, ensure, op};
 use mxrs_storage::Context;
 use smallvec::SmallVec;
 
-use crate::consulted::Consulted;
 use crate::mode::{Mode, is_tracing, is_training, pause};
 use crate::ndarray::{NDArray, Value};
 use crate::observe;
@@ -60,8 +59,7 @@ fn call(
     run: impl FnOnce(&Op, &[&Array]) -> Result<Vec<Array>>,
 ) -> Result<Vec<NDArray>> {
     if is_tracing() {
-        // What the tracer itself looks at does not count as the function's.
-        return Consulted::by(|| trace::apply(name, op, context, inputs)).0;
+        return trace::apply(name, op, context, inputs);
     }
     let op = op.in_mode(Mode::current().training);
     let arrays: SmallVec<[_; 5]> = inputs.iter().map(|input| input.array()).collect::<Result<_>>()?;
@@ -107,10 +105,7 @@ pub fn evaluate(
     }
     let checked = |name: &str| {
         let array = variable(name)?;
-        if limits.fixes_shape_of(name) {
-            limits.check_shape(name, array.shape())?;
-        }
-        Ok(array)
+        limits.check_shape(name, array.shape()).map(|()| array)
     };
     symbol.evaluate(checked, |name, op, inputs| {
         invoke(Some(name), op, context, &inputs.iter().collect::<SmallVec<[_; 5]>>())

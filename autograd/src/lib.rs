@@ -16,7 +16,6 @@ mod arithmetic;
 mod attached;
 mod backward;
 mod cached;
-mod consulted;
 mod creation;
 mod display;
 mod files;
@@ -54,7 +53,6 @@ pub use ndarray::NDArray;
 pub mod internal {
     pub use mxrs_ops::internal::peak_flops;
 
-    pub use crate::consulted::Consulted;
     pub use crate::mode::is_tracing;
     pub use crate::observe::{Observed, observe};
     pub use crate::trace::{Captured, GRAD_REQ_NOTE, Trace, untraced};

@@ -4,8 +4,6 @@ use std::cell::Cell;
 
 use mxrs_ops::internal::with_value;
 
-use crate::consulted::Consulted;
-
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Mode {
     pub(crate) recording: bool,
@@ -76,17 +74,30 @@ pub fn predict_mode<R>(body: impl FnOnce() -> R) -> R {
 
 /// Whether this thread is inside [`record`].
 pub fn is_recording() -> bool {
-    Consulted::note_mode();
+    note_read();
     Mode::current().recording
 }
 
 /// Whether this thread is in training mode.
 pub fn is_training() -> bool {
-    Consulted::note_mode();
+    note_read();
     Mode::current().training
 }
 
 /// Whether this thread is tracing a function.
 pub fn is_tracing() -> bool {
     TRACING.get()
+}
+
+thread_local! {
+    static WAS_READ: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Runs `body`, and tells whether it asked for the mode. That does not count for the code around it.
+pub(crate) fn watch_mode<R>(body: impl FnOnce() -> R) -> (R, bool) {
+    with_value(&WAS_READ, false, || (body(), WAS_READ.get()))
+}
+
+pub(crate) fn note_read() {
+    WAS_READ.set(true);
 }

@@ -6,9 +6,8 @@ use std::sync::{Arc, Mutex, OnceLock};
 use mxrs_graph::GradReq;
 use mxrs_ops::internal::lock;
 use mxrs_ops::{Array, Error, Result, bail, ensure};
-use mxrs_storage::{Context, DType, Element, Shape, Spec};
+use mxrs_storage::{Context, DType, Element, Shape, Spec, WatchedSpec};
 
-use crate::consulted::Consulted;
 use crate::mode::{Mode, is_tracing};
 use crate::tape::{Leaf, Link, Linked};
 
@@ -39,6 +38,8 @@ pub(crate) enum Value {
 /// A stand-in for an array: it has a shape but no values.
 pub(crate) struct Traced {
     pub(crate) spec: Spec,
+    /// What the traced function sees of `spec`.
+    pub(crate) watched: WatchedSpec,
     pub(crate) context: Context,
     pub(crate) trace: u64,
     /// Its place among that trace's stand-ins.
@@ -71,10 +72,10 @@ impl NDArray {
 
     /// The shape and data type.
     pub fn spec(&self) -> &Spec {
-        if let Value::Traced(_) = self.0.value {
-            Consulted::note_shape();
+        match &self.0.value {
+            Value::Real(array) => array.spec(),
+            Value::Traced(traced) => traced.watched.spec(),
         }
-        self.spec_for_checks()
     }
 
     /// [`spec`](Self::spec) for code whose graph does not depend on the lengths, and so ties an export to none.

@@ -14,6 +14,8 @@ use crate::symbol::{Entry, Node, Symbol};
 
 /// The lengths that an input must have, with -1 for an axis that may have any.
 pub(crate) const FIXED_SHAPE_NOTE: &str = "__fixed_shape__";
+/// The greatest length that an input may have along its first axis.
+const LARGEST_BATCH_NOTE: &str = "__largest_batch__";
 /// The block did something else in training.
 const PREDICTS_ONLY_NOTE: &str = "__predicts_only__";
 
@@ -21,6 +23,7 @@ const PREDICTS_ONLY_NOTE: &str = "__predicts_only__";
 #[derive(Debug, Default)]
 pub struct Limits {
     fixed_shapes: HashMap<String, Vec<isize>>,
+    largest_batches: HashMap<String, usize>,
     predicts_only: bool,
 }
 
@@ -30,6 +33,8 @@ impl Limits {
         for Node { name, notes, .. } in flat.variables().map(|(_, flat)| &**flat.node) {
             let lengths = notes.get(FIXED_SHAPE_NOTE).and_then(|text| Vec::read(text.trim()));
             limits.fixed_shapes.extend(lengths.map(|lengths| (name.clone(), lengths)));
+            let largest = notes.get(LARGEST_BATCH_NOTE).and_then(|text| usize::read(text.trim()));
+            limits.largest_batches.extend(largest.map(|largest| (name.clone(), largest)));
             limits.predicts_only |= notes.contains_key(PREDICTS_ONLY_NOTE);
         }
         limits
@@ -40,13 +45,21 @@ impl Limits {
         self.fixed_shapes.contains_key(variable)
     }
 
-    /// Refuses a shape that the graph was not exported for.
+    /// Refuses a shape that the graph was not exported for. It reads only the lengths that are limited.
     pub fn check_shape(&self, variable: &str, shape: &Shape) -> Result<()> {
+        if let Some(&largest) = self.largest_batches.get(variable) {
+            ensure!(
+                shape.first().is_none_or(|&batch| batch <= largest),
+                "input {variable:?} takes a batch of at most {largest}, not {shape}, since the block that was exported \
+                 read its batch size; give smaller batches, or export a block that reads only the lengths that it \
+                 needs, as in shape()[1]"
+            );
+        }
         let Some(fixed) = self.fixed_shapes.get(variable) else { return Ok(()) };
-        let fits = |(&fixed, &len): (&isize, &usize)| usize::try_from(fixed).map_or(true, |fixed| fixed == len);
+        let fits = |(axis, &fixed): (usize, &isize)| usize::try_from(fixed).map_or(true, |fixed| fixed == shape[axis]);
         let shown = |len: &isize| if *len < 0 { "any".into() } else { len.to_string() };
         ensure!(
-            fixed.len() == shape.len() && fixed.iter().zip(shape.iter()).all(fits),
+            fixed.len() == shape.len() && fixed.iter().enumerate().all(fits),
             "input {variable:?} must have shape ({}), not {shape}, since the block that was exported read its shape; \
              export the block again after a call with this one",
             fixed.iter().map(shown).collect::<Vec<_>>().join(", ")
@@ -80,6 +93,11 @@ impl Symbol {
     pub fn with_fixed_shape(&self, lengths: &[Option<usize>]) -> Result<Self> {
         let signed = |len: &Option<usize>| len.and_then(|len| isize::try_from(len).ok()).unwrap_or(-1);
         self.with_attr(FIXED_SHAPE_NOTE, lengths.iter().map(signed).collect::<Vec<_>>().write())
+    }
+
+    /// This variable, with a bound on its first axis.
+    pub fn with_largest_batch(&self, largest: usize) -> Result<Self> {
+        self.with_attr(LARGEST_BATCH_NOTE, largest.write())
     }
 
     /// This variable, which keeps any graph that reads it out of training mode.

@@ -39,5 +39,5 @@ pub use error::{Error, Result};
 pub use half::f16;
 pub use host_array::{HostArray, View, ViewMut};
 pub use pool::{Pool, PoolStats};
-pub use shape::{Shape, Spec};
+pub use shape::{Shape, Spec, WatchedSpec};
 pub use sparse::{SparseHostArray, StorageType};

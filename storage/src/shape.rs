@@ -1,5 +1,9 @@
 use std::fmt;
-use std::ops::{Deref, DerefMut};
+use std::hash::{Hash, Hasher};
+use std::ops::{Deref, DerefMut, Index, IndexMut, Range};
+use std::slice::SliceIndex;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use smallvec::SmallVec;
 
@@ -7,39 +11,123 @@ use crate::dtype::DType;
 use crate::error::{Error, Result};
 
 /// An array's length along each axis. It dereferences to a slice.
-#[derive(Clone, Default, PartialEq, Eq, Hash)]
-pub struct Shape(SmallVec<[usize; 4]>);
+#[derive(Clone, Default)]
+pub struct Shape {
+    lengths: SmallVec<[usize; 4]>,
+    /// In a [`WatchedSpec`], a bit for each axis whose length has been read.
+    reads: Option<Arc<AtomicU64>>,
+}
 
 impl Shape {
     /// The number of elements: 1 for a shape with no axes, and `usize::MAX` if it is more than that.
+    #[inline]
     pub fn size(&self) -> usize {
         self.iter().fold(1, |size, &length| size.saturating_mul(length))
     }
+
+    /// The number of axes.
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.lengths.len()
+    }
+
+    /// Whether it has no axes.
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.lengths.is_empty()
+    }
+
+    /// The length of the first axis.
+    #[inline]
+    pub fn first(&self) -> Option<&usize> {
+        self.get(0)
+    }
+
+    /// The length of the last axis.
+    #[inline]
+    pub fn last(&self) -> Option<&usize> {
+        self.get(self.len().checked_sub(1)?)
+    }
+
+    /// The length of an axis, or those of a range of axes.
+    #[inline]
+    pub fn get<I: SliceIndex<[usize]>>(&self, axes: I) -> Option<&I::Output> {
+        self.lengths.get(axes).map(|part| self.reading(part))
+    }
+
+    /// Notes that a part of the lengths is read.
+    #[inline]
+    fn reading<'a, T: ?Sized>(&self, part: &'a T) -> &'a T {
+        if let Some(reads) = &self.reads {
+            let first = (std::ptr::from_ref(part).addr() - self.lengths.as_ptr().addr()) / size_of::<usize>();
+            note_reads(reads, first..first + size_of_val(part) / size_of::<usize>());
+        }
+        part
+    }
+}
+
+#[cold]
+fn note_reads(reads: &AtomicU64, axes: Range<usize>) {
+    reads.fetch_or((1 << axes.end) - (1 << axes.start), Ordering::Relaxed);
 }
 
 impl Deref for Shape {
     type Target = [usize];
 
+    #[inline]
     fn deref(&self) -> &[usize] {
-        &self.0
+        self.reading(&self.lengths[..])
     }
 }
 
 impl DerefMut for Shape {
+    #[inline]
     fn deref_mut(&mut self) -> &mut [usize] {
-        &mut self.0
+        self.reading(&self.lengths[..]);
+        &mut self.lengths
+    }
+}
+
+impl<I: SliceIndex<[usize]>> Index<I> for Shape {
+    type Output = I::Output;
+
+    #[inline]
+    fn index(&self, axes: I) -> &I::Output {
+        self.reading(&self.lengths[axes])
+    }
+}
+
+impl<I: SliceIndex<[usize]>> IndexMut<I> for Shape {
+    #[inline]
+    fn index_mut(&mut self, axes: I) -> &mut I::Output {
+        &mut (**self)[axes]
+    }
+}
+
+impl PartialEq for Shape {
+    #[inline]
+    fn eq(&self, other: &Self) -> bool {
+        **self == **other
+    }
+}
+
+impl Eq for Shape {}
+
+impl Hash for Shape {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (**self).hash(state);
     }
 }
 
 impl FromIterator<usize> for Shape {
     fn from_iter<I: IntoIterator<Item = usize>>(lengths: I) -> Self {
-        Self(lengths.into_iter().collect())
+        Self { lengths: lengths.into_iter().collect(), reads: None }
     }
 }
 
 impl From<&[usize]> for Shape {
     fn from(lengths: &[usize]) -> Self {
-        Self(SmallVec::from_slice(lengths))
+        Self { lengths: SmallVec::from_slice(lengths), reads: None }
     }
 }
 
@@ -145,5 +233,30 @@ impl fmt::Display for Spec {
 impl fmt::Debug for Spec {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Display::fmt(self, f)
+    }
+}
+
+/// A [`Spec`] that notes which of its lengths are read, also through its clones.
+///
+/// A graph that was traced from a function holds only for the lengths that the function read.
+#[derive(Clone, Debug)]
+pub struct WatchedSpec(Spec);
+
+impl WatchedSpec {
+    /// None of its lengths has been read yet.
+    pub fn new(spec: &Spec) -> Self {
+        Self(Spec { shape: Shape { lengths: spec.shape.lengths.clone(), reads: Some(Arc::default()) }, ..*spec })
+    }
+
+    /// What is handed to the code that is watched.
+    pub fn spec(&self) -> &Spec {
+        &self.0
+    }
+
+    /// Each axis that has been read, with its length.
+    pub fn reads(&self) -> impl Iterator<Item = (usize, usize)> {
+        let Shape { lengths, reads } = &self.0.shape;
+        let reads = reads.as_ref().map_or(0, |reads| reads.load(Ordering::Relaxed));
+        lengths.iter().copied().enumerate().filter(move |(axis, _)| reads >> axis & 1 == 1)
     }
 }

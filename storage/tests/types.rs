@@ -75,3 +75,17 @@ fn an_array_checks_its_length_and_type() {
     assert_eq!(array.view().values::<i32>().unwrap(), [1, 2]);
     assert!(array.view().values::<f32>().unwrap_err().to_string().contains("cannot be read as float32"));
 }
+
+#[test]
+fn a_watched_shape_notes_just_the_lengths_that_are_read() {
+    let read = |body: fn(&Shape) -> usize| {
+        let watched = mxrs_storage::WatchedSpec::new(&Spec::new([2, 3, 5, 7, 11], DType::F32).unwrap());
+        (body(&watched.spec().shape().clone()), Vec::from_iter(watched.reads().map(|(axis, _)| axis)))
+    };
+    assert_eq!(read(|shape| shape.len()), (5, vec![]));
+    assert_eq!(read(|shape| shape[1] * shape.last().unwrap()), (33, vec![1, 4]));
+    assert_eq!(read(|shape| shape[2..4].iter().product()), (35, vec![2, 3]));
+    assert_eq!(read(|shape| shape.get(9).map_or(0, |len| *len)), (0, vec![]));
+    assert_eq!(read(|shape| shape.size()), (2310, vec![0, 1, 2, 3, 4]));
+    assert_eq!(read(|shape| usize::from(*shape == [2, 3])), (0, vec![0, 1, 2, 3, 4]));
+}

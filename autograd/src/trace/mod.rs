@@ -12,7 +12,7 @@ use mxrs_storage::{Context, Spec};
 
 use self::tracer::Tracer;
 pub use self::tracer::{Captured, GRAD_REQ_NOTE};
-use crate::mode::{Chosen, TRACING};
+use crate::mode::{Chosen, TRACING, watch_mode};
 use crate::ndarray::NDArray;
 use crate::variable::Variable;
 
@@ -30,6 +30,19 @@ pub struct Trace {
     pub(crate) linked: Vec<bool>,
     /// Whether the graph does all that the function does. An export that does not is an error.
     pub(crate) is_whole: bool,
+    /// The lengths that the function read, and so may have built its graph from.
+    pub reads: Vec<LengthRead>,
+    /// Whether it asked if it is training or recording.
+    pub reads_mode: bool,
+}
+
+/// A length in the shape of a stand-in.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct LengthRead {
+    /// The stand-in's place in the trace, and the axis.
+    pub place: (usize, usize),
+    /// The length.
+    pub len: usize,
 }
 
 thread_local! {
@@ -78,7 +91,7 @@ impl Trace {
         let stand_ins: Vec<_> = inputs.iter().enumerate().map(stand_in).collect();
 
         let rehearse = || random::rehearse(|| Chosen::default().during(|| forward(&stand_ins)));
-        let ((outputs, draws_on_host), tracer) = with_tracer(Some(tracer), rehearse);
+        let (((outputs, draws_on_host), tracer), reads_mode) = watch_mode(|| with_tracer(Some(tracer), rehearse));
         let mut tracer = tracer.ok_or_else(interrupted)?;
         let ends: Vec<_> = outputs?.iter().map(|output| tracer.index_of(output)).collect::<Result<_>>()?;
         ensure!(!ends.is_empty(), "a hybridized block must have an output");
@@ -99,7 +112,10 @@ impl Trace {
         };
         let (captured, linked) = names.map(take).collect::<Result<_>>()?;
         let is_whole = !draws_on_host && !tracer.records_inside;
-        Ok(Self { symbol, effects: effects.len(), captured, linked, is_whole })
+        let reads = tracer.watched.iter().enumerate().flat_map(|(index, watched)| {
+            watched.reads().map(move |(axis, len)| LengthRead { place: (index, axis), len })
+        });
+        Ok(Self { symbol, effects: effects.len(), captured, linked, is_whole, reads: reads.collect(), reads_mode })
     }
 }
 

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use mxrs_graph::Symbol;
 use mxrs_ops::{Op, Result, bail, ensure, op};
-use mxrs_storage::{Context, Spec};
+use mxrs_storage::{Context, Spec, WatchedSpec};
 use smallvec::SmallVec;
 
 use super::names::Names;
@@ -75,6 +75,8 @@ pub(super) struct Tracer {
     stand_ins: HashMap<usize, NDArray>,
     pub(super) captured: HashMap<String, (Captured, Index)>,
     known: Vec<Known>,
+    /// What the function sees of each stand-in.
+    pub(super) watched: Vec<WatchedSpec>,
     ordered: Vec<Ordered>,
     pub(super) names: Names,
     /// Whether the function began a record of its own.
@@ -93,6 +95,7 @@ impl Tracer {
             stand_ins: HashMap::new(),
             captured: HashMap::new(),
             known: Vec::new(),
+            watched: Vec::new(),
             ordered: Vec::new(),
             names: Names::default(),
             records_inside: false,
@@ -100,8 +103,10 @@ impl Tracer {
     }
 
     fn stand_in(&mut self, known: Known, spec: &Spec, context: Context) -> NDArray {
+        let watched = WatchedSpec::new(spec);
         self.known.push(known);
-        let traced = Traced { spec: spec.clone(), context, trace: self.id, index: self.known.len() - 1 };
+        self.watched.push(watched.clone());
+        let traced = Traced { spec: spec.clone(), watched, context, trace: self.id, index: self.known.len() - 1 };
         NDArray::new(Value::Traced(traced), None)
     }
 

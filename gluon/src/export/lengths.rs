@@ -1,4 +1,6 @@
-//! Finds the lengths that a block's graph is tied to, by tracing the block at others.
+//! Finds the inputs' axes that decide the lengths which a block reads, by tracing the block at others.
+//!
+//! A length inside a graph never falls as an input's grows. If it is the same at both ends, it is so in between.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -9,12 +11,10 @@ type Axis = (usize, usize);
 
 /// Every subset of so many axes of one length is tried.
 const MOST_COMBINED: usize = 6;
-/// The longest axis that is tried, unless the given one is near it.
-const FAR: usize = 1 << 16;
 
 /// For each input, the lengths that it must keep, and `None` for an axis that is shown to be free.
 ///
-/// `is_alike` tells whether the graph for other inputs is the same, and `None` if the block does not take them.
+/// `is_alike` tells whether the block reads the same lengths for other inputs, and `None` if the block does not take them.
 pub(super) fn fixed_lengths(inputs: &[Spec], is_alike: &dyn Fn(&[Spec]) -> Option<bool>) -> Vec<Vec<Option<usize>>> {
     let search = Search { inputs, is_alike };
     let axes_of = |(input, spec): (usize, &Spec)| (0..spec.shape().len()).map(move |axis| (input, axis));
@@ -36,7 +36,7 @@ pub(super) fn fixed_lengths(inputs: &[Spec], is_alike: &dyn Fn(&[Spec]) -> Optio
         }
     }
 
-    // A branch may need several axes to be long at once.
+    // A length may follow the shortest of several axes.
     let mut free: Vec<_> = axes.into_iter().filter(|axis| is_free.get(axis) == Some(&true)).collect();
     if [2, 16, 256].into_iter().any(|times| search.at(&free, |len| len.saturating_mul(times)) == Some(false)) {
         free.clear();
@@ -68,7 +68,7 @@ impl Search<'_> {
         self.inputs[input].shape()[axis]
     }
 
-    /// Whether the graph is the same when these axes have other lengths.
+    /// Whether the block reads the same when these axes have other lengths.
     fn at(&self, axes: &[Axis], other: impl Fn(usize) -> usize) -> Option<bool> {
         let mut shapes: Vec<_> = self.inputs.iter().map(|spec| spec.shape().clone()).collect();
         axes.iter().for_each(|&(input, axis)| shapes[input][axis] = other(self.given((input, axis))));
@@ -92,7 +92,7 @@ impl Search<'_> {
             }
         }
         // These come last, when the block is known to make no arrays that grow with the length.
-        let far = [16, (FAR / given.max(1)).max(32).next_power_of_two()];
-        is_shown.then(|| far.into_iter().all(|times| self.at(axes, |len| len.saturating_mul(times)) != Some(false)))
+        let mut far = [16, 1 << 12, 1 << 20, 1 << 28].into_iter();
+        is_shown.then(|| far.all(|times| self.at(axes, |len| len.saturating_mul(times)) != Some(false)))
     }
 }

@@ -1,14 +1,15 @@
 //! Traces a block into a checkpoint.
 
+mod batch;
 mod lengths;
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-use mxrs_autograd::internal::{Call, Captured, Consulted, GRAD_REQ_NOTE, Trace};
+use mxrs_autograd::internal::{Call, Captured, GRAD_REQ_NOTE, Trace};
 use mxrs_autograd::{Array, Context, DType, GradReq, Result, Spec, Symbol, pause, record, train_mode};
 use mxrs_graph::Checkpoint;
-use mxrs_ops::{bail, ensure};
+use mxrs_ops::bail;
 
 use crate::block::Block;
 use crate::hybrid::Hybrid;
@@ -17,7 +18,7 @@ use crate::parameter::Parameter;
 impl<B: Block> Hybrid<B> {
     /// The graph for inputs like the last call's, and a copy of the weights as they are now.
     ///
-    /// If `forward` builds its graph from a length that it reads, the model refuses inputs of another. If it does
+    /// If `forward` reads a length, the model refuses inputs that would give another. If it does
     /// something else in training, the model refuses training mode.
     pub fn to_checkpoint(&self) -> Result<Checkpoint> {
         let _call = Call::begin();
@@ -49,34 +50,39 @@ fn export(block: &dyn Block, last_context: Context, last_inputs: &[Spec], fixed_
     let trace_on = |named: &[_]| Trace::of(context, named, Some(variables.clone()), |it| block.forward_many(it));
     let trace = |inputs: &[Spec]| trace_on(&named(block, inputs)?);
     let mut inputs = last_inputs.to_vec();
-    let (traced, consulted) = Consulted::by(|| {
-        trace(&inputs).or_else(|error| {
-            let dtypes: Vec<_> = parameters.iter().map(|(_, parameter)| parameter.dtype()).collect();
-            let dtype = [DType::F16, DType::F64].into_iter().find(|dtype| dtypes.contains(dtype)).unwrap_or(DType::F32);
-            for spec in inputs.iter_mut().filter(|spec| spec.dtype().is_float()) {
-                *spec = Spec::new(spec.shape(), dtype)?;
-            }
-            trace(&inputs).map_err(|_| error)
-        })
-    });
-    let mut traced = traced?;
-    let is_alike = |inputs: &[Spec]| trace(inputs).ok().map(|again| are_alike(&traced, &again).unwrap_or(false));
+    let mut traced = trace(&inputs).or_else(|error| {
+        let dtypes: Vec<_> = parameters.iter().map(|(_, parameter)| parameter.dtype()).collect();
+        let dtype = [DType::F16, DType::F64].into_iter().find(|dtype| dtypes.contains(dtype)).unwrap_or(DType::F32);
+        for spec in inputs.iter_mut().filter(|spec| spec.dtype().is_float()) {
+            *spec = Spec::new(spec.shape(), dtype)?;
+        }
+        trace(&inputs).map_err(|_| error)
+    })?;
+    let json = traced.symbol.to_json();
+    let compare = |inputs: &[Spec]| trace(inputs).ok().map(|again| Likeness::of((&traced, &json), &again));
+    let is_same = |inputs: &[Spec]| compare(inputs).map(|likeness| likeness == Likeness::Same);
+    let has_same_graph = |inputs: &[Spec]| compare(inputs).map(|likeness| likeness != Likeness::OtherGraph);
     if !fixed_batch {
-        check_batch_is_free(&inputs, &is_alike)?;
+        batch::check_is_free(&inputs, &has_same_graph)?;
     }
 
     let mut limited = named(block, &inputs)?;
-    if consulted.shapes {
-        for ((input, _), lengths) in limited.iter_mut().zip(lengths::fixed_lengths(&inputs, &is_alike)) {
+    if !traced.reads.is_empty() {
+        let mut fixed = lengths::fixed_lengths(&inputs, &is_same);
+        let bounds = if fixed_batch { Vec::new() } else { batch::loosen(&inputs, &mut fixed, &has_same_graph) };
+        for ((input, _), lengths) in limited.iter_mut().zip(fixed) {
             *input = input.with_fixed_shape(&lengths)?;
         }
+        for (at, largest) in bounds {
+            limited[at].0 = limited[at].0.with_largest_batch(largest)?;
+        }
     }
-    if consulted.mode && [train_mode(|| is_alike(&inputs)), record(|| is_alike(&inputs))] != [Some(true); 2] {
+    if traced.reads_mode && [train_mode(|| is_same(&inputs)), record(|| is_same(&inputs))] != [Some(true); 2] {
         for (input, _) in &mut limited {
             *input = input.for_prediction_only()?;
         }
     }
-    if consulted.shapes || consulted.mode {
+    if traced.reads_mode || !traced.reads.is_empty() {
         traced = trace_on(&limited)?;
     }
 
@@ -92,24 +98,31 @@ fn export(block: &dyn Block, last_context: Context, last_inputs: &[Spec], fixed_
     Ok(Checkpoint::new(traced.symbol.without_range_checks()?, arrays))
 }
 
-fn check_batch_is_free(inputs: &[Spec], is_alike: &dyn Fn(&[Spec]) -> Option<bool>) -> Result<()> {
-    let Some(&batch) = inputs.first().and_then(|first| first.shape().first()) else { return Ok(()) };
-    let larger = |spec: &Spec| {
-        let mut shape = spec.shape().clone();
-        shape.iter_mut().take(1).filter(|len| **len == batch).for_each(|len| *len += 1);
-        Spec::new(shape, spec.dtype())
-    };
-    ensure!(
-        is_alike(&inputs.iter().map(larger).collect::<Result<Vec<_>, _>>()?) == Some(true),
-        "the block's graph works only for a batch of {batch}; write 0 or -1 for the batch in shapes, make arrays \
-         with zeros_like or normal_like, or call fixed_batch(true)"
-    );
-    Ok(())
+/// How a second trace of a block compares with the first.
+#[derive(Clone, Copy, PartialEq)]
+enum Likeness {
+    Same,
+    /// The block read other lengths, and nothing came of that.
+    SameGraph,
+    OtherGraph,
 }
 
-/// Whether two traces have one graph, and made arrays of the same values for themselves.
-fn are_alike(first: &Trace, second: &Trace) -> Result<bool> {
-    let mut alike = first.symbol.to_json() == second.symbol.to_json();
+impl Likeness {
+    fn of((first, json): (&Trace, &str), second: &Trace) -> Self {
+        let reads_same_axes = first.reads.iter().map(|read| read.place).eq(second.reads.iter().map(|read| read.place));
+        let has_same_graph =
+            reads_same_axes && second.symbol.to_json() == json && have_same_constants(first, second).unwrap_or(false);
+        match has_same_graph {
+            true if first.reads == second.reads => Self::Same,
+            true => Self::SameGraph,
+            false => Self::OtherGraph,
+        }
+    }
+}
+
+/// Whether two traces of one graph made arrays of the same values for themselves.
+fn have_same_constants(first: &Trace, second: &Trace) -> Result<bool> {
+    let mut alike = true;
     for pair in first.captured.iter().zip(&second.captured) {
         if let ((_, Captured::Constant(a)), (_, Captured::Constant(b))) = pair {
             alike &= Array::read_all(&[a.array()?, b.array()?], |views| Ok(views[0].bytes() == views[1].bytes()))?;

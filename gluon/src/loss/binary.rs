@@ -37,7 +37,7 @@ impl SigmoidBinaryCrossEntropyLoss {
             false => surprises(predictions)?,
         };
         if let Some(pos_weight) = &self.pos_weight {
-            let (given, needed) = (pos_weight.shape(), predictions.shape());
+            let (given, needed) = (pos_weight.shape(), predictions.spec_for_checks().shape());
             let fits = crate::shapes::broadcasts_to(given, needed);
             ensure!(fits, "a pos_weight of shape {given} does not fit predictions of shape {needed}");
             if_yes = (if_yes * cast(pos_weight, predictions.dtype())?)?;

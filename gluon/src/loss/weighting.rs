@@ -7,10 +7,9 @@ use crate::shapes::{broadcasts_to, same_but_for_ones};
 
 /// The labels in the shape and data type of the predictions, of which there must be as many.
 pub fn conform(labels: &NDArray, predictions: &NDArray) -> Result<NDArray> {
-    let (given, needed) = (labels.shape(), predictions.shape());
+    let (given, needed) = (labels.spec_for_checks().shape(), predictions.spec_for_checks().shape());
     ensure!(given.size() == needed.size(), "labels of shape {given} do not fit predictions of shape {needed}");
-    let labels = cast(labels, predictions.dtype())?;
-    if given == needed { Ok(labels) } else { labels.reshape_like(predictions) }
+    cast(labels, predictions.dtype())?.reshape_like(predictions)
 }
 
 pub(super) fn cast(array: &NDArray, dtype: DType) -> Result<NDArray> {

@@ -13,15 +13,15 @@ use crate::children::{Children, Visitor};
 /// What the input and the hidden state each give to the gates. `states` begins with the hidden state.
 fn products(weights: &Weights, x: &NDArray, states: &[&NDArray]) -> Result<(NDArray, NDArray)> {
     let _call = Call::begin();
-    let dense = Op::from(FullyConnected::new(weights.sizes().gate_width()));
+    let (dense, shape) = (Op::from(FullyConnected::new(weights.sizes().gate_width())), x.spec_for_checks().shape());
     let arrays = dense
         .check()
-        .and_then(|()| dense.weight_shapes(x.shape()))
+        .and_then(|()| dense.weight_shapes(shape))
         .and_then(|shapes| weights.arrays(shapes[0][1], x.context()));
     let arrays = arrays.map_err(|error| error.in_operator(dense.name(), &[x.spec()]))?;
     // Arithmetic would broadcast a state of another batch.
-    let needed = Shape::from([x.shape()[0], weights.sizes().units]);
-    for shape in states.iter().map(|state| state.shape()) {
+    let needed = Shape::from([shape[0], weights.sizes().units]);
+    for shape in states.iter().map(|state| state.spec_for_checks().shape()) {
         ensure!(*shape == needed, "the cell's states must have shape {needed}, not {shape}");
     }
     Ok((x.apply(&dense, &[&arrays[0], &arrays[2]])?, states[0].apply(&dense, &[&arrays[1], &arrays[3]])?))

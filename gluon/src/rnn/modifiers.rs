@@ -125,7 +125,8 @@ impl Block for ZoneoutCell {
         let zoned = new_states.iter().zip(old_states).map(|(new, old)| zone_out(self.states, new, old));
         let mut states: Vec<_> = zoned.collect::<Result<_>>()?;
         if self.outputs != 0.0 {
-            let fits = old_output.first().is_some_and(|old| old.shape() == output.shape());
+            let fits =
+                old_output.first().is_some_and(|old| old.spec_for_checks().shape() == output.spec_for_checks().shape());
             ensure!(fits, "zoneout_outputs needs a cell whose output, {}, is like its first state", output.shape());
             output = zone_out(self.outputs, &output, &old_output[0])?;
             states.push(output.clone());

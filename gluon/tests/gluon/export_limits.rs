@@ -29,6 +29,9 @@ fn a_length_that_the_block_read_is_fixed_and_the_others_stay_free() -> Result<()
         nn::Lambda::new(|x| x.slice_axis(1, 0, Some(x.shape()[1] as isize / 2))),
         nn::Lambda::new(|x| if x.shape()[1] > 512 { x.relu() } else { x.tanh() }),
         nn::Lambda::new(|x| x * (x.shape()[1] % 2) as f64),
+        nn::Lambda::new(|x| if x.shape()[1] == 777 { x.relu() } else { x.tanh() }),
+        nn::Lambda::new(|x| if x.sum_axes([2])?.shape().last() == Some(&777) { x.relu() } else { x.tanh() }),
+        nn::Lambda::new(|x| if x.shape().clone()[1..2] == [777] { x.relu() } else { x.tanh() }),
     ] {
         let checkpoint = exported(block.clone(), &[scattered([4, 4, 4])])?;
         both_ways(
@@ -73,8 +76,8 @@ fn axes_that_change_only_together_are_tried_together() -> Result<()> {
     let masked = |divides: bool| {
         nn::Lambda::many(move |inputs| {
             let [x, mask] = expect_inputs(inputs)?;
-            let (length, product) = (x.shape()[1], x.apply(op::Binary::elemwise(op::Arithmetic::Mul), &[mask])?);
-            Ok(vec![(product / if divides { length as f64 } else { 1.0 })?])
+            let (rank, product) = (x.shape().len(), x.apply(op::Binary::elemwise(op::Arithmetic::Mul), &[mask])?);
+            Ok(vec![(product / if divides { x.shape()[1] } else { rank } as f64)?])
         })
     };
     let pair = |shape: [usize; 2]| [scattered(shape), scattered(shape)];
@@ -83,6 +86,23 @@ fn axes_that_change_only_together_are_tried_together() -> Result<()> {
     assert_eq!(import(false)?.forward_many(&pair([2, 5]))?[0].shape()[..], [2, 5]);
     assert_eq!(import(true)?.forward_many(&pair([2, 3]))?[0].shape()[..], [2, 3]);
     assert_fails(import(true)?.forward_many(&pair([3, 5])), &["(any, 3)"]);
+    Ok(())
+}
+
+#[test]
+fn a_batch_that_was_read_is_free_as_far_as_every_size_gives_the_same_graph() -> Result<()> {
+    let odd_at = |odd: usize| {
+        nn::Lambda::new(move |x| match x.shape()[..] {
+            [batch, _] if batch == odd => x.relu(),
+            _ => x.tanh(),
+        })
+    };
+    let near = imported(&exported(odd_at(777), &[scattered([2, 3])])?);
+    assert_fails(near.forward(&scattered([777, 3])), &["(2, 3)"]);
+    let far = imported(&exported(odd_at(1025), &[scattered([2, 3])])?);
+    assert_eq!(read(&far.forward(&scattered([1024, 3]))?), read(&scattered([1024, 3]).tanh()?));
+    assert_fails(far.forward(&scattered([1025, 3])), &["at most 1024", "shape()[1]"]);
+    assert_fails(far.forward(&scattered([2, 4])), &["(any, 3)"]);
     Ok(())
 }
 
