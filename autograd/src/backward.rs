@@ -1,6 +1,7 @@
 //! The ways to ask for gradients.
 
-use mxrs_ops::{Error, Result, ensure};
+use mxrs_base::ensure;
+use mxrs_ops::{Error, Result};
 use smallvec::smallvec;
 
 use crate::attached::Attached;

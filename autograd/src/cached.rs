@@ -2,9 +2,11 @@
 
 use std::sync::{Arc, Mutex};
 
-use mxrs_graph::{Plan, PlanInput, PlanOptions, PlanStats, Symbol};
-use mxrs_ops::internal::lock;
-use mxrs_ops::{Result, bail, ensure};
+use mxrs_base::{bail, ensure};
+use mxrs_engine::fork::lock;
+use mxrs_graph::{PlanStats, Symbol};
+use mxrs_ops::Result;
+use mxrs_plan::{Plan, PlanInput, PlanOptions};
 use mxrs_storage::{Context, Spec};
 
 use crate::invoke::{recorded_links, wrap};
@@ -152,7 +154,7 @@ impl CachedOp {
         let signature: Vec<_> = arguments.iter().map(describe).collect();
         // The trace has already put each operator in the mode that it ran in.
         let options = PlanOptions { context, training: true, static_alloc: self.static_alloc, packs_in_passing: false };
-        let compile = || Plan::compile_after(trace.effects, &trace.symbol, &signature, options);
+        let compile = || trace.symbol.compile(trace.effects, &signature, options);
         let plan = trace.is_whole.then(compile).transpose()?;
 
         // Plans would keep their arenas on a device that the block has left.

@@ -1,6 +1,6 @@
 //! Arrays that an operator makes from nothing.
 
-use mxrs_ops::internal::check_filling;
+use mxrs_ops::integers::check_filling;
 use mxrs_ops::{Result, op};
 use mxrs_storage::{Context, DType, Shape};
 

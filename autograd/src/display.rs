@@ -31,7 +31,7 @@ impl fmt::Display for NDArray {
                 DType::I32 => text::<i32>,
                 DType::I64 => text::<i64>,
                 DType::Bool => text::<bool>,
-                _ => text::<f32>,
+                DType::F32 => text::<f32>,
             };
             show(views[0], f.precision().filter(|_| self.dtype().is_float()))
         };

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use mxrs_ops::internal::Slot;
-use mxrs_ops::{Array, Result, ensure};
+use mxrs_base::ensure;
+use mxrs_ops::operator::Slot;
+use mxrs_ops::{Array, Result};
 
 use crate::invoke::{recorded_links, wrap};
 use crate::mode::{Mode, is_tracing};

@@ -25,7 +25,6 @@ impl NDArray {
     }
 
     /// These indices, which fail unless each is one of `count` things.
-    #[doc(hidden)]
     pub fn checked_below(&self, count: usize, things: &str) -> Result<Self> {
         let last = i64::try_from(count).unwrap_or(i64::MAX) - 1;
         let complaint = format!("is none of the {count} {things}, which are the whole numbers from 0 to {last}");

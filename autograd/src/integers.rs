@@ -4,7 +4,7 @@
 
 use std::ops::RangeInclusive;
 
-use mxrs_ops::internal::{holds, integer_range};
+use mxrs_ops::integers::{holds, integer_range};
 use mxrs_ops::op::{Arithmetic, Binary, Clip, RangeCheck, Scalar, ScalarKind};
 use mxrs_ops::{Op, Result};
 use mxrs_storage::DType;
@@ -48,7 +48,7 @@ impl NDArray {
         match self.dtype() {
             DType::U8 | DType::I8 => self.astype(DType::F32),
             DType::I32 | DType::I64 => self.astype(DType::F64),
-            _ => Ok(self.clone()),
+            DType::F32 | DType::F64 | DType::F16 | DType::Bool => Ok(self.clone()),
         }
     }
 
@@ -114,7 +114,7 @@ impl NDArray {
                 let check = RangeCheck::new(i32::MIN.into()..=i32::MAX.into(), "the total", complaint);
                 self.astype(DType::I64)?.apply(op, &[])?.apply(check, &[])?.astype(DType::I32)
             }
-            _ => self.apply(op, &[]),
+            DType::F32 | DType::F64 | DType::F16 | DType::I64 | DType::Bool => self.apply(op, &[]),
         }
     }
 }

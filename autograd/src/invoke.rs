@@ -2,18 +2,18 @@
 
 use std::ops::Range;
 
+use mxrs_base::ensure;
 use mxrs_graph::Symbol;
-use mxrs_ops::{Array, Error, Op, Result, ensure, op};
+use mxrs_ops::{Array, Error, Op, Result, op};
 use mxrs_storage::Context;
 use smallvec::SmallVec;
 
 use crate::mode::{Mode, is_tracing, is_training, pause};
 use crate::ndarray::{NDArray, Value};
-use crate::observe;
 use crate::tape::{Links, Node, Rule};
-use crate::trace;
 use crate::turns::Call;
 use crate::views::mark_copies;
+use crate::{observe, trace};
 
 /// Where the inputs' gradients go, if this thread is recording and any of them has one.
 pub(crate) fn recorded_links(inputs: &[&NDArray]) -> Option<Links> {
@@ -46,7 +46,7 @@ pub(crate) fn invoke_step(name: &str, step: &Op, context: Context, inputs: &[NDA
         Rule::Missing(_) => Rule::Missing(format!("{name} has no second-order gradient")),
         rule => rule,
     };
-    let hidden = outputs.split_off(step.output_count().min(outputs.len()));
+    let hidden = outputs.split_off(step.ports().output_count.min(outputs.len()));
     let hidden: Vec<_> = hidden.into_iter().map(|output| by_product(name, output, &links)).collect();
     Ok(wrap(outputs, Some((links, rule))).into_iter().chain(hidden).collect())
 }
@@ -63,13 +63,13 @@ fn call(
     }
     let op = op.in_mode(Mode::current().training);
     let arrays: SmallVec<[_; 5]> = inputs.iter().map(|input| input.array()).collect::<Result<_>>()?;
-    inputs.iter().rev().take(op.updated_count()).try_for_each(|updated| updated.refuse_lost_write())?;
+    inputs.iter().rev().take(op.ports().updated_count).try_for_each(|updated| updated.refuse_lost_write())?;
     let mut outputs = run(&op, &arrays)?;
     let record = recorded_links(inputs).map(|links| {
         let rule = Rule::of_operator(&op, &links, &arrays, &outputs);
         (links, rule)
     });
-    outputs.truncate(op.output_count());
+    outputs.truncate(op.ports().output_count);
     if observe::is_observed() {
         observe::note(name, &op, &arrays, &outputs);
     }

@@ -51,7 +51,7 @@ pub use ndarray::NDArray;
 /// What `mxrs-gluon` and the `mxrs` command need. Not for users.
 #[doc(hidden)]
 pub mod internal {
-    pub use mxrs_ops::internal::peak_flops;
+    pub use mxrs_cpu::machine::peak_flops;
 
     pub use crate::mode::is_tracing;
     pub use crate::observe::{Observed, observe};

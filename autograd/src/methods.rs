@@ -1,6 +1,7 @@
 //! Short names for the operators that are used most. [`NDArray::apply`] takes all the others.
 
-use mxrs_ops::{Op, Result, bail, op};
+use mxrs_base::bail;
+use mxrs_ops::{Op, Result, op};
 use mxrs_storage::DType;
 
 use crate::ndarray::NDArray;

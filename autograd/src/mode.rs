@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use mxrs_ops::internal::with_value;
+use mxrs_base::with_value;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Mode {

@@ -3,9 +3,10 @@
 use std::fmt;
 use std::sync::{Arc, Mutex, OnceLock};
 
+use mxrs_base::{bail, ensure};
+use mxrs_engine::fork::lock;
 use mxrs_graph::GradReq;
-use mxrs_ops::internal::lock;
-use mxrs_ops::{Array, Error, Result, bail, ensure};
+use mxrs_ops::{Array, Error, Result};
 use mxrs_storage::{Context, DType, Element, Shape, Spec, WatchedSpec};
 
 use crate::mode::{Mode, is_tracing};
@@ -79,7 +80,6 @@ impl NDArray {
     }
 
     /// [`spec`](Self::spec) for code whose graph does not depend on the lengths, and so ties an export to none.
-    #[doc(hidden)]
     pub fn spec_for_checks(&self) -> &Spec {
         match &self.0.value {
             Value::Real(array) => array.spec(),

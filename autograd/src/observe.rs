@@ -42,7 +42,7 @@ pub(crate) fn is_observed() -> bool {
 
 pub(crate) fn note(name: Option<&str>, op: &Op, inputs: &[&Array], outputs: &[Array]) {
     let describe = |array: &Array| (array.version(), array.spec().clone());
-    let updated = inputs.iter().rev().take(op.updated_count()).map(|&array| array.clone()).collect();
+    let updated = inputs.iter().rev().take(op.ports().updated_count).map(|&array| array.clone()).collect();
     let (inputs, outputs) = (inputs.iter().copied().map(describe).collect(), outputs.iter().map(describe).collect());
     LOG.with_borrow_mut(|log| {
         log.get_or_insert_default().push(Observed {

@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
-use mxrs_ops::{Result, ensure};
+use mxrs_base::ensure;
+use mxrs_ops::Result;
 
 use crate::ndarray::NDArray;
 use crate::tape::{Leaf, Link, Node};

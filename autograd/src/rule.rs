@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use mxrs_ops::internal::Slot;
-use mxrs_ops::{Array, Error, Result, ensure};
+use mxrs_base::ensure;
+use mxrs_ops::operator::Slot;
+use mxrs_ops::{Array, Error, Result};
 
 use crate::invoke::{by_product, invoke_step};
 use crate::ndarray::NDArray;
@@ -66,7 +67,9 @@ impl Rule {
             Slot::Input(index) => inputs[index].clone(),
             Slot::Output(index) if index < node.output_count() => node.link(index),
             // Dropout's mask depends on no input.
-            _ if matches!(self, Self::Operator { op, .. } if op.is_random() && op.input_count() == 1) => None,
+            _ if matches!(self, Self::Operator { op, .. } if op.properties().is_random && op.ports().input_count == 1) => {
+                None
+            }
             _ => return by_product(self.kept().0, kept.array.clone(), inputs),
         };
         NDArray::from_linked((kept.array.clone(), link))

@@ -17,14 +17,15 @@
 
 use std::path::Path;
 
-pub use mxrs_ops::SparseArray;
-use mxrs_ops::{Array, Result, bail, ensure};
-pub use mxrs_storage::StorageType;
+use mxrs_base::{bail, ensure};
+use mxrs_ops::{Array, Result};
 use mxrs_storage::file::{self, ArrayFile, Stored, StoredView};
 use mxrs_storage::{Context, DType, Shape, SparseHostArray, Spec, View};
 
 use crate::mode::is_tracing;
 use crate::ndarray::NDArray;
+pub use mxrs_ops::SparseArray;
+pub use mxrs_storage::StorageType;
 
 /// An array of any storage type. No gradient passes back through a sparse one.
 #[derive(Clone, Debug)]

@@ -3,10 +3,11 @@
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
-use mxrs_graph::{GradReq, Saved};
-use mxrs_ops::internal::lock;
-use mxrs_ops::internal::{Gradient, Slot};
+use mxrs_engine::fork::lock;
+use mxrs_graph::GradReq;
+use mxrs_ops::operator::{Gradient, Slot};
 use mxrs_ops::{Array, Op, Result};
+use mxrs_plan::Saved;
 use mxrs_storage::{Context, Spec};
 use smallvec::SmallVec;
 

@@ -1,6 +1,6 @@
 use std::sync::{Arc, Mutex};
 
-use mxrs_ops::internal::lock;
+use mxrs_engine::fork::lock;
 use mxrs_storage::Context;
 
 use crate::ndarray::NDArray;

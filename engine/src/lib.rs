@@ -36,7 +36,6 @@ mod var;
 mod workers;
 
 pub use builder::Builder;
-#[doc(hidden)]
 pub use cores::cores;
 pub use engine::Engine;
 pub use error::{Error, Failure, Result};

@@ -23,7 +23,6 @@ pub fn parallelism() -> usize {
 }
 
 /// Runs `body` with every loop in it on this thread, for work that already is one task among many.
-#[doc(hidden)]
 pub fn sequentially<R>(body: impl FnOnce() -> R) -> R {
     struct Restore(bool);
     impl Drop for Restore {
@@ -60,7 +59,6 @@ fn run_chunks<T: Send>(values: &mut [T], chunk_len: usize, body: &(dyn Fn(usize,
 /// Like [`parallel_for`], but calls `body(lane, index)`, where no two calls at one time share a lane.
 ///
 /// Lanes are below [`parallelism`], so each can have its own scratch memory.
-#[doc(hidden)]
 pub fn parallel_for_lanes(count: usize, body: impl Fn(usize, usize) + Sync) {
     run_lanes(count, &body);
 }

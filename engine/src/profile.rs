@@ -54,7 +54,6 @@ impl Profile {
     }
 
     /// Whether a recording is going on.
-    #[doc(hidden)]
     pub fn is_on() -> bool {
         ON.load(Ordering::Relaxed)
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use mxrs_autograd::internal::Call;
 use mxrs_autograd::{DType, NDArray, Result};
-use mxrs_ops::{bail, ensure};
+use mxrs_base::{bail, ensure};
 
 use crate::children::Children;
 use crate::devices::Contexts;

@@ -1,14 +1,13 @@
 //! Measures BatchNorm's statistics afresh.
 
 use mxrs_autograd::internal::{Observed, observe};
+use mxrs_autograd::op::BatchNorm;
 use mxrs_autograd::{DType, NDArray, Result, pause, random, train_mode};
-use mxrs_ops::ensure;
+use mxrs_base::ensure;
 
 use crate::block::Block;
 use crate::kvstore::KVStore;
 use crate::parameters::Parameters;
-
-const DEFAULT_MOMENTUM: f64 = 0.9;
 
 /// Replaces the moving statistics of every BatchNorm in `net` by their mean over some batches of its input.
 ///
@@ -116,8 +115,7 @@ impl Statistic {
 }
 
 fn momentum(call: &Observed) -> f64 {
-    let given = call.op.attributes().into_iter().find(|(key, _)| *key == "momentum");
-    given.and_then(|(_, text)| text.parse().ok()).unwrap_or(DEFAULT_MOMENTUM)
+    call.op.downcast::<BatchNorm>().map_or_else(|| BatchNorm::new().momentum, |norm| norm.momentum)
 }
 
 /// Returns the number of samples.

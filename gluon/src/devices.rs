@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use mxrs_autograd::internal::untraced;
 use mxrs_autograd::{Array, Context, DType, NDArray, Result, op};
-use mxrs_ops::{bail, ensure};
+use mxrs_base::{bail, ensure};
 
 /// One device or several. A [`Context`] converts to it, and so does an array, a slice or a vector of them.
 #[derive(Clone, Debug)]

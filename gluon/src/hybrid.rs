@@ -1,7 +1,7 @@
 use std::sync::{Arc, Mutex};
 
 use mxrs_autograd::{CachedOp, Context, NDArray, PlanStats, Result, Spec};
-use mxrs_ops::internal::lock;
+use mxrs_engine::fork::lock;
 
 use crate::children::{Children, Visitor};
 

@@ -4,9 +4,8 @@ use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
 
 use mxrs_autograd::{Array, Error, Result};
+use mxrs_base::{ensure, some_of};
 use mxrs_graph::Checkpoint;
-use mxrs_ops::ensure;
-use mxrs_ops::internal::some_of;
 
 use crate::children::Named;
 use crate::devices::{Contexts, take_over};

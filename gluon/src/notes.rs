@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use mxrs_autograd::internal::GRAD_REQ_NOTE;
 use mxrs_autograd::{DType, GradReq, Result, Shape, Symbol};
-use mxrs_ops::internal::Attribute;
+use mxrs_ops::operator::Attribute;
 use serde_json::Value;
 
 use crate::init::{self, FactorType, Initializer};

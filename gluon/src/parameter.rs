@@ -3,8 +3,8 @@ use std::sync::{Arc, Mutex};
 
 use mxrs_autograd::internal::{Change, Variable, untraced};
 use mxrs_autograd::{Context, DType, Error, GradReq, NDArray, Result, Shape};
-use mxrs_ops::ensure;
-use mxrs_ops::internal::lock;
+use mxrs_base::ensure;
+use mxrs_engine::fork::lock;
 
 use crate::devices::{replicate, take_over};
 use crate::init::Initializer;
@@ -139,7 +139,7 @@ impl Parameter {
             return Ok(array);
         }
         let finish = || lock(&self.settings).finish_deferred(&self.variable, &shape.into());
-        untraced(|| mxrs_ops::random::for_weights(finish))?;
+        untraced(|| mxrs_base::random::for_weights(finish))?;
         self.data_on(context)
     }
 

@@ -4,8 +4,7 @@ use std::sync::Arc;
 
 use mxrs_autograd::internal::{Call, Change};
 use mxrs_autograd::{Context, DType, Error, GradReq, NDArray, Result};
-use mxrs_ops::ensure;
-use mxrs_ops::internal::some_of;
+use mxrs_base::{ensure, some_of};
 
 use crate::children::{Children, Named, Visitor};
 use crate::devices::{Contexts, conform, replicate};

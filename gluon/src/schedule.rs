@@ -16,7 +16,7 @@
 use std::f64::consts::PI;
 
 use mxrs_autograd::Result;
-use mxrs_ops::ensure;
+use mxrs_base::ensure;
 
 /// Gives the learning rate of each update.
 pub trait Schedule: Send + Sync + 'static {

@@ -3,9 +3,8 @@ use std::path::Path;
 
 use mxrs_autograd::internal::{Call, is_tracing};
 use mxrs_autograd::{Context, DType, Error, NDArray, Result, Symbol, evaluate};
+use mxrs_base::{ensure, some_of};
 use mxrs_graph::Checkpoint;
-use mxrs_ops::ensure;
-use mxrs_ops::internal::some_of;
 
 use crate::block::Block;
 use crate::children::{Children, Visitor};
@@ -120,9 +119,9 @@ fn kept_in_full_precision(symbol: &Symbol) -> Result<HashSet<String>> {
     symbol.evaluate(
         |name| Ok(Some(name.to_owned())),
         |_, op, inputs| {
-            let are_wider = op.weight_dtype(DType::F16) == DType::F32;
+            let are_wider = op.properties().weight_type.given(DType::F16) == DType::F32;
             kept.extend(inputs.iter().skip(1).flatten().filter(|_| are_wider).cloned());
-            Ok(vec![None; op.output_count()])
+            Ok(vec![None; op.ports().output_count])
         },
     )?;
     Ok(kept)

@@ -2,11 +2,11 @@
 
 use std::collections::{HashMap, HashSet};
 
-use mxrs_ops::internal::some_of;
-use mxrs_ops::{Array, Error, Result, SparseArray, ensure};
+use mxrs_base::{ensure, some_of};
+use mxrs_ops::{Array, Error, Result, SparseArray};
+use mxrs_plan::{Plan, PlanInput, PlanOptions, PlanStats, Saved};
 use mxrs_storage::{Context, Shape, Spec};
 
-use crate::plan::{Plan, PlanInput, PlanOptions, PlanStats, Saved};
 use crate::symbol::Symbol;
 
 /// What a backward pass does with an array's gradient.
@@ -227,7 +227,7 @@ impl Executor {
             static_alloc: true,
             packs_in_passing: self.packs_in_passing,
         };
-        let plan = Plan::compile(&self.symbol, &self.variables.iter().map(input).collect::<Vec<_>>(), options)?;
+        let plan = self.symbol.compile(0, &self.variables.iter().map(input).collect::<Vec<_>>(), options)?;
         Ok(self.plans[usize::from(is_train)].insert(plan).clone())
     }
 

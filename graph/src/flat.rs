@@ -58,7 +58,7 @@ impl<'a> Flat<'a> {
                 continue;
             }
             let inputs: SmallVec<[_; 3]> = node.inputs.iter().map(|entry| port(&positions, entry)).collect();
-            for state in inputs.iter().rev().take(node.op.as_ref().map_or(0, |op| op.state_count())) {
+            for state in inputs.iter().rev().take(node.op.as_ref().map_or(0, |op| op.ports().state_count)) {
                 nodes[state.node].is_state = nodes[state.node].node.op.is_none();
             }
             positions.insert(Identity::of(node), nodes.len());
@@ -135,7 +135,6 @@ impl Symbol {
     }
 
     /// Computes the outputs node by node on any kind of value, dropping each value after its last use.
-    #[doc(hidden)]
     pub fn evaluate<T: Clone>(
         &self,
         mut variable: impl FnMut(&str) -> Result<T>,

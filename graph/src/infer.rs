@@ -2,8 +2,9 @@
 
 use std::collections::HashMap;
 
-use mxrs_ops::internal::{Attribute, Specs};
-use mxrs_ops::{Error, Op, Result, bail};
+use mxrs_base::bail;
+use mxrs_ops::operator::{Attribute, Specs};
+use mxrs_ops::{Error, Op, Result, op};
 use mxrs_storage::{DType, Shape, Spec};
 use smallvec::{SmallVec, smallvec};
 
@@ -58,7 +59,6 @@ impl Symbol {
     }
 
     /// [`infer`](Self::infer) for a search among shapes, which has no use for the reason of a failure.
-    #[doc(hidden)]
     pub fn try_infer(&self, specs: impl IntoIterator<Item = (impl AsRef<str>, Spec)>) -> Option<Inferred> {
         self.solve(specs.into_iter().map(|(name, spec)| (name, (spec.shape().clone(), Some(spec.dtype()))))).ok()
     }
@@ -105,7 +105,7 @@ impl Symbol {
                     name,
                     op: op.clone(),
                     inputs: flat_node.node.inputs.iter().map(|entry| entry.node.name.clone()).collect(),
-                    outputs: own[..op.output_count()].to_vec(),
+                    outputs: own[..op.ports().output_count].to_vec(),
                     flops: op
                         .flops(&flat_node.inputs.iter().map(|port| &specs[port.node][port.output]).collect::<Vec<_>>()),
                 }),
@@ -117,13 +117,11 @@ impl Symbol {
 
 impl Symbol {
     /// The data type that a variable declares.
-    #[doc(hidden)]
     pub fn declared_dtype(&self) -> Option<DType> {
         declared_dtype(&self.entries.first()?.node)
     }
 
     /// The lengths that a variable declares, with `None` for one that it leaves open.
-    #[doc(hidden)]
     pub fn declared_shape(&self) -> Option<Vec<Option<usize>>> {
         declared_lengths(&self.entries.first()?.node)
     }
@@ -187,17 +185,17 @@ impl Solver<'_> {
         let flat = &self.flat.nodes[at];
         let Some(op) = flat.node.op.as_ref().filter(|_| self.specs[at].is_none()) else { return Ok(()) };
         // Inputs of an element-wise operator are alike, so any of them tells the others.
-        let telling = flat.inputs.iter().take(if op.is_elementwise() { usize::MAX } else { 1 });
+        let telling = flat.inputs.iter().take(if op.properties().is_elementwise { usize::MAX } else { 1 });
         if flat.inputs.iter().any(|&port| self.spec(port).is_none())
             && let Some(data) = telling.filter_map(|&port| self.spec(port)).next().cloned()
         {
-            let (skipped, shapes) = if op.is_elementwise() {
+            let (skipped, shapes) = if op.properties().is_elementwise {
                 (0, vec![data.shape().clone(); flat.inputs.len()])
             } else {
                 (1, op.weight_shapes(data.shape()).map_err(|error| error.in_operator(op.name(), &[&data]))?)
             };
             for (&port, shape) in flat.inputs[skipped..].iter().zip(shapes) {
-                self.learn(port, shape, op.weight_dtype(data.dtype()), learned)?;
+                self.learn(port, shape, op.properties().weight_type.given(data.dtype()), learned)?;
             }
         }
         let inputs: Option<Vec<_>> = flat.inputs.iter().map(|&port| self.spec(port)).collect();
@@ -213,12 +211,12 @@ impl Solver<'_> {
         while self.specs[port.node].is_none() {
             let flat = &self.flat.nodes[port.node];
             match &flat.node.op {
-                Some(op) if op.is_elementwise() => port = flat.inputs[0],
-                Some(op) if op.name() == "Concat" && shape.len() == 1 => {
+                Some(op) if op.properties().is_elementwise => port = flat.inputs[0],
+                Some(op) if op.is::<op::Concat>() && shape.len() == 1 => {
                     let mut parts = self.parts_of_vector(port.node, shape[0]).into_iter().flatten();
                     return parts.try_for_each(|(variable, shape)| self.learn(variable, shape, dtype, learned));
                 }
-                Some(op) if op.name() == "one_hot" && !shape.is_empty() => {
+                Some(op) if op.is::<op::OneHot>() && !shape.is_empty() => {
                     shape = shape[..shape.len() - 1].into();
                     port = flat.inputs[0];
                 }
@@ -240,8 +238,10 @@ impl Solver<'_> {
         let (mut parts, mut fixed, mut per_feature) = (Vec::new(), 0usize, 0usize);
         for flattened in &self.flat.nodes[concat].inputs {
             let reshape = &self.flat.nodes[flattened.node];
-            let &port =
-                reshape.inputs.first().filter(|_| reshape.node.op.as_ref().is_some_and(|op| op.is_reshape()))?;
+            let &port = reshape
+                .inputs
+                .first()
+                .filter(|_| reshape.node.op.as_ref().is_some_and(|op| op.properties().is_reshape))?;
             let variable = Some(self.flat.nodes[port.node].node).filter(|node| node.op.is_none())?;
             let known = self.spec(port).map(|spec| spec.shape().iter().copied().map(Some).collect());
             let lengths = known.or_else(|| declared_lengths(variable))?;

@@ -1,6 +1,7 @@
 //! Finds an inner layer by its name.
 
-use mxrs_ops::{Result, bail, ensure};
+use mxrs_base::{bail, ensure};
+use mxrs_ops::Result;
 
 use crate::symbol::{Entry, Symbol};
 

@@ -19,16 +19,18 @@
 
 #![forbid(unsafe_code)]
 
+pub mod analysis;
 mod checkpoint;
+mod compile;
 mod executor;
+mod file_node;
 mod flat;
 mod infer;
 mod json;
 mod layers;
+mod legacy;
 mod limits;
-mod old_pooling;
 mod onnx;
-mod plan;
 mod predictor;
 mod roles;
 mod sparse;
@@ -37,15 +39,12 @@ mod symbol;
 pub use checkpoint::Checkpoint;
 pub use executor::{Bindings, Executor, GradReq};
 pub use infer::{Inferred, Layer};
-#[doc(hidden)]
 pub use json::Unsupported;
 #[doc(hidden)]
 pub use limits::Limits;
 pub use mxrs_ops::{Array, Error, Op, Result, SparseArray, op};
+pub use mxrs_plan::PlanStats;
 pub use mxrs_storage::{Context, DType, Shape, Spec, StorageType};
 pub use onnx::{OnnxOptions, OnnxReport};
-pub use plan::PlanStats;
-#[doc(hidden)]
-pub use plan::{Plan, PlanInput, PlanOptions, Saved};
 pub use predictor::Predictor;
 pub use symbol::Symbol;

@@ -5,8 +5,9 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use mxrs_ops::internal::Attribute;
-use mxrs_ops::{Result, ensure, op};
+use mxrs_base::ensure;
+use mxrs_ops::operator::Attribute;
+use mxrs_ops::{Result, op};
 use mxrs_storage::Shape;
 
 use crate::flat::Flat;
@@ -108,7 +109,7 @@ impl Symbol {
     /// The graph without the checks of values that arrays' methods add, for which MXNet has no operator.
     pub fn without_range_checks(&self) -> Result<Self> {
         let rebuild = |node: &Arc<Node>, inputs: &[Entry]| match &node.op {
-            Some(op) if op.name() == op::RangeCheck::NAME => Ok(inputs.to_vec()),
+            Some(op) if op.is::<op::RangeCheck>() => Ok(inputs.to_vec()),
             op => node.rebuilt(op.clone(), inputs.to_vec()),
         };
         Ok(Self { entries: Flat::new(self).evaluate(rebuild)? })

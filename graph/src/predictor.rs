@@ -3,11 +3,12 @@
 use std::collections::HashMap;
 use std::fmt;
 
-use mxrs_ops::{Array, Result, bail, ensure};
+use mxrs_base::{bail, ensure};
+use mxrs_ops::{Array, Result};
+use mxrs_plan::{Plan, PlanInput, PlanOptions};
 use mxrs_storage::{Context, Shape, Spec};
 
 use crate::checkpoint::Checkpoint;
-use crate::plan::{Plan, PlanInput, PlanOptions};
 
 /// Runs a checkpoint on inputs of fixed shapes, from any number of threads.
 ///
@@ -74,10 +75,10 @@ impl Predictor {
         let described = names.iter().map(|name| PlanInput { spec: specs[name].clone(), wants_gradient: false });
         let (described, options) =
             (described.collect::<Vec<_>>(), PlanOptions { context, static_alloc: true, ..PlanOptions::default() });
-        let mut plan = Plan::compile(&symbol, &described, options)?;
+        let mut plan = symbol.compile(0, &described, options)?;
         // An input that serves as a weight is new in every call.
         if inputs.iter().any(|input| plan.packs(input.2)) {
-            plan = Plan::compile(&symbol, &described, PlanOptions { packs_in_passing: true, ..options })?;
+            plan = symbol.compile(0, &described, PlanOptions { packs_in_passing: true, ..options })?;
         }
         let here =
             |array: Array| if array.context() == context { array.into_unshared() } else { array.copy_to(context) };

@@ -4,26 +4,22 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use mxrs_ops::Result;
+use mxrs_ops::operator::{Role, Variant};
 
 use crate::flat::{Flat, FlatNode};
 use crate::symbol::{Entry, Node, Symbol};
-
-/// Whether operators call a weight or a state so. MXNet ends the names of such variables in the same words.
-pub(crate) fn is_weight_role(role: &str) -> bool {
-    matches!(role, "weight" | "bias" | "gamma" | "beta" | "parameters" | "moving_mean" | "moving_var")
-}
 
 /// By its name, or by the notes that Gluon writes for each parameter and constant.
 fn is_weight(Node { name, notes, .. }: &Node) -> bool {
     let is_gluons = ["__lr_mult__", "__wd_mult__", "__dtype__"].iter().all(|note| notes.contains_key(*note));
     let statistics = ["moving_mean", "moving_var", "running_mean", "running_var"];
     is_gluons
-        || name.rsplit(['_', '.']).next().is_some_and(is_weight_role)
+        || name.rsplit(['_', '.']).next().is_some_and(|word| Role::named(word).is_stored())
         || statistics.iter().any(|end| name.ends_with(end))
 }
 
 fn is_loss_head(node: &Node) -> bool {
-    node.op.as_ref().is_some_and(|op| op.unlabelled().is_some())
+    node.op.as_ref().is_some_and(|op| op.variant(Variant::Unlabelled).is_some())
 }
 
 impl Symbol {
@@ -51,7 +47,6 @@ impl Symbol {
     /// The same graph, in which the loss heads whose label is `missing` give their output without it.
     ///
     /// They get their labels back in a file, since MXNet has no such operators.
-    #[doc(hidden)]
     pub fn without_labels(&self, missing: impl Fn(&str) -> bool) -> Result<Self> {
         let labels: HashSet<_> = self.list_labels().into_iter().filter(|label| missing(label)).collect();
         if labels.is_empty() {
@@ -59,7 +54,7 @@ impl Symbol {
         }
         let rebuild = |node: &Arc<Node>, inputs: &[(Entry, bool)]| {
             let (mut op, mut inputs) = (node.op.clone(), inputs.to_vec());
-            if let Some(plain) = op.as_ref().and_then(|op| op.unlabelled())
+            if let Some(plain) = op.as_ref().and_then(|op| op.variant(Variant::Unlabelled))
                 && inputs.pop_if(|(_, needs_label)| *needs_label).is_some()
             {
                 op = Some(plain);

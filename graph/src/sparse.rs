@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use mxrs_ops::{Result, SparseArray};
+use mxrs_ops::{Op, Result, SparseArray, op};
 
 use crate::flat::Flat;
 use crate::symbol::{Entry, Node, Symbol};
@@ -15,15 +15,13 @@ impl Symbol {
             return Ok(self.clone());
         }
         let rebuild = |node: &Arc<Node>, inputs: &[Entry]| {
-            let dot = node.op.as_ref().filter(|op| op.name() == "dot").map(|op| op.attributes());
-            let is_set = |wanted: &str| dot.iter().flatten().any(|(key, _)| *key == wanted);
-            if dot.is_some()
+            if let Some(dot) = node.op.as_ref().and_then(Op::downcast::<op::Dot>)
                 && let [lhs, rhs] = inputs
                 && let Some(matrix) = matrices.get(lhs.node.name.as_str()).filter(|_| lhs.node.op.is_none())
                 && matrix.spec().shape().len() == 2
-                && !is_set("transpose_b")
+                && !dot.transpose_b
             {
-                return node.rebuilt(Some(matrix.dot_operator(is_set("transpose_a"))?), vec![rhs.clone()]);
+                return node.rebuilt(Some(matrix.dot_operator(dot.transpose_a)?), vec![rhs.clone()]);
             }
             node.rebuilt(node.op.clone(), inputs.to_vec())
         };

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
-use mxrs_ops::{Error, Op, Result, ensure};
+use mxrs_base::ensure;
+use mxrs_ops::{Error, Op, Result};
 
 /// One or more outputs of a graph. Clones share the graph.
 #[derive(Clone)]
@@ -48,7 +49,7 @@ impl Node {
 
     /// An operator's node. Inputs that are left out become variables, named as MXNet names them.
     pub(crate) fn operator(name: &str, op: Op, mut inputs: Vec<Entry>) -> Result<Self> {
-        let (needed, given, names) = (op.input_count(), inputs.len(), op.input_names());
+        let (needed, given, names) = (op.ports().input_count, inputs.len(), op.ports().inputs);
         let checked = op.check().and_then(|()| {
             ensure!(
                 given == needed || (given < needed && needed == names.len()),
@@ -71,14 +72,14 @@ impl Node {
     }
 
     pub(crate) fn output_count(&self) -> usize {
-        self.op.as_ref().map_or(1, |op| op.output_count())
+        self.op.as_ref().map_or(1, |op| op.ports().output_count)
     }
 }
 
 impl Entry {
     pub(crate) fn name(&self) -> String {
         match &self.node.op {
-            Some(op) => format!("{}_{}", self.node.name, op.output_name(self.output)),
+            Some(op) => format!("{}_{}", self.node.name, op.ports().output_name(self.output)),
             None => self.node.name.clone(),
         }
     }

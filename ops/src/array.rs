@@ -5,13 +5,12 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
+use mxrs_base::{Result, ensure};
 use mxrs_engine::{Engine, Var, fork};
 use mxrs_storage::cuda::Gpu;
 use mxrs_storage::{Buffer, Context, DType, Element, HostArray, Shape, Spec, View};
 
 use crate::derived::{Derived, Source};
-use crate::ensure;
-use crate::error::Result;
 
 /// A dense array on a device. Clones and views share its memory.
 ///
@@ -74,7 +73,7 @@ impl Array {
         Self::allocate(Spec::new(shape, dtype)?, context)
     }
 
-    #[doc(hidden)]
+    /// An array whose values are unspecified until a job writes them.
     pub fn allocate(spec: Spec, context: Context) -> Result<Self> {
         let buffer = Buffer::new(context, spec.bytes())?;
         Ok(Self::over(spec, buffer))
@@ -148,12 +147,11 @@ impl Array {
     }
 
     /// Changes whenever a write to this memory is pushed. No other memory ever has the same one.
-    #[doc(hidden)]
     pub fn version(&self) -> u64 {
         self.chunk.version.load(Ordering::Acquire)
     }
 
-    #[doc(hidden)]
+    /// Whether the two are views of one piece of memory.
     pub fn shares_memory_with(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.chunk, &other.chunk)
     }

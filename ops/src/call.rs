@@ -1,9 +1,10 @@
 //! The borrowed memory that an operator runs on.
 
 use bytemuck::Pod;
-use mxrs_storage::{Context, DType, Shape, View, ViewMut};
-
-use crate::random::Stream;
+use mxrs_base::number::{typed, typed_mut};
+use mxrs_base::random::Stream;
+use mxrs_storage::{Context, DType, Shape, Spec, View, ViewMut};
+use smallvec::SmallVec;
 
 /// What an operator runs on.
 pub struct Call<'a, 'b> {
@@ -17,19 +18,14 @@ pub struct Call<'a, 'b> {
     pub random: Stream,
 }
 
-pub(crate) fn typed<T: Pod>(bytes: &[u8]) -> &[T] {
-    // An empty slice need not be aligned.
-    if bytes.is_empty() { &[] } else { bytemuck::cast_slice(bytes) }
-}
-
-pub(crate) fn typed_mut<T: Pod>(bytes: &mut [u8]) -> &mut [T] {
-    if bytes.is_empty() { &mut [] } else { bytemuck::cast_slice_mut(bytes) }
-}
-
 impl<'b> Call<'_, 'b> {
     /// The first input's data type.
     pub(crate) fn dtype(&self) -> DType {
         self.inputs[0].dtype()
+    }
+
+    pub(crate) fn specs(&self) -> SmallVec<[&'b Spec; 5]> {
+        self.inputs.iter().map(View::spec).collect()
     }
 
     pub(crate) fn shape(&self, input: usize) -> &'b Shape {

@@ -1,17 +1,17 @@
 //! Runs an operator's kernel on the host, in f32 where it takes no f16.
 
+use mxrs_base::Result;
+use mxrs_base::number::{typed, typed_mut};
+use mxrs_cpu::elementwise::map;
 use mxrs_engine::Profile;
 use mxrs_storage::{Buffer, DType, Spec, View, ViewMut, f16};
 use smallvec::SmallVec;
 
-use crate::call::{Call, typed, typed_mut};
-use crate::cpu::elementwise::map;
-use crate::error::Result;
+use crate::call::Call;
 use crate::operator::Op;
 
 impl Op {
     /// Runs the kernel, on inputs and outputs that agree with [`outputs`](Self::outputs).
-    #[doc(hidden)]
     pub fn execute(&self, node: Option<&str>, call: Call<'_, '_>) -> Result<()> {
         let inputs = call.inputs;
         let describe = || self.span(node, &inputs.iter().map(View::spec).collect::<Vec<_>>());
@@ -24,15 +24,16 @@ impl Op {
         (node.map_or_else(shape, str::to_owned), self.flops(inputs))
     }
 
-    pub(crate) fn run_any_dtype(&self, call: Call<'_, '_>) -> Result<()> {
+    /// [`execute`](Self::execute), as a part of what a profile already shows.
+    pub fn run_any_dtype(&self, call: Call<'_, '_>) -> Result<()> {
         if call.outputs.iter().all(|output| output.spec().size() == 0) {
             return Ok(());
         }
         let mut specs = call.inputs.iter().map(View::spec).chain(call.outputs.iter().map(ViewMut::spec));
-        if specs.any(|spec| spec.dtype() == DType::F16) && !self.takes_f16() {
+        if specs.any(|spec| spec.dtype() == DType::F16) && !self.properties().takes_f16 {
             self.run_widened(call)
         } else {
-            self.run(call)
+            self.0.run(call)
         }
     }
 
@@ -48,7 +49,7 @@ impl Op {
             }
             Ok(Some((spec, buffer)))
         };
-        let first_updated = call.outputs.len() - self.updated_count();
+        let first_updated = call.outputs.len() - self.ports().updated_count;
         let wide_inputs: Vec<_> = call.inputs.iter().map(|&view| widen(view, true)).collect::<Result<_>>()?;
         let wide_outputs =
             call.outputs.iter().enumerate().map(|(index, view)| widen(view.view(), index >= first_updated));
@@ -65,7 +66,7 @@ impl Op {
                 None => ViewMut::new(view.spec(), view.bytes())?,
             });
         }
-        self.run(Call { context: call.context, inputs: &inputs, outputs: &mut outputs, random: call.random })?;
+        self.0.run(Call { context: call.context, inputs: &inputs, outputs: &mut outputs, random: call.random })?;
 
         for (wide, view) in wide_outputs.iter().zip(call.outputs) {
             if let Some((_, buffer)) = wide {

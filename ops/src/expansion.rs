@@ -1,13 +1,14 @@
 //! Takes the steps that an operator stands for.
 
-use crate::error::Result;
+use mxrs_base::Result;
+
 use crate::operator::{Expansion, Op, Slot};
 
 impl Expansion {
     /// The only step, if it takes all the inputs as they are.
     pub fn only_step(&self) -> Option<&Op> {
         let [step] = &self.steps[..] else { return None };
-        step.operands.iter().copied().eq((0..self.inputs).map(Slot::Input)).then_some(&step.op)
+        step.inputs.iter().copied().eq((0..self.inputs).map(Slot::Input)).then_some(&step.op)
     }
 
     /// Takes the steps on any kind of value, and gives the output. `apply` gives hidden outputs too.
@@ -19,7 +20,7 @@ impl Expansion {
                 Slot::Input(index) => inputs[index].clone(),
                 Slot::Output(_) | Slot::Head(_) => unreachable!("a recipe reads only its inputs"),
             };
-            let operands: Vec<_> = step.operands.iter().map(operand).collect();
+            let operands: Vec<_> = step.inputs.iter().map(operand).collect();
             results.extend(apply(&step.op, &operands)?);
         }
         Ok(results.swap_remove(self.result))

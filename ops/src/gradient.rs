@@ -3,20 +3,20 @@
 //! A rule does not compute. It records steps, which a graph replays by adding nodes and a tape by running them. The
 //! record also tells which forward values the steps read, and only those are kept alive.
 
+use mxrs_base::{Error, Result};
 use mxrs_storage::{Shape, Spec};
 use smallvec::SmallVec;
 
-use crate::error::{Error, Result};
 use crate::operator::{Op, Rule, Slot, Slots, Step};
 
 impl Op {
     /// The steps that give the `wanted` inputs' gradients.
-    #[doc(hidden)]
     pub fn differentiate(&self, inputs: &[&Spec], outputs: &[&Spec], wanted: &[bool]) -> Result<Gradient> {
         let mut rule = Rule::new(inputs, outputs);
         // The weights have had no part in an empty batch.
-        let is_empty = outputs.iter().take(self.output_count()).map(|output| output.size()).max() == Some(0);
-        let slots = if is_empty && !self.is_elementwise() { rule.zeros() } else { self.gradient(&mut rule) };
+        let is_empty = outputs.iter().take(self.ports().output_count).map(|output| output.size()).max() == Some(0);
+        let slots =
+            if is_empty && !self.properties().is_elementwise { rule.zeros() } else { self.0.gradient(&mut rule) };
         // A step that fails is an operator that the user never called.
         let slots = slots.map_err(|error| match error {
             Error::Operator { .. } => {
@@ -49,7 +49,7 @@ impl<'a> Rule<'a> {
         slots.iter().map(|&slot| self.spec(slot)).collect()
     }
 
-    pub(crate) fn steps(&self) -> &[Step] {
+    pub(crate) fn steps(&self) -> &[Step<Slot>] {
         &self.steps
     }
 
@@ -59,16 +59,23 @@ impl<'a> Rule<'a> {
 
     /// Adds a step, and returns its first result.
     pub(crate) fn apply(&mut self, op: impl Into<Op>, operands: &[Slot]) -> Result<Slot> {
-        Ok(self.apply_many(op, operands)?[0])
+        self.push_for_first(op.into(), operands)
     }
 
-    pub(crate) fn apply_many(&mut self, op: impl Into<Op>, operands: &[Slot]) -> Result<SmallVec<[Slot; 4]>> {
-        let op = op.into();
+    pub(crate) fn apply_many(&mut self, op: impl Into<Op>, operands: &[Slot]) -> Result<SmallVec<[Slot; 3]>> {
+        self.push(op.into(), operands)
+    }
+
+    fn push_for_first(&mut self, op: Op, operands: &[Slot]) -> Result<Slot> {
+        Ok(self.push(op, operands)?[0])
+    }
+
+    fn push(&mut self, op: Op, operands: &[Slot]) -> Result<SmallVec<[Slot; 3]>> {
         let specs = op.outputs(&self.specs(operands))?;
-        let results = self.results.len()..self.results.len() + specs.len();
+        let outputs: SmallVec<_> = (self.results.len()..).take(specs.len()).map(Slot::Result).collect();
         self.results.extend(specs);
-        self.steps.push(Step { op, operands: operands.into(), results: results.clone() });
-        Ok(results.map(Slot::Result).collect())
+        self.steps.push(Step { op, inputs: operands.into(), outputs: outputs.clone(), origin: () });
+        Ok(outputs)
     }
 
     /// Drops every step that no wanted gradient needs.
@@ -84,8 +91,8 @@ impl<'a> Rule<'a> {
         gradients.iter().flatten().for_each(|slot| count(&mut readers, slot));
         self.steps.reverse();
         self.steps.retain(|step| {
-            let needed = readers[step.results.clone()].iter().any(|&count| count > 0);
-            step.operands.iter().filter(|_| needed).for_each(|slot| count(&mut readers, slot));
+            let needed = step.outputs.iter().filter_map(|slot| slot.result()).any(|index| readers[index] > 0);
+            step.inputs.iter().filter(|_| needed).for_each(|slot| count(&mut readers, slot));
             needed
         });
         self.steps.reverse();
@@ -96,7 +103,7 @@ impl<'a> Rule<'a> {
 /// The recorded steps from an operator's heads to its inputs' gradients.
 #[derive(Debug)]
 pub struct Gradient {
-    steps: Vec<Step>,
+    steps: Vec<Step<Slot>>,
     /// How many times each result is read.
     readers: Vec<usize>,
     gradients: Slots,
@@ -105,7 +112,7 @@ pub struct Gradient {
 impl Gradient {
     /// Whether replaying reads this forward value.
     pub fn reads(&self, slot: Slot) -> bool {
-        self.gradients.contains(&Some(slot)) || self.steps.iter().any(|step| step.operands.contains(&slot))
+        self.gradients.contains(&Some(slot)) || self.steps.iter().any(|step| step.inputs.contains(&slot))
     }
 
     /// Whether this input gets a gradient. One that does not has a gradient of zero.
@@ -130,8 +137,10 @@ impl Gradient {
         };
         for step in &self.steps {
             let operands: Result<SmallVec<[T; 3]>> =
-                step.operands.iter().map(|&slot| read(state, &mut results, slot)).collect();
-            for (index, value) in step.results.clone().zip(apply(state, &step.op, &operands?)?) {
+                step.inputs.iter().map(|&slot| read(state, &mut results, slot)).collect();
+            for (index, value) in
+                step.outputs.iter().filter_map(|slot| slot.result()).zip(apply(state, &step.op, &operands?)?)
+            {
                 results[index].0 = (results[index].1 > 0).then_some(value);
             }
         }

@@ -2,10 +2,8 @@
 
 use std::ops::RangeInclusive;
 
+use mxrs_base::{Result, ensure};
 use mxrs_storage::DType;
-
-use crate::ensure;
-use crate::error::Result;
 
 /// The values of an integer type, or of bool. A floating-point type has `None`.
 pub fn integer_range(dtype: DType) -> Option<RangeInclusive<i64>> {
@@ -15,7 +13,7 @@ pub fn integer_range(dtype: DType) -> Option<RangeInclusive<i64>> {
         DType::I8 => i8::MIN.into()..=i8::MAX.into(),
         DType::I32 => i32::MIN.into()..=i32::MAX.into(),
         DType::I64 => i64::MIN..=i64::MAX,
-        _ => return None,
+        DType::F32 | DType::F64 | DType::F16 => return None,
     })
 }
 

@@ -1,18 +1,17 @@
 //! Runs operators on arrays, through the engine.
 
+use mxrs_base::random::Stream;
+use mxrs_base::{Result, ensure};
 use mxrs_engine::Access;
 use mxrs_storage::{Context, DType, Shape, Spec};
 use smallvec::SmallVec;
 
 use crate::array::Array;
 use crate::call::Call;
-use crate::ensure;
-use crate::error::Result;
 use crate::integers::check_filling;
 use crate::launch::Launch;
 use crate::op;
-use crate::operator::Op;
-use crate::random::Stream;
+use crate::operator::{Op, Step};
 use crate::routine::{Operand, Routine};
 
 impl Op {
@@ -27,17 +26,16 @@ impl Op {
     /// Like [`invoke`](Self::invoke), with the device named, as an operator without inputs needs.
     pub fn invoke_on(&self, context: Context, inputs: &[&Array]) -> Result<Vec<Array>> {
         let mut outputs = self.invoke_all(context, inputs)?;
-        outputs.truncate(self.output_count());
+        outputs.truncate(self.ports().output_count);
         Ok(outputs)
     }
 
     /// Also returns the outputs that only the gradient reads.
-    #[doc(hidden)]
     pub fn invoke_all(&self, context: Context, inputs: &[&Array]) -> Result<Vec<Array>> {
         self.check_devices(context, inputs.iter().map(|array| array.context()))?;
         let specs: SmallVec<[_; 4]> = inputs.iter().map(|array| array.spec()).collect();
         let outputs = self.outputs(&specs)?;
-        if self.is_reshape() {
+        if self.properties().is_reshape {
             return Ok(vec![inputs[0].reshape(outputs[0].shape())?]);
         }
         let outputs: Vec<_> = outputs.into_iter().map(|spec| Array::allocate(spec, context)).collect::<Result<_>>()?;
@@ -45,28 +43,29 @@ impl Op {
         Ok(outputs)
     }
 
-    #[doc(hidden)]
+    /// Refuses inputs that are not all on `context`.
     pub fn check_devices(&self, context: Context, inputs: impl Iterator<Item = Context>) -> Result<()> {
         let Some((index, device)) = inputs.enumerate().find(|(_, device)| *device != context) else { return Ok(()) };
-        let name = self.input_names().get(index).map_or(format!("input {index}"), |name| name.to_string());
+        let name = self.ports().inputs.get(index).map_or(format!("input {index}"), |name| name.to_string());
         let reason = format!("it runs on {context}, but its {name} is on {device}; move one with as_in_context");
         Err(crate::Error::Invalid(reason).in_operator(self.name(), &[]))
     }
 
     fn push(&self, context: Context, inputs: &[&Array], outputs: &[Array], updates: Access) -> Result<()> {
-        let (read, updated) = inputs.split_at(inputs.len() - self.updated_count());
+        let (read, updated) = inputs.split_at(inputs.len() - self.ports().updated_count);
         let mut launch = Launch::new(self.name());
         read.iter().for_each(|array| launch.read(array));
         outputs.iter().for_each(|array| launch.write(array, Access::Write));
         updated.iter().for_each(|array| launch.write(array, updates));
-        let (op, random) = (self.clone(), if self.is_random() { Stream::next() } else { Stream::default() });
+        let (op, random) = (self.clone(), if self.properties().is_random { Stream::next() } else { Stream::default() });
         if !context.is_gpu() {
             return launch.push(move |inputs, outputs| op.execute(None, Call { context, inputs, outputs, random }));
         }
         let operand = |(region, array): (usize, &Array)| Operand { region, offset: 0, spec: array.spec().clone() };
         let mut operands = read.iter().copied().chain(outputs).chain(updated.iter().copied()).enumerate().map(operand);
         let mut routine = Routine::default();
-        routine.push(self, None, operands.by_ref().take(read.len()).collect(), operands.collect())?;
+        let inputs = operands.by_ref().take(read.len()).collect();
+        routine.push(Step { op: self.clone(), inputs, outputs: operands.collect(), origin: None })?;
         launch.push_on_gpu(context, move |queue, regions| routine.run(queue, regions, &[random]))
     }
 }

@@ -1,11 +1,11 @@
 //! Brings an array's values to the host, and back.
 
+use mxrs_base::Result;
+use mxrs_cuda::device::{Device, Memory};
 use mxrs_engine::Engine;
 use mxrs_storage::{Buffer, Context, Element, View};
 
 use crate::array::Array;
-use crate::cuda::device::{Device, Memory};
-use crate::error::Result;
 
 impl Array {
     /// The values in row-major order. Fails unless `T` is the array's data type.

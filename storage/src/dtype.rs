@@ -22,7 +22,6 @@ macro_rules! dtypes {
     ($($variant:ident = $code:literal, $element:ty, $name:literal;)*) => {
         /// The type of an array's elements.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-        #[non_exhaustive]
         pub enum DType {
             $(#[doc = concat!("`", $name, "`")] $variant,)*
         }
@@ -42,7 +41,6 @@ macro_rules! dtypes {
             }
 
             /// The number that stands for this type in MXNet's files.
-            #[doc(hidden)]
             pub const fn code(self) -> i32 {
                 match self { $(Self::$variant => $code,)* }
             }
@@ -75,7 +73,7 @@ impl DType {
         matches!(self, Self::F32 | Self::F64 | Self::F16)
     }
 
-    #[doc(hidden)]
+    /// The type that has this [`code`](Self::code).
     pub fn from_code(code: i32) -> Option<Self> {
         Self::ALL.iter().copied().find(|dtype| dtype.code() == code)
     }

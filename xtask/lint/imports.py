@@ -10,7 +10,8 @@ from pathlib import Path
 Module = tuple[str, ...]
 
 ROOT = Path(__file__).resolve().parents[2]
-# The operators use each other, since each one's gradient is written in the others.
+# The operators use each other, since each one's gradient is written in the others. Even there, no two files may
+# use each other.
 TANGLED = {"ops/src/lib.rs": ("op",)}
 USE = re.compile(r"(pub(?:\([^)]*\))? )?\buse ([^;]+);")
 
@@ -86,12 +87,21 @@ class Crate:
                     members[user[:depth]].add(used[:depth])
         return [files, members]
 
+    def pairs(self, folder: Module) -> list[tuple[Module, Module]]:
+        """The files within a folder that use each other."""
+        files = self.graphs(None)[0]
+        inside = [file for file in files if file[: len(folder)] == folder]
+        return [(a, b) for a in inside for b in files[a] if a < b and a in files.get(b, ())]
+
 
 def main() -> None:
     cycles = []
-    for top in sorted([*ROOT.glob("*/src/lib.rs"), *ROOT.glob("*/src/**/main.rs")]):
+    for top in sorted([*ROOT.glob("*/src/lib.rs"), *ROOT.glob("*/*/src/lib.rs"), *ROOT.glob("*/src/**/main.rs")]):
         name = top.relative_to(ROOT).as_posix()
-        for graph in Crate(top).graphs(TANGLED.get(name)):
+        crate, tangled = Crate(top), TANGLED.get(name)
+        for pair in crate.pairs(tangled) if tangled else []:
+            cycles.append(f"{name}: {' and '.join('::'.join(file) for file in pair)} use each other")
+        for graph in crate.graphs(tangled):
             try:
                 graphlib.TopologicalSorter(graph).prepare()
             except graphlib.CycleError as error:

@@ -4,10 +4,12 @@ use std::process::Command;
 
 use anyhow::Result;
 
-use crate::process::{build_mxrs, cargo, cargo_command, execute, files_in, root};
+use crate::process::{build_mxrs, cargo, cargo_command, execute, root};
 
 const PARITY_GROUPS: [&str; 10] =
     ["core", "graphs", "tensor", "layers", "detection", "gluon", "contrib", "special", "linalg", "numpy"];
+const PACKAGES: &str = "mxrs-storage mxrs-engine mxrs-base mxrs-cpu mxrs-cuda mxrs-ops mxrs-plan mxrs-graph \
+    mxrs-autograd mxrs-gluon mxrs-photos mxrs-zoo xtask";
 /// Names a file of cases on other people's checkpoints, which the repository cannot hold.
 const PUBLISHED_CASES: &str = "MXRS_PUBLISHED_CASES";
 
@@ -19,7 +21,7 @@ pub fn run() -> Result<()> {
     cargo("clippy --locked --workspace --all-targets -- -D warnings")?;
     cargo("clippy --locked --workspace --all-targets --features mpi -- -D warnings")?;
     // Together, the crates would get each other's features.
-    for package in "mxrs-storage mxrs-engine mxrs-ops mxrs-graph mxrs-autograd mxrs-gluon mxrs-zoo xtask".split(' ') {
+    for package in PACKAGES.split(' ') {
         cargo(&format!("clippy --locked --package {package} --all-targets -- -D warnings"))?;
     }
     cargo("clippy --locked --package mxrs-zoo --no-default-features -- -D warnings")?;
@@ -59,18 +61,10 @@ pub fn run() -> Result<()> {
     if cfg!(target_os = "linux") { crate::gpu::simulate::run() } else { Ok(()) }
 }
 
-/// `cargo fmt` passes over the operators' files, which a macro declares, and over the fuzzer.
+/// `cargo fmt` passes over the fuzzer, which is a workspace of its own.
 pub fn format(flags: &[&str]) -> Result<()> {
     execute(cargo_command("fmt --all")?.args(flags))?;
-    execute(cargo_command("fmt --manifest-path xtask/fuzz/Cargo.toml")?.args(flags))?;
-    for family in std::fs::read_dir(root()?.join("ops/src/op"))? {
-        let family = family?.path();
-        if family.is_dir() {
-            let names = files_in(&family, "rs")?.into_iter().filter_map(|file| Some(file.file_name()?.to_owned()));
-            execute(Command::new("rustfmt").args(flags).args(names).current_dir(family))?;
-        }
-    }
-    Ok(())
+    execute(cargo_command("fmt --manifest-path xtask/fuzz/Cargo.toml")?.args(flags))
 }
 
 pub fn loom() -> Result<()> {

@@ -4,8 +4,9 @@ use std::time::Instant;
 
 use anyhow::{Result, ensure};
 use clap::Subcommand;
-use mxrs_gluon::graph::{Plan, PlanInput, PlanOptions, op};
+use mxrs_gluon::graph::op;
 use mxrs_gluon::prelude::*;
+use mxrs_plan::{PlanInput, PlanOptions};
 use serde_json::json;
 
 const ADDITIONS: usize = 100_000;
@@ -74,7 +75,7 @@ fn plan(json: &str) -> Result<()> {
             wants_gradient: training,
         };
         let inputs: Vec<_> = symbol.variables().iter().map(input).collect();
-        Plan::compile(&symbol, &inputs, PlanOptions { training, ..PlanOptions::default() })?;
+        symbol.compile(0, &inputs, PlanOptions { training, ..PlanOptions::default() })?;
     }
     Ok(())
 }

@@ -12,7 +12,8 @@ use std::fs;
 use std::path::Path;
 
 use mxrs_gluon::graph::{Checkpoint, OnnxOptions, Symbol};
-use mxrs_ops::internal::{Listed, Slot, Work, operators};
+use mxrs_ops::op::{Schema, schemas};
+use mxrs_ops::operator::Slot;
 use mxrs_ops::{Array, Op};
 use mxrs_storage::{DType, Spec};
 
@@ -50,13 +51,13 @@ const MORE_CASES: &[cases::Case] = &[
 type Call = (Op, Vec<Array>);
 
 /// The operator's cases, or else a call without attributes, on floats or on bools.
-fn calls_of(listed: &Listed) -> Vec<Call> {
+fn calls_of(listed: &Schema) -> Vec<Call> {
     let is_own = |name: &str| name == listed.name || listed.aliases.contains(&name);
     let all = cases::all().into_iter().chain(MORE_CASES.iter().copied());
     let own = all.filter(|(text, _)| text.split(' ').next().is_some_and(is_own));
     let mut calls: Vec<_> = own.map(|(text, shapes)| (parse(text), cases::inputs_of(&parse(text), shapes))).collect();
     if let (Ok(op), []) = (try_parse(listed.name), &calls[..]) {
-        let plain = |dtype| (op.clone(), vec![cast(&full(&[2, 2], 0.5), dtype); op.input_count()]);
+        let plain = |dtype| (op.clone(), vec![cast(&full(&[2, 2], 0.5), dtype); op.ports().input_count]);
         calls.extend([DType::F32, DType::Bool].map(plain).into_iter().find(runs));
     }
     calls
@@ -92,8 +93,8 @@ fn stays_on_gpu((op, inputs): &Call) -> Vec<bool> {
         let inputs: Vec<_> = inputs.iter().collect();
         let outputs = op.outputs(&inputs)?.to_vec();
         let written: Vec<_> =
-            outputs.iter().chain(inputs[inputs.len() - op.updated_count()..].iter().copied()).collect();
-        stays.push(!Work::of(op, &inputs, &written)?.needs_host());
+            outputs.iter().chain(inputs[inputs.len() - op.ports().updated_count..].iter().copied()).collect();
+        stays.push(!op.gpu_work(&inputs, &written)?.needs_host());
         Ok(outputs)
     }
     let narrow =
@@ -120,7 +121,7 @@ fn share(answers: impl Iterator<Item = bool>) -> &'static str {
     }
 }
 
-fn row(listed: &Listed, calls: &[Call], folder: &Path) -> String {
+fn row(listed: &Schema, calls: &[Call], folder: &Path) -> String {
     let gradients: Vec<_> = calls.iter().map(passes_back).collect();
     let backward = match share(gradients.iter().map(Option::is_some)) {
         _ if calls.iter().all(|(_, inputs)| inputs.is_empty()) => "-",
@@ -134,7 +135,7 @@ fn row(listed: &Listed, calls: &[Call], folder: &Path) -> String {
 }
 
 fn table() -> String {
-    let (folder, mut sorted) = (tempfile::tempdir().unwrap(), operators().iter().collect::<Vec<_>>());
+    let (folder, mut sorted) = (tempfile::tempdir().unwrap(), schemas().collect::<Vec<_>>());
     sorted.sort_by_key(|listed| (listed.family, listed.name.trim_start_matches('_').to_lowercase(), listed.name));
     let mut page = format!("# Operator table\n\nEvery built-in operator, as made by `{REGENERATE}`.\n\n{LEGEND}");
     let mut untried = Vec::new();

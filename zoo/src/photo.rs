@@ -2,29 +2,16 @@
 
 use std::path::Path;
 
-use fast_image_resize::images::{TypedImage, TypedImageRef};
-use fast_image_resize::pixels::{U8, U8x3};
-use fast_image_resize::{FilterType, PixelTrait, ResizeAlg, ResizeOptions, Resizer};
 use mxrs_gluon::autograd::Array;
 use mxrs_gluon::data::transforms::Transform;
 use mxrs_gluon::prelude::*;
 use mxrs_gluon::storage::heap;
+use mxrs_photos::Photo;
 
 use crate::preprocessing::Preprocessing;
 
-/// The shares of red, green and blue in brightness, by ITU-R BT.601, as OpenCV and Pillow have them.
-const BRIGHTNESS: [f32; 3] = [0.299, 0.587, 0.114];
 /// What the resizer takes for each pixel along an edge: a few weights, in two precisions.
 const WEIGHT_BYTES: usize = 96;
-
-/// Rows of grey or RGB pixels.
-#[derive(Clone, Copy)]
-struct Photo<'a> {
-    levels: &'a [u8],
-    width: u32,
-    height: u32,
-    channels: usize,
-}
 
 /// Turns a data set's uint8 image, grey or RGB with its channels last, into the network's input.
 impl Transform for Preprocessing {
@@ -68,21 +55,10 @@ impl Preprocessing {
         let [channels, rows, columns] = self.shape();
         let fits = [height as usize, width as usize, self.shorter_side()] == [rows, columns, rows.min(columns)];
         let centre = (!fits).then(|| self.centre(photo)).transpose()?;
-        let pixels = centre.as_deref().unwrap_or(levels).chunks_exact(own_channels);
-        let mut values = heap::with_capacity(channels * pixels.len())?;
-        for channel in 0..channels {
-            let (mean, std) = (self.mean()[channel], self.std()[channel]);
-            values.extend(pixels.clone().map(|pixel| {
-                let level = match *pixel {
-                    [_, _, _] if channels == 3 => pixel[channel].into(),
-                    [red, green, blue] if [green, blue] != [red; 2] => {
-                        pixel.iter().zip(BRIGHTNESS).map(|(&level, share)| f32::from(level) * share).sum()
-                    }
-                    _ => f32::from(pixel[0]),
-                };
-                (level / 255.0 - mean) / std
-            }));
-        }
+        let levels = centre.as_deref().unwrap_or(levels);
+        let mut values = heap::with_capacity(channels * rows * columns)?;
+        let kept = Photo { levels, width: columns as u32, height: rows as u32, ..photo };
+        kept.append_planes(&self.mean()[..channels], &self.std()[..channels], &mut values);
         Ok(values)
     }
 
@@ -100,26 +76,13 @@ impl Preprocessing {
             // Rounding must not push the end past the edge.
             (start, (kept * length / scaled).min((length - start) * (1.0 - f64::EPSILON)))
         });
-        let filter = if self.is_bicubic() { FilterType::CatmullRom } else { FilterType::Bilinear };
-        let options =
-            ResizeOptions::new().resize_alg(ResizeAlg::Convolution(filter)).crop(left, top, kept_width, kept_height);
         let mut centre = heap::filled(0, rows * columns * channels)?;
         // The resizer goes along one axis and then along the other, with an image between.
         let (across, down) = (kept_width as usize + columns, kept_height as usize + rows);
         let _scratch = heap::promise((across * rows).max(down * columns) * channels + (across + down) * WEIGHT_BYTES)?;
-        let resize = if channels == 3 { resize::<U8x3> } else { resize::<U8> };
-        let resized = resize(photo, &mut centre, [columns as u32, rows as u32], &options);
+        let part = [left, top, kept_width, kept_height];
+        let resized = photo.scale(part, self.is_bicubic(), [columns as u32, rows as u32], &mut centre);
         resized.map_err(|error| Error::Invalid(error.to_string()))?;
         Ok(centre)
     }
-}
-
-fn resize<P: PixelTrait>(
-    photo: Photo<'_>,
-    target: &mut [u8],
-    [width, height]: [u32; 2],
-    options: &ResizeOptions,
-) -> Result<(), Box<dyn std::error::Error>> {
-    let source = TypedImageRef::<P>::from_buffer(photo.width, photo.height, photo.levels)?;
-    Ok(Resizer::new().resize_typed(&source, &mut TypedImage::<P>::from_buffer(width, height, target)?, options)?)
 }

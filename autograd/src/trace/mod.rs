@@ -6,8 +6,9 @@ mod tracer;
 use std::cell::RefCell;
 use std::collections::HashMap;
 
+use mxrs_base::{bail, ensure};
 use mxrs_graph::Symbol;
-use mxrs_ops::{Error, Op, Result, bail, ensure, random};
+use mxrs_ops::{Error, Op, Result};
 use mxrs_storage::{Context, Spec};
 
 use self::tracer::Tracer;
@@ -65,7 +66,7 @@ fn with_tracer<R>(tracer: Option<Tracer>, body: impl FnOnce() -> R) -> (R, Optio
 
 /// Runs `body` for real, neither traced nor recorded, even in the middle of a trace.
 pub fn untraced<R>(body: impl FnOnce() -> R) -> R {
-    with_tracer(None, || random::for_real(|| crate::mode::pause(body))).0
+    with_tracer(None, || mxrs_base::random::for_real(|| crate::mode::pause(body))).0
 }
 
 impl Trace {
@@ -90,7 +91,7 @@ impl Trace {
         };
         let stand_ins: Vec<_> = inputs.iter().enumerate().map(stand_in).collect();
 
-        let rehearse = || random::rehearse(|| Chosen::default().during(|| forward(&stand_ins)));
+        let rehearse = || mxrs_base::random::rehearse(|| Chosen::default().during(|| forward(&stand_ins)));
         let (((outputs, draws_on_host), tracer), reads_mode) = watch_mode(|| with_tracer(Some(tracer), rehearse));
         let mut tracer = tracer.ok_or_else(interrupted)?;
         let ends: Vec<_> = outputs?.iter().map(|output| tracer.index_of(output)).collect::<Result<_>>()?;
@@ -143,7 +144,7 @@ impl Variable {
 }
 
 pub(crate) fn apply(name: Option<&str>, op: &Op, context: Context, inputs: &[&NDArray]) -> Result<Vec<NDArray>> {
-    with_current(|tracer| tracer.apply(name, (op, op.is_reshape()), context, inputs))
+    with_current(|tracer| tracer.apply(name, (op, op.properties().is_reshape), context, inputs))
 }
 
 /// For a method that gives a view where it is not traced, though `op` would copy.

@@ -4,8 +4,9 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use mxrs_base::{bail, ensure};
 use mxrs_graph::Symbol;
-use mxrs_ops::{Op, Result, bail, ensure, op};
+use mxrs_ops::{Op, Result, op};
 use mxrs_storage::{Context, Spec, WatchedSpec};
 use smallvec::SmallVec;
 
@@ -244,7 +245,7 @@ impl Tracer {
         if let Some(symbol) = outputs.first().filter(|_| running.has_effects() || !variables.is_empty()) {
             self.ordered.push(Ordered { symbol: symbol.clone(), has_effects: running.has_effects(), variables });
         }
-        for &state in indices.iter().rev().take(running.updated_count()) {
+        for &state in indices.iter().rev().take(running.ports().updated_count) {
             if let Origin::Variable { updates } = &mut self.known[state].origin {
                 *updates += 1;
             }
@@ -258,7 +259,7 @@ impl Tracer {
                 updates: self.updates(variable),
             });
             // A `BlockGrad` needs no second one behind it.
-            let paused = (in_pause, (op.name() == Op::from(op::BlockGrad::new()).name()).then(|| symbol.clone()));
+            let paused = (in_pause, op.is::<op::BlockGrad>().then(|| symbol.clone()));
             self.stand_in(Known { symbol, links, origin, paused }, spec, context)
         };
         Ok(outputs.into_iter().zip(&specs).map(stand_in).collect())

@@ -3,8 +3,8 @@ use mxrs_autograd::{CachedOp, Context, DType, GradReq, NDArray, Result};
 pub const CPU: Context = Context::cpu(0);
 
 /// Gives the test random numbers that those on other threads cannot disturb.
-pub fn own_random_numbers() -> mxrs_autograd::random::Scope {
-    mxrs_autograd::random::Scope::seeded(1)
+pub fn own_random_numbers() -> mxrs_base::random::Scope {
+    mxrs_base::random::Scope::seeded(1)
 }
 
 pub fn vector(values: &[f64]) -> NDArray {

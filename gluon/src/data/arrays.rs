@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use mxrs_autograd::{Error, NDArray, Result};
-use mxrs_ops::{bail, ensure};
+use mxrs_base::{bail, ensure};
 
 use super::dataset::{Dataset, check_index, item};
 use super::{classes, host};

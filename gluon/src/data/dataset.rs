@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use mxrs_autograd::Result;
-use mxrs_ops::{bail, ensure};
+use mxrs_base::{bail, ensure};
 
 use super::sample::HasInput;
 use super::transforms::Transform;

@@ -1,6 +1,7 @@
 //! Reading and making arrays on the calling thread. An engine job for each sample would wait behind the training.
 
-use mxrs_autograd::{Array, Context, DType, Element, NDArray, Result, Shape, Spec, f16};
+use mxrs_autograd::{Array, Context, DType, Element, NDArray, Result, Shape, Spec};
+use mxrs_base::number::{Number, typed, typed_mut, with_stored};
 use mxrs_storage::{Buffer, HostArray, View, ViewMut};
 
 /// Lends an array's values to `read`, which must not wait for other arrays.
@@ -22,73 +23,39 @@ pub(super) fn make<T: Element>(shape: impl Into<Shape>, fill: impl FnOnce(&mut [
     make_raw(Spec::new(shape, T::DTYPE)?, |mut view| Ok(view.values().map(fill)?))
 }
 
+/// [`make`] for a data type that is stored as `T`, as bool is as u8.
+pub(super) fn make_stored<T: Number>(
+    shape: impl Into<Shape>,
+    dtype: DType,
+    fill: impl FnOnce(&mut [T]),
+) -> Result<NDArray> {
+    make_raw(Spec::new(shape, dtype)?, |mut view| {
+        fill(typed_mut(view.bytes()));
+        Ok(())
+    })
+}
+
 /// An array on `cpu(0)` with no axes.
 pub(super) fn scalar<T: Element>(value: T) -> Result<NDArray> {
     NDArray::from_slice(&[value], [], Context::default())
 }
 
-/// An element that converts to every other.
-pub(super) trait Number: Element {
-    fn real(self) -> f64;
-    fn whole(self) -> i64;
-    /// As MXNet casts: a float is cut towards zero, and an integer that does not fit wraps round.
-    fn cast_from(number: impl Number) -> Self;
-}
-
-macro_rules! numbers {
-    ($($type:ty: |$x:ident| $real:expr, $whole:expr, $from:expr;)+) => {$(
-        #[allow(clippy::unnecessary_cast)]
-        impl Number for $type {
-            fn real(self) -> f64 {
-                let $x = self;
-                $real
-            }
-
-            fn whole(self) -> i64 {
-                let $x = self;
-                $whole
-            }
-
-            fn cast_from($x: impl Number) -> Self {
-                $from
-            }
-        }
-    )+};
-}
-
-numbers! {
-    f32: |x| x.into(), x as i64, x.real() as f32;
-    f64: |x| x, x as i64, x.real();
-    f16: |x| x.into(), x.real() as i64, f16::from_f64(x.real());
-    u8: |x| x.into(), x.into(), x.whole() as u8;
-    i8: |x| x.into(), x.into(), x.whole() as i8;
-    i32: |x| x.into(), x.into(), x.whole() as i32;
-    i64: |x| x as f64, x, x.whole();
-    bool: |x| x.into(), x.into(), x.real() != 0.0;
-}
-
-/// Evaluates `$body`, a `Result`, with `$T` as the Rust type of a data type.
-macro_rules! with_number {
-    ($dtype:expr, $T:ident => $body:expr) => {
-        with_number!($dtype, $T => $body, F32 f32, F64 f64, F16 mxrs_autograd::f16, U8 u8, I8 i8, I32 i32, I64 i64, Bool bool)
-    };
-    ($dtype:expr, $T:ident => $body:expr, $($variant:ident $type:ty),+) => {
-        match $dtype {
-            $(mxrs_autograd::DType::$variant => {
-                type $T = $type;
-                $body
-            })+
-            other => Err(mxrs_autograd::Error::Invalid(format!("{other} is not supported here; cast it to float32"))),
-        }
-    };
-}
-pub(super) use with_number;
-
-/// The same values in another data type.
+/// The same values in another data type, as MXNet casts: a float is cut towards zero, and an integer that does not fit
+/// wraps round.
 pub(super) fn cast(array: &NDArray, dtype: DType) -> Result<NDArray> {
-    fn convert<A: Number, B: Number>(view: View<'_>) -> Result<NDArray> {
-        let values = view.values::<A>()?;
-        make(view.shape(), |cast| cast.iter_mut().zip(values).for_each(|(cast, &value)| *cast = B::cast_from(value)))
+    fn convert<A: Number, B: Number>(values: &[A], cast: &mut [B]) {
+        cast.iter_mut().zip(values).for_each(|(cast, &value)| *cast = value.convert());
     }
-    read(array, |view| with_number!(view.dtype(), A => with_number!(dtype, B => convert::<A, B>(view))))
+    fn to_truths<A: Number>(values: &[A], cast: &mut [u8]) {
+        cast.iter_mut().zip(values).for_each(|(cast, &value)| *cast = value.is_true().into());
+    }
+    read(array, |view| {
+        make_raw(Spec::new(view.shape(), dtype)?, |mut cast| {
+            with_stored!(view.dtype(), A => match dtype == DType::Bool {
+                true => to_truths::<A>(typed(view.bytes()), cast.bytes()),
+                false => with_stored!(dtype, B => convert::<A, B>(typed(view.bytes()), typed_mut(cast.bytes()))),
+            });
+            Ok(())
+        })
+    })
 }

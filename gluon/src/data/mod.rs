@@ -34,5 +34,6 @@ pub use sampler::{BatchSampler, FilterSampler, IntervalSampler, LastBatch, Rando
 pub use vision::{Cifar10, Cifar100, Mnist, Split};
 #[cfg(feature = "image")]
 pub use vision::{
-    Color, ImageFolderDataset, ImageListDataset, ImageRecordDataset, ListEntry, imdecode, imread, read_image_file,
+    Color, ImageFolderDataset, ImageListDataset, ImageRecordDataset, ListEntry, decoder, imdecode, imread,
+    read_image_file,
 };

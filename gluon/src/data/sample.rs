@@ -1,7 +1,7 @@
 //! What a sample may be, and how samples become a batch.
 
 use mxrs_autograd::{Array, Context, NDArray, Result, Spec};
-use mxrs_ops::{bail, ensure};
+use mxrs_base::{bail, ensure};
 
 use super::host;
 

@@ -3,8 +3,8 @@
 use std::sync::{Arc, Mutex};
 
 use mxrs_autograd::{Error, Result, random};
-use mxrs_ops::ensure;
-use mxrs_ops::internal::lock;
+use mxrs_base::ensure;
+use mxrs_engine::fork::lock;
 
 use super::dataset::{Dataset, accepted};
 

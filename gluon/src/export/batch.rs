@@ -1,7 +1,8 @@
 //! Keeps the batch of an export open, also if the block has read its size, as one that takes a shape apart does.
 
 use mxrs_autograd::{Result, Spec};
-use mxrs_ops::ensure;
+use mxrs_base::ensure;
+use mxrs_graph::analysis::resized;
 
 /// Every batch size up to this one is traced, unless the given one is larger.
 const LARGEST_TRIED: usize = 1024;
@@ -14,12 +15,8 @@ fn given(inputs: &[Spec]) -> Option<usize> {
 }
 
 fn with_batch(inputs: &[Spec], batch: usize) -> Option<Vec<Spec>> {
-    let resized = |spec: &Spec| {
-        let mut shape = spec.shape().clone();
-        shape.iter_mut().take(1).filter(|len| Some(**len) == given(inputs)).for_each(|len| *len = batch);
-        Spec::new(shape, spec.dtype()).ok()
-    };
-    inputs.iter().map(resized).collect()
+    let is_batched = |spec: &Spec| spec.shape().first().is_some_and(|&len| Some(len) == given(inputs));
+    inputs.iter().map(|spec| resized(spec, is_batched(spec).then_some((0, batch))).ok()).collect()
 }
 
 /// Refuses a block that builds its graph from the batch size.

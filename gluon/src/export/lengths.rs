@@ -5,6 +5,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use mxrs_autograd::Spec;
+use mxrs_graph::analysis::{other_lengths, resized};
 
 /// An input's position, and one of its axes.
 type Axis = (usize, usize);
@@ -70,20 +71,18 @@ impl Search<'_> {
 
     /// Whether the block reads the same when these axes have other lengths.
     fn at(&self, axes: &[Axis], other: impl Fn(usize) -> usize) -> Option<bool> {
-        let mut shapes: Vec<_> = self.inputs.iter().map(|spec| spec.shape().clone()).collect();
-        axes.iter().for_each(|&(input, axis)| shapes[input][axis] = other(self.given((input, axis))));
-        let specs = shapes.into_iter().zip(self.inputs).map(|(shape, given)| Spec::new(shape, given.dtype()).ok());
-        (self.is_alike)(&specs.collect::<Option<Vec<_>>>()?)
+        let spec = |(at, spec): (usize, &Spec)| {
+            let own = axes.iter().filter(|(input, _)| *input == at);
+            resized(spec, own.map(|&axis| (axis.1, other(self.given(axis))))).ok()
+        };
+        (self.is_alike)(&self.inputs.iter().enumerate().map(spec).collect::<Option<Vec<_>>>()?)
     }
 
     /// Whether these axes of one length may have any, or `None` if the block takes none that would tell.
     fn frees(&self, axes: &[Axis]) -> Option<bool> {
         let given = self.given(axes[0]);
-        let (twice, thrice) = (given.saturating_mul(2), given.saturating_mul(3));
-        let near =
-            [1, 2, given / 2, given.saturating_sub(1), given + 1, given + 2, twice.saturating_sub(1), twice, thrice];
         let mut is_shown = false;
-        for len in BTreeSet::from(near).into_iter().filter(|&len| len != 0 && len != given) {
+        for len in other_lengths(given) {
             match self.at(axes, |_| len) {
                 Some(false) => return Some(false),
                 // A length of one may work only because it broadcasts.
@@ -92,7 +91,7 @@ impl Search<'_> {
             }
         }
         // These come last, when the block is known to make no arrays that grow with the length.
-        let mut far = [16, 1 << 12, 1 << 20, 1 << 28].into_iter();
+        let mut far = [1 << 20, 1 << 28].into_iter();
         is_shown.then(|| far.all(|times| self.at(axes, |len| len.saturating_mul(times)) != Some(false)))
     }
 }

@@ -8,8 +8,8 @@ use std::path::{Path, PathBuf};
 
 use mxrs_autograd::internal::{Call, Captured, GRAD_REQ_NOTE, Trace};
 use mxrs_autograd::{Array, Context, DType, GradReq, Result, Spec, Symbol, pause, record, train_mode};
+use mxrs_base::bail;
 use mxrs_graph::Checkpoint;
-use mxrs_ops::bail;
 
 use crate::block::Block;
 use crate::hybrid::Hybrid;

@@ -1,7 +1,7 @@
 //! Initializers that draw nothing.
 
 use mxrs_autograd::{Context, DType, NDArray, Result, Shape};
-use mxrs_ops::{bail, ensure};
+use mxrs_base::{bail, ensure};
 
 use super::Initializer;
 use crate::devices::conform;

@@ -1,7 +1,7 @@
 //! Random matrices with orthonormal rows or columns.
 
 use mxrs_autograd::{Context, DType, NDArray, Result, Shape, Spec};
-use mxrs_ops::{bail, ensure};
+use mxrs_base::{bail, ensure};
 
 use super::{Initializer, Normal, Uniform};
 

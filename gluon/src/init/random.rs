@@ -1,7 +1,7 @@
 //! Independent random values.
 
 use mxrs_autograd::{Context, DType, NDArray, Result, Shape, op};
-use mxrs_ops::ensure;
+use mxrs_base::ensure;
 
 use super::Initializer;
 

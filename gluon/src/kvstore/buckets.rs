@@ -4,7 +4,7 @@
 
 use mxrs_autograd::{Array, Context, DType, Element, Op, Result, Spec, op};
 use mxrs_engine::{Access, parallel_chunks};
-use mxrs_ops::internal::{Launch, Team};
+use mxrs_ops::launch::{Launch, Team};
 use mxrs_storage::{Buffer, View, ViewMut};
 
 use super::ranks::{Ranks, Transport};

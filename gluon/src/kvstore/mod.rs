@@ -15,7 +15,7 @@ use std::sync::Arc;
 
 use mxrs_autograd::internal::untraced;
 use mxrs_autograd::{Array, Context, DType, Error, NDArray, Result, Spec};
-use mxrs_ops::{bail, ensure};
+use mxrs_base::{bail, ensure};
 use mxrs_storage::View;
 
 use self::ranks::Ranks;
@@ -82,19 +82,16 @@ impl KVStore {
     }
 
     /// The cores that this process may run on, over the number of ranks that may run on the same ones.
-    #[doc(hidden)]
     pub fn cores(&self) -> usize {
         self.ranks.as_ref().map_or_else(mxrs_engine::cores, |ranks| ranks.place.cores)
     }
 
     /// Whether the launcher has bound the ranks of this machine so narrowly that they leave many of its cores idle.
-    #[doc(hidden)]
     pub fn leaves_cores_idle(&self) -> bool {
         self.ranks.as_ref().is_some_and(|ranks| ranks.place.leaves_cores_idle)
     }
 
     /// Whether sums on GPUs go through NCCL, and not through host memory. The first such sum settles it.
-    #[doc(hidden)]
     pub fn uses_nccl(&self) -> bool {
         self.others().is_some_and(Ranks::has_team)
     }
@@ -162,13 +159,11 @@ impl KVStore {
     }
 
     /// The bytes of every rank, in the ranks' order. Together they must be less than 2 GiB.
-    #[doc(hidden)]
     pub fn all_gather(&self, bytes: &[u8]) -> Result<Vec<Vec<u8>>> {
         self.others().map_or_else(|| Ok(vec![bytes.into()]), |ranks| ranks.meet("bytes to gather", &[])?.gather(bytes))
     }
 
     /// The bytes that rank 0 gives.
-    #[doc(hidden)]
     pub fn broadcast_bytes(&self, mut bytes: Vec<u8>) -> Result<Vec<u8>> {
         if let Some(ranks) = self.others() {
             ranks.meet("bytes to broadcast", &[])?.broadcast(&mut bytes);
@@ -177,7 +172,6 @@ impl KVStore {
     }
 
     /// Fails unless every rank has the same facts, with `the ranks' SUBJECT differ: rank 0 has FACT, but rank 1 has …`.
-    #[doc(hidden)]
     pub fn check_same(&self, subject: &str, facts: &[String]) -> Result<()> {
         self.others().map_or(Ok(()), |ranks| ranks.meet(subject, facts).map(drop))
     }

@@ -10,9 +10,9 @@ use mpi::datatype::PartitionMut;
 use mpi::request::{Request, Scope, scope};
 use mpi::traits::{Communicator, CommunicatorCollectives, Equivalence, Root};
 use mxrs_autograd::{Error, Result};
+use mxrs_base::{bail, ensure};
 use mxrs_engine::Engine;
 use mxrs_engine::fork::{Lazy, PerProcess};
-use mxrs_ops::{bail, ensure};
 
 use super::ranks::{Ranks, Transport};
 use super::universe::Universe;

@@ -9,9 +9,8 @@ use std::sync::{Mutex, MutexGuard, OnceLock};
 use std::time::Duration;
 
 use mxrs_autograd::{Context, Error, Result};
-use mxrs_engine::fork::{Held, Process};
-use mxrs_ops::internal::Team;
-use mxrs_ops::internal::lock;
+use mxrs_engine::fork::{Held, Process, lock};
+use mxrs_ops::launch::Team;
 
 /// The collective operations of a job. Every rank must call the same ones, with the same lengths unless said otherwise.
 pub(super) trait Transport: Send {

@@ -9,8 +9,8 @@ use std::thread::{self, JoinHandle};
 use mpi::Threading;
 use mpi::topology::SimpleCommunicator;
 use mxrs_autograd::Result;
+use mxrs_base::{bail, ensure};
 use mxrs_engine::fork::Process;
-use mxrs_ops::{bail, ensure};
 
 /// MPI runs until this is dropped.
 pub(super) struct Universe {

@@ -1,7 +1,7 @@
 //! Losses for yes-or-no decisions, one for each element.
 
 use mxrs_autograd::{NDArray, Result, op};
-use mxrs_ops::ensure;
+use mxrs_base::ensure;
 
 use super::declare::{self, loss};
 use super::weighting::cast;

@@ -1,7 +1,7 @@
 //! The loss for labels that are not aligned with their sequences.
 
 use mxrs_autograd::{NDArray, Result, op};
-use mxrs_ops::bail;
+use mxrs_base::bail;
 
 use super::declare::settings;
 use super::weighting::{cast, widened};

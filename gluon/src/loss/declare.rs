@@ -40,7 +40,7 @@ macro_rules! loss {
                 Ok(vec![match inputs {
                     [$first, $($input),+] => self.forward($first, $($input),+)?,
                     [$first, $($input,)+ weights] => self.forward_weighted($first, $($input,)+ weights)?,
-                    _ => mxrs_ops::bail!(
+                    _ => mxrs_base::bail!(
                         "{} takes {} and perhaps sample weights, not {} arrays",
                         stringify!($type),
                         stringify!($first, $($input),+),

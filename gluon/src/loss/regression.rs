@@ -3,7 +3,7 @@
 use std::f64::consts::TAU;
 
 use mxrs_autograd::{NDArray, Result};
-use mxrs_ops::ensure;
+use mxrs_base::ensure;
 
 use super::conform;
 use super::declare::{self, loss};

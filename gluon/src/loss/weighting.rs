@@ -1,7 +1,7 @@
 //! What every loss does before and after its formula.
 
 use mxrs_autograd::{DType, NDArray, Result, op};
-use mxrs_ops::ensure;
+use mxrs_base::ensure;
 
 use crate::shapes::{broadcasts_to, same_but_for_ones};
 

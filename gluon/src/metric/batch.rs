@@ -1,7 +1,7 @@
 //! Reads and checks the arrays of one batch.
 
 use mxrs_autograd::{DType, NDArray, Result};
-use mxrs_ops::{bail, ensure};
+use mxrs_base::{bail, ensure};
 
 use crate::shapes::same_but_for_ones;
 

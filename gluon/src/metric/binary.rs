@@ -1,7 +1,7 @@
 //! Metrics for two classes, of which the second is the positive one.
 
 use mxrs_autograd::{NDArray, Result};
-use mxrs_ops::ensure;
+use mxrs_base::ensure;
 
 use super::batch::Classified;
 use super::running::{Tally, metric};

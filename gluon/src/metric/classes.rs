@@ -1,7 +1,7 @@
 //! Metrics for choosing among classes.
 
 use mxrs_autograd::{NDArray, Result};
-use mxrs_ops::ensure;
+use mxrs_base::ensure;
 
 use super::batch::{Classified, is_whole, pairs};
 use super::running::{Mean, metric};

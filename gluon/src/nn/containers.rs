@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use mxrs_autograd::internal::Call;
 use mxrs_autograd::{NDArray, Result};
-use mxrs_ops::bail;
+use mxrs_base::bail;
 
 use crate::block::Block;
 use crate::children::{Children, Visitor};

@@ -1,6 +1,6 @@
 //! Adam and its kin.
 
-use mxrs_autograd::op::{Formula, Moments};
+use mxrs_base::optimizer::{Formula, Moments};
 
 use super::Update;
 use super::declare::{self, Rule, optimizer};

@@ -1,6 +1,6 @@
 //! Optimizers that scale each element's step by the size of its past gradients.
 
-use mxrs_autograd::op::Formula;
+use mxrs_base::optimizer::Formula;
 
 use super::Update;
 use super::declare::{self, Rule, optimizer};

@@ -1,7 +1,7 @@
 //! Optimizers by MXNet's names, for command lines and files of settings.
 
 use mxrs_autograd::Result;
-use mxrs_ops::bail;
+use mxrs_base::bail;
 
 use super::{AdaDelta, AdaGrad, Adam, AdamW, Adamax, Ftrl, Lamb, Lars, Nadam, Nag, Optimizer, RmsProp, Sgd, Signum};
 

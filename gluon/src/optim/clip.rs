@@ -1,7 +1,7 @@
 //! Clipping gradients by their joint norm.
 
 use mxrs_autograd::{NDArray, Result, op, pause};
-use mxrs_ops::ensure;
+use mxrs_base::ensure;
 
 use crate::parameters::Parameters;
 

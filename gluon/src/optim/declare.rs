@@ -3,7 +3,8 @@
 use std::ops::{Bound, RangeBounds};
 
 use mxrs_autograd::{NDArray, Result, op};
-use mxrs_ops::ensure;
+use mxrs_base::ensure;
+use mxrs_base::optimizer::Formula;
 
 use super::Update;
 
@@ -44,7 +45,7 @@ impl Common {
         POSITIVE.check(optimizer, "clip_gradient", self.clip_gradient)
     }
 
-    pub(super) fn apply(&self, formula: op::Formula, update: &Update<'_>) -> Result<()> {
+    pub(super) fn apply(&self, formula: Formula, update: &Update<'_>) -> Result<()> {
         let step = op::OptimizerStep::new(formula, update.learning_rate)
             .wd(self.wd * update.wd_mult)
             .rescale_grad(self.rescale_grad * update.rescale_grad)
@@ -60,7 +61,7 @@ pub(super) trait Rule {
     fn state_names(&self) -> &'static [&'static str];
 
     /// It may fold a correction into the update's learning rate.
-    fn formula(&self, update: &mut Update<'_>) -> op::Formula;
+    fn formula(&self, update: &mut Update<'_>) -> Formula;
 }
 
 /// Declares an optimizer by MXNet's name, its default learning rate, and its own settings. It then needs a [`Rule`].

@@ -1,6 +1,6 @@
 //! Optimizers for large batches, which scale each weight's step by that weight's norm.
 
-use mxrs_autograd::op::{Formula, Moments};
+use mxrs_base::optimizer::{Formula, Moments};
 
 use super::Update;
 use super::adam::{MOMENTS, with_moments};

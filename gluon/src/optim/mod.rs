@@ -55,6 +55,7 @@ pub use clip::{Gradients, clip_global_norm};
 pub use layerwise::{Lamb, Lars};
 pub use momentum::{Nag, Sgd, Signum};
 use mxrs_autograd::{NDArray, Result, Shape, op};
+use mxrs_base::optimizer::Formula;
 
 /// A rule that turns gradients into changes of weights. The trainer keeps, saves and restores all that changes.
 pub trait Optimizer: Send + Sync + 'static {
@@ -159,7 +160,7 @@ pub struct Update<'a> {
 impl Update<'_> {
     /// Subtracts `change` from the weight. Unlike an assignment, it leaves the weight good if `change` has failed.
     pub fn subtract(&self, change: &NDArray) -> Result<()> {
-        let step = op::OptimizerStep::new(op::Formula::Sgd { momentum: None }, 1.0);
+        let step = op::OptimizerStep::new(Formula::Sgd { momentum: None }, 1.0);
         NDArray::invoke(step, &[change, self.weight]).map(drop)
     }
 

@@ -1,6 +1,6 @@
 //! Descent along the gradient, with or without momentum.
 
-use mxrs_autograd::op::Formula;
+use mxrs_base::optimizer::Formula;
 
 use super::Update;
 use super::declare::{self, Rule, optimizer};

@@ -3,7 +3,7 @@
 use mxrs_autograd::internal::Call;
 use mxrs_autograd::op::{ActType, Activation, FullyConnected};
 use mxrs_autograd::{NDArray, Op, Result, Shape};
-use mxrs_ops::ensure;
+use mxrs_base::ensure;
 
 use super::cell::RecurrentCell;
 use super::weights::{Weights, weight_methods};

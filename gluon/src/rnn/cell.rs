@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use mxrs_autograd::internal::Call;
 use mxrs_autograd::{Context, NDArray, Result, Shape, op};
-use mxrs_ops::ensure;
+use mxrs_base::ensure;
 
 use super::sequences::{Layout, WithStates, check_state_count, unroll_inputs, zero_states};
 use crate::block::Block;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use mxrs_autograd::internal::Call;
 use mxrs_autograd::{NDArray, Result, Shape, op};
-use mxrs_ops::bail;
+use mxrs_base::bail;
 
 use super::cell::RecurrentCell;
 use super::sequences::{Layout, WithStates, check_state_count, joined, step_inputs};

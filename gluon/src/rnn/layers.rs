@@ -3,7 +3,7 @@
 use mxrs_autograd::internal::Call;
 use mxrs_autograd::op::{self, ActType, RnnMode};
 use mxrs_autograd::{Context, NDArray, Op, Result, Shape};
-use mxrs_ops::bail;
+use mxrs_base::bail;
 
 use super::sequences::{Layout, WithStates, check_state_count, unroll_inputs, zero_states, zeros};
 use super::weights::{Sizes, Weights, weight_methods};

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use mxrs_autograd::{NDArray, Result, Shape, op};
-use mxrs_ops::ensure;
+use mxrs_base::ensure;
 
 use super::cell::RecurrentCell;
 use super::sequences::{Layout, WithStates, joined, step_inputs};

@@ -1,7 +1,7 @@
 //! How layers and cells take batches of sequences.
 
 use mxrs_autograd::{Context, DType, NDArray, Result, Shape, op};
-use mxrs_ops::{bail, ensure};
+use mxrs_base::{bail, ensure};
 
 use crate::block::Block;
 

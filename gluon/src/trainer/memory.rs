@@ -1,7 +1,7 @@
 //! What a trainer remembers of one parameter.
 
 use mxrs_autograd::{DType, NDArray, Result, Shape, op};
-use mxrs_ops::ensure;
+use mxrs_base::ensure;
 
 use crate::devices::conform;
 use crate::optim::{Optimizer, State};

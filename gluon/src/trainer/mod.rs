@@ -12,7 +12,7 @@ use std::collections::HashMap;
 use loss_scale::LossScale;
 use memory::Memory;
 use mxrs_autograd::{Result, pause};
-use mxrs_ops::ensure;
+use mxrs_base::ensure;
 use trainee::{Sharing, Trainee};
 
 use crate::kvstore::{KVStore, copy_first};

@@ -4,8 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use mxrs_autograd::{Context, Element, Error, NDArray, Result, Shape};
-use mxrs_ops::internal::some_of;
-use mxrs_ops::{bail, ensure};
+use mxrs_base::{bail, ensure, some_of};
 
 use super::{LossScale, Memory, Progress, Trainee, Trainer};
 use crate::optim::Optimizer;

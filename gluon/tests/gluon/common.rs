@@ -6,8 +6,8 @@ use mxrs_gluon::prelude::*;
 pub const CPU: Context = Context::cpu(0);
 
 /// Gives the test random numbers that those on other threads cannot disturb.
-pub fn own_random_numbers() -> random::Scope {
-    random::Scope::seeded(1)
+pub fn own_random_numbers() -> mxrs_base::random::Scope {
+    mxrs_base::random::Scope::seeded(1)
 }
 
 /// Fixed values between -0.5 and 0.5 that look random.

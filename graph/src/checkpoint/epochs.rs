@@ -56,7 +56,6 @@ fn compute_alike(first: &Symbol, second: &Symbol) -> bool {
 
 impl Checkpoint {
     /// `PREFIX-symbol.json` and `PREFIX-EPOCH.params`.
-    #[doc(hidden)]
     pub fn paths_of(prefix: impl AsRef<Path>, epoch: u32) -> (PathBuf, PathBuf) {
         let with_suffix =
             |suffix: &str| [prefix.as_ref().as_os_str(), suffix.as_ref()].into_iter().collect::<OsString>().into();
@@ -64,14 +63,12 @@ impl Checkpoint {
     }
 
     /// The prefix and the epoch of a file such as `PREFIX-0003.params`, whatever its ending.
-    #[doc(hidden)]
     pub fn prefix_and_epoch(file: &Path) -> Option<(PathBuf, u32)> {
         let (start, digits) = file.file_stem()?.to_str()?.rsplit_once('-')?;
         Some((file.with_file_name(start), epoch_of(digits)?))
     }
 
     /// The files such as `PREFIX-0003.ENDING`, oldest first.
-    #[doc(hidden)]
     pub fn epochs_of(prefix: &Path, ending: &str) -> Result<Vec<(u32, PathBuf)>> {
         numbered(prefix, ending, epoch_of)
     }

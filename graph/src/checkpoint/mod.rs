@@ -1,14 +1,12 @@
 //! A model as MXNet stores it: `PREFIX-symbol.json` and `PREFIX-EPOCH.params`.
 
 mod epochs;
-mod fit;
-mod gates;
 
 use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 
-use mxrs_ops::internal::some_of;
-use mxrs_ops::{Array, Result, bail, ensure};
+use mxrs_base::{bail, ensure, some_of};
+use mxrs_ops::{Array, Result};
 use mxrs_storage::file::{self, Kind, Staged, StoredView};
 use mxrs_storage::{Error as FileError, SparseHostArray};
 
@@ -83,7 +81,7 @@ impl Checkpoint {
         Ok(checkpoint)
     }
 
-    #[doc(hidden)]
+    /// This graph, with the arrays of a file.
     pub fn with_arrays_of(symbol: Symbol, params: &Path) -> Result<Self> {
         let mut checkpoint = Self { symbol, arrays: Self::load_arrays(params)? };
         checkpoint.join_gates().map_err(|error| FileError::file(params, error))?;
@@ -111,7 +109,6 @@ impl Checkpoint {
     }
 
     /// [`up_to`](Self::up_to) without the copies.
-    #[doc(hidden)]
     pub fn into_part(self, layers: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Self> {
         let layers = layers.into_iter().map(|name| self.symbol.layer(name.as_ref())).collect::<Result<Vec<_>>>()?;
         ensure!(!layers.is_empty(), "no layer is named as an output");

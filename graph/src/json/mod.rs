@@ -1,8 +1,5 @@
 //! MXNet's symbol files: every era is read, and 1.9.1's is written.
 
-mod node;
-mod open_batch;
-mod pooling_v1;
 mod read;
 mod unsupported;
 mod write;
@@ -33,7 +30,6 @@ impl Symbol {
     }
 
     /// Reads a symbol file in which each operator that mxrs lacks becomes an [`Unsupported`].
-    #[doc(hidden)]
     pub fn load_with_stand_ins(path: impl AsRef<Path>) -> Result<Self> {
         Self::read(path.as_ref(), true)
     }

@@ -1,17 +1,17 @@
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use mxrs_ops::{Error, Op, Result, bail, ensure};
+use mxrs_base::{bail, ensure};
+use mxrs_ops::{Error, Result};
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::Unsupported;
-use super::node::FileNode;
-use crate::symbol::{Entry, Node, Symbol, is_note};
+use crate::file_node::{FileNode, OLD_NOTES};
+use crate::legacy::{open_batch, pooling_v1};
+use crate::symbol::{Entry, Node, Symbol};
 
 const NODE_LIMIT: usize = 1_000_000;
-/// Before MXNet 0.9 these notes had no underscores around them, and could name an input, as in `weight_lr_mult`.
-const OLD_NOTES: [&str; 6] = ["ctx_group", "lr_mult", "wd_mult", "force_mirroring", "mirror_stage", "profiler_scope"];
 
 #[derive(Deserialize)]
 #[serde(expecting = "an object with nodes and heads")]
@@ -43,47 +43,6 @@ impl File {
     }
 }
 
-type Texts = BTreeMap<String, String>;
-
-impl FileNode {
-    pub(super) fn new(
-        op: &str,
-        name: String,
-        own: impl IntoIterator<Item = (String, String)>,
-        inputs: Vec<Vec<usize>>,
-    ) -> Self {
-        let attrs = Some(own.into_iter().map(|(key, text)| (key, text.into())).collect());
-        Self { op: op.into(), name, inputs, param: None, attr: None, attrs }
-    }
-
-    /// The operator's attributes, and the notes.
-    pub(super) fn attributes(&self) -> (Texts, Texts) {
-        let (mut own, mut notes) = (Texts::new(), Texts::new());
-        for (map, for_operator) in [(&self.param, true), (&self.attr, self.param.is_none()), (&self.attrs, true)] {
-            for (key, value) in map.iter().flatten() {
-                let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
-                if is_note(key) {
-                    notes.insert(key.clone(), text);
-                } else if OLD_NOTES.iter().any(|note| key.ends_with(note)) {
-                    notes.insert(format!("__{key}__"), text);
-                } else if for_operator {
-                    own.insert(key.clone(), text);
-                }
-            }
-        }
-        (own, notes)
-    }
-
-    fn parse_operator(&self, mut own: Texts) -> Result<Op> {
-        let parse = |own: &Texts| Op::parse_node(&self.op, own.iter().map(|(key, text)| (key.as_str(), text.as_str())));
-        parse(&own).or_else(|error| {
-            // Some front ends leave the count of a variadic operator's inputs out.
-            own.entry("num_args".into()).or_insert_with(|| self.inputs.len().to_string());
-            parse(&own).map_err(|_| error.in_node(&self.name))
-        })
-    }
-}
-
 pub(super) fn symbol(text: &str, stand_ins: bool) -> Result<Symbol> {
     let mut file: File = serde_json::from_str(text).map_err(|error| {
         Error::Invalid(match error.classify() {
@@ -96,9 +55,9 @@ pub(super) fn symbol(text: &str, stand_ins: bool) -> Result<Symbol> {
     ensure!(!file.heads.is_empty(), "the graph has no outputs");
     let (mut order, count) = (order(&file)?, file.nodes.len());
     if !file.has_numpy_shapes() {
-        super::open_batch::settle(&mut file.nodes, &order);
+        open_batch::settle(&mut file.nodes, &order);
     }
-    super::pooling_v1::spell_out(&mut file.nodes);
+    pooling_v1::spell_out(&mut file.nodes);
     if file.nodes.len() > count {
         order = self::order(&file)?;
     }

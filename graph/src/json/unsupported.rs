@@ -1,9 +1,8 @@
 //! Stands in for an operator that mxrs lacks, so that the rest of its graph can be looked at.
 
-use std::any::Any;
 use std::collections::BTreeSet;
 
-use mxrs_ops::internal::{Attributes, Call, Operator, Specs};
+use mxrs_ops::operator::{Attributes, Call, Operator, Ports, Specs};
 use mxrs_ops::{Error, Op, Result};
 use mxrs_storage::Spec;
 
@@ -21,7 +20,7 @@ pub struct Unsupported {
 impl Unsupported {
     /// The name of the operator that `op` stands in for, if it does.
     pub fn name_of(op: &Op) -> Option<&str> {
-        (&**op as &dyn Any).downcast_ref::<Self>().map(|missing| missing.name.as_str())
+        op.downcast::<Self>().map(|missing| missing.name.as_str())
     }
 
     fn error(&self) -> Error {
@@ -31,7 +30,6 @@ impl Unsupported {
 
 impl Symbol {
     /// Fails as [`load`](Self::load) would have, if any operator is an [`Unsupported`].
-    #[doc(hidden)]
     pub fn refuse_stand_ins(&self) -> Result<()> {
         let flat = Flat::new(self);
         let names = flat.nodes.iter().filter_map(|flat| Unsupported::name_of(flat.node.op.as_ref()?));
@@ -47,12 +45,8 @@ impl Operator for Unsupported {
         "_mxrs_unsupported"
     }
 
-    fn input_count(&self) -> usize {
-        self.inputs
-    }
-
-    fn output_count(&self) -> usize {
-        self.outputs
+    fn ports(&self) -> Ports<'_> {
+        Ports::new(&["data"]).with_input_count(self.inputs).with_output_count(self.outputs)
     }
 
     fn infer(&self, _: &[&Spec]) -> Result<Specs> {

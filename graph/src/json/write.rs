@@ -1,5 +1,6 @@
 use std::collections::BTreeMap;
 
+use mxrs_ops::operator::Variant;
 use serde::Serialize;
 use serde_json::json;
 
@@ -19,8 +20,9 @@ struct FileNode<'a> {
 ///
 /// `node_row_ptr` is left out. MXNet computes it, and it would have to count outputs that MXNet hides.
 pub(super) fn symbol(symbol: &Symbol) -> String {
-    let symbol =
-        symbol.replace_operators(|op, _| op.for_file()).expect("a file's operator takes the same inputs, or more");
+    let symbol = symbol
+        .replace_operators(|op, _| op.variant(Variant::ForFile))
+        .expect("a file's operator takes the same inputs, or more");
     let flat = Flat::new(&symbol);
     let references = |ports: &[Port]| -> Vec<_> {
         ports.iter().map(|port| [port.node, port.output, usize::from(flat.nodes[port.node].is_state)]).collect()

@@ -24,7 +24,7 @@ pub(super) fn guess(
     };
     let flat = Flat::new(symbol);
     let recurrent: Vec<_> = (0..flat.nodes.len())
-        .filter(|&at| flat.nodes[at].node.op.as_ref().is_some_and(|op| op.name() == "RNN"))
+        .filter(|&at| flat.nodes[at].node.op.as_ref().is_some_and(|op| op.is::<mxrs_ops::op::Rnn>()))
         .collect();
     // Gives the first placing that works, and whether the recurrent layers take it as their batch.
     let along = |axis: usize| {

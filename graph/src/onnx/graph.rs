@@ -23,7 +23,7 @@ pub(super) struct Graph(RefCell<State>);
 #[derive(Default)]
 struct State {
     slots: Vec<Slot>,
-    steps: Vec<Step>,
+    nodes: Vec<Node>,
     constants: HashMap<Constant, usize>,
     /// The MXNet node that is being translated, after which new values are named.
     scope: String,
@@ -39,7 +39,7 @@ struct Slot {
 enum Source {
     Input,
     Stored(Stored),
-    Step(usize),
+    Node(usize),
 }
 
 /// The content of an initializer.
@@ -56,7 +56,7 @@ pub(super) struct Constant {
     pub(super) bytes: Vec<u8>,
 }
 
-struct Step {
+struct Node {
     op: &'static str,
     inputs: Vec<Option<usize>>,
     outputs: Range<usize>,
@@ -111,7 +111,7 @@ impl Graph {
                 DType::I32 => bytes.extend((number as i32).to_le_bytes()),
                 DType::U8 => bytes.push(number as u8),
                 DType::I8 => bytes.extend((number as i8).to_le_bytes()),
-                _ => bytes.extend((number as i64).to_le_bytes()),
+                DType::I64 => bytes.extend((number as i64).to_le_bytes()),
             }
         }
         self.constant(Constant { dtype, shape: shape.into(), bytes })
@@ -124,23 +124,23 @@ impl Graph {
     }
 
     /// Adds a node with one output for each data type. `None` leaves an optional input out.
-    pub(super) fn step(&self, op: &'static str, inputs: &[Option<Value<'_>>], dtypes: &[DType]) -> Vec<Value<'_>> {
+    pub(super) fn node(&self, op: &'static str, inputs: &[Option<Value<'_>>], dtypes: &[DType]) -> Vec<Value<'_>> {
         let at = {
             let state = &mut *self.0.borrow_mut();
             let count = inputs.iter().rposition(Option::is_some).map_or(0, |last| last + 1);
             let inputs = inputs[..count].iter().map(|input| input.map(|input| input.id)).collect();
             let outputs = state.slots.len()..state.slots.len() + dtypes.len();
-            state.steps.push(Step { op, inputs, outputs, attributes: Vec::new() });
-            state.steps.len() - 1
+            state.nodes.push(Node { op, inputs, outputs, attributes: Vec::new() });
+            state.nodes.len() - 1
         };
-        dtypes.iter().map(|&dtype| self.add(self.scoped(op), Source::Step(at), dtype)).collect()
+        dtypes.iter().map(|&dtype| self.add(self.scoped(op), Source::Node(at), dtype)).collect()
     }
 
     /// Gives an attribute to the node that computes a value.
     pub(super) fn set(&self, value: Value<'_>, attribute: proto::Attribute) {
         let state = &mut *self.0.borrow_mut();
-        if let Source::Step(at) = state.slots[value.id].source {
-            state.steps[at].attributes.push(attribute);
+        if let Source::Node(at) = state.slots[value.id].source {
+            state.nodes[at].attributes.push(attribute);
         }
     }
 
@@ -162,17 +162,17 @@ impl Graph {
         // An output must come from a node, and no value can have two names.
         let mut heads = Vec::new();
         for (name, value) in outputs {
-            let is_computed = matches!(self.0.borrow().slots[value.id].source, Source::Step(_));
+            let is_computed = matches!(self.0.borrow().slots[value.id].source, Source::Node(_));
             let head = if is_computed && !heads.contains(&value.id) { value.id } else { value.map("Identity").id };
             self.0.borrow_mut().slots[head].name.clone_from(name);
             heads.push(head);
         }
-        let State { slots, steps, .. } = &*self.0.borrow();
+        let State { slots, nodes, .. } = &*self.0.borrow();
         let mut needed = vec![false; slots.len()];
         heads.iter().for_each(|&head| needed[head] = true);
-        for step in steps.iter().rev() {
-            if needed[step.outputs.clone()].contains(&true) {
-                step.inputs.iter().flatten().copied().chain(step.outputs.clone()).for_each(|id| needed[id] = true);
+        for node in nodes.iter().rev() {
+            if needed[node.outputs.clone()].contains(&true) {
+                node.inputs.iter().flatten().copied().chain(node.outputs.clone()).for_each(|id| needed[id] = true);
             }
         }
 
@@ -184,19 +184,19 @@ impl Graph {
                 names[id] = taken.claim(&slots[id].name);
             }
         }
-        let node = |step: &Step| proto::Node {
-            input: step.inputs.iter().map(|id| id.map_or(String::new(), |id| names[id].clone())).collect(),
-            output: names[step.outputs.clone()].to_vec(),
-            name: names[step.outputs.start].clone(),
-            op_type: step.op.into(),
-            attribute: step.attributes.clone(),
+        let node = |node: &Node| proto::Node {
+            input: node.inputs.iter().map(|id| id.map_or(String::new(), |id| names[id].clone())).collect(),
+            output: names[node.outputs.clone()].to_vec(),
+            name: names[node.outputs.start].clone(),
+            op_type: node.op.into(),
+            attribute: node.attributes.clone(),
         };
         let initializer = |(id, slot): (usize, &Slot)| match &slot.source {
             Source::Stored(stored) if needed[id] => Some((names[id].clone(), stored.clone())),
             _ => None,
         };
         Finished {
-            nodes: steps.iter().filter(|step| needed[step.outputs.start]).map(node).collect(),
+            nodes: nodes.iter().filter(|node| needed[node.outputs.start]).map(node).collect(),
             initializers: slots.iter().enumerate().filter_map(initializer).collect(),
             input_names: inputs().map(|id| names[id].clone()).collect(),
             output_names: heads.iter().map(|&id| names[id].clone()).collect(),

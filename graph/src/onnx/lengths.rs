@@ -1,53 +1,13 @@
 //! Finds which lengths follow the symbolic axes, by inferring the graph's shapes at several sizes.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 use mxrs_ops::{Error, Result};
-use mxrs_storage::{DType, Shape, Spec};
+use mxrs_storage::Spec;
 
+use crate::analysis::open::{Sampled, other_lengths, resized};
 use crate::flat::Flat;
 use crate::symbol::Symbol;
-
-/// The length of an axis at each size that was tried. The first is the size that was given.
-#[derive(Clone, PartialEq, Eq, Hash)]
-pub(super) struct Length(Vec<usize>);
-
-impl Length {
-    pub(super) fn given(&self) -> usize {
-        self.0[0]
-    }
-
-    pub(super) fn fixed(&self) -> Option<i64> {
-        self.0.iter().all(|&len| len == self.0[0]).then_some(self.0[0] as i64)
-    }
-
-    pub(super) fn times(&self, other: &Self) -> Self {
-        Self(self.0.iter().zip(&other.0).map(|(a, b)| a.saturating_mul(*b)).collect())
-    }
-}
-
-#[derive(Clone)]
-pub(super) struct Layout {
-    pub(super) shape: Vec<Length>,
-    pub(super) dtype: DType,
-}
-
-impl Layout {
-    /// From what a value is at each size.
-    pub(super) fn of(specs: &[&Spec]) -> Self {
-        let length = |axis| Length(specs.iter().map(|spec| spec.shape()[axis]).collect());
-        Self { shape: (0..specs[0].shape().len()).map(length).collect(), dtype: specs[0].dtype() }
-    }
-
-    /// How many sizes it knows.
-    pub(super) fn sizes(&self) -> usize {
-        self.shape.first().map_or(1, |length| length.0.len())
-    }
-
-    pub(super) fn at(&self, size: usize) -> Option<Spec> {
-        Spec::new(self.shape.iter().map(|length| length.0[size]).collect::<Shape>(), self.dtype).ok()
-    }
-}
 
 /// Axes of the inputs that share one name, and so one length.
 #[derive(Clone, Debug)]
@@ -76,9 +36,7 @@ impl Symbolic {
     fn probe(&self, symbol: &Symbol, variables: &[(String, Spec)], given: &Specs, len: usize) -> Result<Specs> {
         let mut variables = variables.to_vec();
         for (name, spec) in &mut variables {
-            let mut shape = spec.shape().clone();
-            self.axes.iter().filter(|(input, _)| input == name).for_each(|&(_, axis)| shape[axis] = len);
-            *spec = Spec::new(shape, spec.dtype())?;
+            *spec = resized(spec, self.axes.iter().filter(|(input, _)| input == name).map(|&(_, axis)| (axis, len)))?;
         }
         let specs = infer(symbol, &variables)?;
         let same_ranks = |a: &[Spec], b: &[Spec]| a.iter().zip(b).all(|(a, b)| a.shape().len() == b.shape().len());
@@ -102,17 +60,12 @@ pub(super) fn layouts(
     symbol: &Symbol,
     variables: &[(String, Spec)],
     symbolic: &[Symbolic],
-) -> Result<Vec<Vec<Layout>>> {
+) -> Result<Vec<Vec<Sampled>>> {
     let mut probes = vec![infer(symbol, variables)?];
     for axes in symbolic {
         let given = axes.given_length(variables);
-        // Some graphs take only multiples. Small steps tell roundings apart, and the extremes show a clipped length.
-        let larger = [2, 67, 4099]
-            .map(|times| given.saturating_mul(times))
-            .into_iter()
-            .chain([1, 2, 7, 29].map(|step| given + step));
-        let (mut tried, mut working, mut first_failure) = (HashSet::from([0, given]), 0, None);
-        for len in larger.chain([given.saturating_sub(1), given / 2, 1]).filter(|&len| tried.insert(len)) {
+        let (mut working, mut first_failure) = (0, None);
+        for len in other_lengths(given) {
             match axes.probe(symbol, variables, &probes[0], len) {
                 Ok(specs) => {
                     probes.push(specs);
@@ -127,7 +80,7 @@ pub(super) fn layouts(
             return Err(Error::Invalid(format!("the graph works only when {name} is {given}; at {len}, {error}")));
         }
     }
-    let layout = |node: usize, output: usize| Layout::of(&Vec::from_iter(probes.iter().map(|it| &it[node][output])));
+    let layout = |node: usize, output: usize| Sampled::of(&Vec::from_iter(probes.iter().map(|it| &it[node][output])));
     let of_node = |(node, specs): (usize, &Vec<Spec>)| (0..specs.len()).map(|output| layout(node, output)).collect();
     Ok(probes[0].iter().enumerate().map(of_node).collect())
 }

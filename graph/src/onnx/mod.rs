@@ -15,14 +15,14 @@ mod write;
 use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 
-use mxrs_ops::internal::some_of;
-use mxrs_ops::{Array, Result, ensure};
+use mxrs_base::{ensure, some_of};
+use mxrs_ops::{Array, Result};
 use mxrs_storage::DType;
-pub use options::OnnxOptions;
 use translate::{translate, with_weights};
 
 use crate::checkpoint::Checkpoint;
 use crate::symbol::Symbol;
+pub use options::OnnxOptions;
 
 /// What [`Checkpoint::export_onnx`] wrote.
 #[derive(Debug)]

@@ -1,33 +1,25 @@
-//! An MXNet node as its translation sees it: attributes, inputs and shapes.
+//! An MXNet node as its translation sees it: its operator, inputs and shapes.
 
 use std::cell::RefCell;
 use std::collections::HashMap;
 
-use mxrs_ops::internal::Attribute;
-use mxrs_ops::{Error, Op, Result, bail, ensure};
+use mxrs_base::ensure;
+use mxrs_ops::{Error, Op, Result};
 use mxrs_storage::DType;
 
-use super::graph::Graph;
-use super::graph::Value;
-use super::lengths::{Layout, Length};
+use super::graph::{Graph, Value};
+use crate::analysis::open::{Length, Sampled};
 
 /// For each length that varies, the first value that has it, and on which axis.
 pub(super) type Known<'g> = HashMap<Length, (Value<'g>, i64)>;
-
-/// Adds the nodes that stand for an operator. Its result is cast to the operator's data type afterwards.
-///
-/// An error continues the operator's name, as in "with mode=always".
-pub(super) type Form = for<'a, 'g> fn(&Node<'a, 'g>) -> Result<Value<'g>>;
 
 pub(super) struct Node<'a, 'g> {
     pub(super) op: &'a Op,
     pub(super) graph: &'g Graph,
     pub(super) inputs: Vec<Value<'g>>,
-    layouts: Vec<&'a Layout>,
-    outputs: &'a [Layout],
+    layouts: Vec<&'a Sampled>,
+    outputs: &'a [Sampled],
     known: &'a Known<'g>,
-    /// Each with whether it was read. One that nothing reads would be lost, so it is refused.
-    attributes: RefCell<Vec<(&'static str, String, bool)>>,
     later_outputs: RefCell<Vec<Value<'g>>>,
 }
 
@@ -35,21 +27,17 @@ impl<'a, 'g> Node<'a, 'g> {
     pub(super) fn new(
         op: &'a Op,
         graph: &'g Graph,
-        inputs: impl Iterator<Item = (Value<'g>, &'a Layout)>,
-        outputs: &'a [Layout],
+        inputs: impl Iterator<Item = (Value<'g>, &'a Sampled)>,
+        outputs: &'a [Sampled],
         known: &'a Known<'g>,
     ) -> Self {
-        let attributes = RefCell::new(op.attributes().into_iter().map(|(key, text)| (key, text, false)).collect());
         let (inputs, layouts) = inputs.unzip();
-        Self { op, graph, inputs, layouts, outputs, known, attributes, later_outputs: RefCell::default() }
+        Self { op, graph, inputs, layouts, outputs, known, later_outputs: RefCell::default() }
     }
 
     /// Every output, in the data type that MXNet gives it.
-    pub(super) fn translate(self, form: Form) -> Result<Vec<Value<'g>>> {
-        let values = [vec![form(&self)?], self.later_outputs.take()].concat();
-        if let Some((key, text, _)) = self.attributes.take().into_iter().find(|(_, _, read)| !read) {
-            bail!("with {key}={text}");
-        }
+    pub(super) fn finish(&self, first: Value<'g>) -> Result<Vec<Value<'g>>> {
+        let values = [vec![first], self.later_outputs.take()].concat();
         ensure!(values.len() >= self.outputs.len(), "with {} outputs", self.outputs.len());
         Ok(values.into_iter().zip(self.outputs).map(|(value, layout)| value.cast(layout.dtype)).collect())
     }
@@ -62,70 +50,19 @@ impl<'a, 'g> Node<'a, 'g> {
         first
     }
 
-    /// An attribute, unless it has its default or is `None`.
-    pub(super) fn get<T: Attribute>(&self, key: &str) -> Option<T> {
-        let mut attributes = self.attributes.borrow_mut();
-        let (_, text, read) = attributes.iter_mut().find(|(name, ..)| *name == key)?;
-        let value = Option::<T>::read(text)?;
-        *read = true;
-        value
-    }
-
-    /// Whether an attribute was set to `None` in place of another default.
-    pub(super) fn is_none(&self, key: &str) -> bool {
-        self.word(key, "") == "None"
-    }
-
-    pub(super) fn word(&self, key: &str, default: &str) -> String {
-        self.ignore(&[key]);
-        self.attributes.borrow().iter().find(|(name, ..)| *name == key).map_or(default, |(_, text, _)| text).into()
-    }
-
-    /// Accepts attributes that mean nothing in inference, or that the output's shape and type already tell.
-    pub(super) fn ignore(&self, keys: &[&str]) {
-        self.attributes.borrow_mut().iter_mut().for_each(|(key, _, read)| *read |= keys.contains(key));
-    }
-
-    pub(super) fn flag(&self, key: &str) -> bool {
-        self.get(key).unwrap_or(false)
-    }
-
-    pub(super) fn float(&self, key: &str, default: f64) -> f64 {
-        self.get(key).unwrap_or(default)
-    }
-
     /// A number that meets the [wide](Value::wide) data. Beside integers, it is first brought into their range.
-    pub(super) fn scalar(&self, key: &str, default: f64) -> Value<'g> {
+    pub(super) fn scalar(&self, number: f64) -> Value<'g> {
         let dtype = Some(self.data().dtype).filter(|&dtype| dtype != DType::F16).unwrap_or(DType::F32);
-        self.graph.numbers(&[self.float(key, default)], &[], dtype).wide()
-    }
-
-    pub(super) fn maybe_int(&self, key: &str) -> Option<i64> {
-        self.get::<isize>(key).map(|int| int as i64)
-    }
-
-    pub(super) fn int(&self, key: &str, default: i64) -> i64 {
-        self.maybe_int(key).unwrap_or(default)
-    }
-
-    pub(super) fn ints(&self, key: &str) -> Vec<i64> {
-        self.get::<Vec<isize>>(key).unwrap_or_default().into_iter().map(|int| int as i64).collect()
-    }
-
-    /// One number for each of `count` axes.
-    pub(super) fn per_axis(&self, key: &str, count: usize, default: i64) -> Vec<i64> {
-        let mut ints = self.ints(key);
-        ints.resize(count, default);
-        ints
+        self.graph.numbers(&[number], &[], dtype).wide()
     }
 
     /// An axis of the first input, counted from the front.
-    pub(super) fn axis(&self, key: &str, default: i64) -> i64 {
-        self.int(key, default).rem_euclid(self.rank(0).max(1))
+    pub(super) fn axis(&self, axis: isize) -> i64 {
+        (axis as i64).rem_euclid(self.rank(0).max(1))
     }
 
-    pub(super) fn axes(&self, key: &str) -> Vec<i64> {
-        self.ints(key).into_iter().map(|axis| axis.rem_euclid(self.rank(0).max(1))).collect()
+    pub(super) fn axes(&self, axes: &[isize]) -> Vec<i64> {
+        axes.iter().map(|&axis| self.axis(axis)).collect()
     }
 
     pub(super) fn data(&self) -> Value<'g> {
@@ -140,7 +77,7 @@ impl<'a, 'g> Node<'a, 'g> {
         self.shape(input).len() as i64
     }
 
-    pub(super) fn output(&self) -> &'a Layout {
+    pub(super) fn output(&self) -> &'a Sampled {
         &self.outputs[0]
     }
 

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use mxrs_ops::{Result, bail, ensure};
+use mxrs_base::{bail, ensure};
+use mxrs_ops::Result;
 use mxrs_storage::{DType, Shape, Spec};
 
 use super::lengths::Symbolic;

@@ -1,32 +1,27 @@
 //! Translates an operator by its own form, or else through the steps in other operators that it stands for.
 
-use mxrs_ops::internal::Specs;
-use mxrs_ops::{Error, Op, Result, ensure};
+use mxrs_base::ensure;
+use mxrs_ops::op::Binary;
+use mxrs_ops::operator::Specs;
+use mxrs_ops::{Op, Result};
 use mxrs_storage::Spec;
 
 use super::forms;
-use super::graph::Graph;
-use super::graph::Value;
-use super::lengths::Layout;
+use super::graph::{Graph, Value};
 use super::node::{Known, Node};
+use crate::analysis::open::Sampled;
 
-/// An operator and what it reads. The operator's inputs are numbered first, and then each step's outputs.
-struct Step {
-    op: Op,
-    operands: Vec<usize>,
-    outputs: Specs,
-}
+/// Its values are numbered, the operator's inputs first, and it has its outputs' shapes in place of an origin.
+type Step = mxrs_ops::operator::Step<usize, Specs>;
 
-impl Step {
-    /// Whether one translation serves both. A form takes its `shape` from the layouts, and ONNX always broadcasts.
-    fn is_like(&self, other: &Self) -> bool {
-        let [own, others] = [self, other].map(|Self { op, operands, outputs }| {
-            let attributes: Vec<_> = op.attributes().into_iter().filter(|(key, _)| *key != "shape").collect();
-            let stem = op.name().trim_start_matches("elemwise").trim_start_matches("broadcast");
-            (stem, attributes, operands, outputs.iter().map(|spec| spec.shape().len()).collect::<Vec<_>>())
-        });
-        own == others
-    }
+/// Whether one translation serves both. A form takes its `shape` from the layouts, and ONNX always broadcasts.
+fn are_alike(first: &Step, second: &Step) -> bool {
+    let [first, second] = [first, second].map(|Step { op, inputs, origin: specs, .. }| {
+        let attributes: Vec<_> = op.attributes().into_iter().filter(|(key, _)| *key != "shape").collect();
+        let kind = op.downcast::<Binary>().map(|binary| binary.kind).ok_or(op.name());
+        (kind, attributes, inputs, specs.iter().map(|spec| spec.shape().len()).collect::<Vec<_>>())
+    });
+    first == second
 }
 
 /// The steps for these inputs, and the number of the result.
@@ -37,7 +32,12 @@ fn expand(op: &Op, inputs: Vec<Spec>) -> Option<(Vec<Step>, usize)> {
         let outputs = op.outputs(&operands.iter().map(|&at| &specs[at]).collect::<Vec<_>>())?;
         let first = specs.len();
         specs.extend(outputs.iter().cloned());
-        steps.push(Step { op: op.clone(), operands: operands.into(), outputs });
+        steps.push(Step {
+            op: op.clone(),
+            inputs: operands.into(),
+            outputs: (first..specs.len()).collect(),
+            origin: outputs,
+        });
         Ok((first..specs.len()).collect())
     });
     Some((steps, result.ok()?))
@@ -54,12 +54,11 @@ impl<'g> Translator<'_, 'g> {
     pub(super) fn outputs(
         &self,
         op: &Op,
-        inputs: &[(Value<'g>, &Layout)],
-        outputs: &[Layout],
+        inputs: &[(Value<'g>, &Sampled)],
+        outputs: &[Sampled],
     ) -> Result<Vec<Value<'g>>> {
         let node = Node::new(op, self.graph, inputs.iter().copied(), outputs, self.known);
-        let direct = forms::of(op.name()).ok_or(Error::Invalid(String::new())).and_then(|form| node.translate(form));
-        direct.or_else(|refusal| {
+        forms::translate(&node).or_else(|refusal| {
             let sizes = inputs.iter().map(|(_, layout)| layout.sizes()).max().unwrap_or(1);
             let at_size = |size| expand(op, inputs.iter().map(|(_, layout)| layout.at(size)).collect::<Option<_>>()?);
             let expansions: Option<Vec<_>> = (0..sizes).map(at_size).collect();
@@ -68,17 +67,17 @@ impl<'g> Translator<'_, 'g> {
     }
 
     /// There is one expansion for each size that was tried.
-    fn through_steps(&self, expansions: &[(Vec<Step>, usize)], inputs: &[(Value<'g>, &Layout)]) -> Result<Value<'g>> {
+    fn through_steps(&self, expansions: &[(Vec<Step>, usize)], inputs: &[(Value<'g>, &Sampled)]) -> Result<Value<'g>> {
         let (steps, result) = &expansions[0];
         let is_alike = |(others, last): &(Vec<Step>, usize)| {
-            last == result && others.len() == steps.len() && steps.iter().zip(others).all(|(a, b)| a.is_like(b))
+            last == result && others.len() == steps.len() && steps.iter().zip(others).all(|(a, b)| are_alike(a, b))
         };
         ensure!(expansions.iter().all(is_alike), "along an axis that is symbolic");
 
         let mut values: Vec<_> = inputs.iter().map(|&(value, layout)| (value, layout.clone())).collect();
-        for (at, Step { op, operands, outputs }) in steps.iter().enumerate() {
-            let layout = |output| Layout::of(&Vec::from_iter(expansions.iter().map(|it| &it.0[at].outputs[output])));
-            let layouts: Vec<_> = (0..op.output_count()).map(layout).collect();
+        for (at, Step { op, inputs: operands, outputs, .. }) in steps.iter().enumerate() {
+            let layout = |output| Sampled::of(&Vec::from_iter(expansions.iter().map(|it| &it.0[at].origin[output])));
+            let layouts: Vec<_> = (0..op.ports().output_count).map(layout).collect();
             let operands: Vec<_> = operands.iter().map(|&at| (values[at].0, &values[at].1)).collect();
             let mut results: Vec<_> = self.outputs(op, &operands, &layouts)?.into_iter().zip(layouts).collect();
             // Nothing reads the hidden outputs, but they have numbers.

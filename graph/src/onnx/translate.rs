@@ -2,15 +2,16 @@
 
 use std::collections::BTreeMap;
 
-use mxrs_ops::{Array, Result, ensure};
+use mxrs_base::ensure;
+use mxrs_ops::{Array, Result};
 use mxrs_storage::Spec;
 
-use super::graph::Value;
-use super::graph::{Graph, Stored};
-use super::lengths::{Layout, Length, Symbolic, layouts};
+use super::graph::{Graph, Stored, Value};
+use super::lengths::{Symbolic, layouts};
 use super::node::Known;
 use super::proto;
 use super::steps::Translator;
+use crate::analysis::open::{Length, Sampled};
 use crate::flat::Flat;
 use crate::symbol::Symbol;
 
@@ -57,7 +58,7 @@ pub(super) fn translate(
             layouts[at].iter().map(|layout| graph.input(name, layout.dtype)).collect()
         });
         for (output, (&value, layout)) in values[at].iter().zip(&layouts[at]).enumerate() {
-            graph.name(value, format!("{name}_{}", op.output_name(output)));
+            graph.name(value, format!("{name}_{}", op.ports().output_name(output)));
             remember(&mut known, value, layout);
         }
     }
@@ -70,7 +71,7 @@ pub(super) fn translate(
         &input_positions.iter().map(|&at| values[at][0]).collect::<Vec<_>>(),
         &symbol.list_outputs().into_iter().zip(heads).collect::<Vec<_>>(),
     );
-    let describe = |(name, layout): (String, &Layout)| {
+    let describe = |(name, layout): (String, &Sampled)| {
         let dimension = |length: &Length| {
             let follows = |symbolic: &&Symbolic| {
                 let (input, axis) = &symbolic.axes[0];
@@ -93,7 +94,7 @@ pub(super) fn translate(
     Ok(Translated { graph, initializers: finished.initializers })
 }
 
-fn remember<'g>(known: &mut Known<'g>, value: Value<'g>, layout: &Layout) {
+fn remember<'g>(known: &mut Known<'g>, value: Value<'g>, layout: &Sampled) {
     for (length, axis) in layout.shape.iter().zip(0..).filter(|(length, _)| length.fixed().is_none()) {
         known.entry(length.clone()).or_insert((value, axis));
     }

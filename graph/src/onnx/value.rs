@@ -28,7 +28,7 @@ impl<'g> Value<'g> {
     /// An operator on this value and others, whose output has this one's data type.
     pub(super) fn op(self, op: &'static str, others: &[Self]) -> Self {
         let inputs: Vec<_> = [&[self], others].concat().into_iter().map(Some).collect();
-        self.graph.step(op, &inputs, &[self.dtype])[0]
+        self.graph.node(op, &inputs, &[self.dtype])[0]
     }
 
     pub(super) fn map(self, op: &'static str) -> Self {
@@ -64,7 +64,7 @@ impl<'g> Value<'g> {
         self.cast(match self.dtype {
             DType::F16 => DType::F32,
             DType::U8 | DType::I8 | DType::Bool => DType::I32,
-            other => other,
+            other @ (DType::F32 | DType::F64 | DType::I32 | DType::I64) => other,
         })
     }
 
@@ -128,7 +128,7 @@ impl<'g> Value<'g> {
 
     /// The `count` largest or smallest along an axis, and their positions. Equal elements keep their order.
     pub(super) fn top(self, count: Self, axis: i64, largest: bool) -> (Self, Self) {
-        let both = self.graph.step("TopK", &[Some(self), Some(count)], &[self.dtype, DType::I64]);
+        let both = self.graph.node("TopK", &[Some(self), Some(count)], &[self.dtype, DType::I64]);
         (both[0].set("axis", axis).set("largest", largest), both[1])
     }
 

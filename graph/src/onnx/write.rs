@@ -3,7 +3,8 @@
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use mxrs_ops::{Array, Error, Result, ensure};
+use mxrs_base::ensure;
+use mxrs_ops::{Array, Error, Result};
 use mxrs_storage::Error as FileError;
 use mxrs_storage::file::{Staged, commit_all};
 use prost::Message;

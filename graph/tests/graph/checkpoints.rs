@@ -4,7 +4,7 @@ use std::fs;
 
 use mxrs_engine::Access;
 use mxrs_graph::{Checkpoint, DType, Error};
-use mxrs_ops::internal::Launch;
+use mxrs_ops::launch::Launch;
 
 use crate::common::*;
 

@@ -125,8 +125,8 @@ fn a_graph_that_needs_the_old_rounding_is_told_so() -> Result<()> {
     let as_saved = Checkpoint::new(symbol, old.arrays.clone());
     let predictor =
         |checkpoint: &Checkpoint, size| Predictor::new(checkpoint.clone(), [("data", [1, 1, size, size])], CPU);
-    assert_fails(predictor(&as_saved, 8), &["fc_weight", "--old-pooling", "with_old_pooling"]);
-    assert!(!predictor(&as_saved, 20).unwrap_err().to_string().contains("old-pooling"));
+    assert_fails(predictor(&as_saved, 8), &["fc_weight", "with_old_pooling"]);
+    assert!(!predictor(&as_saved, 20).unwrap_err().to_string().contains("old_pooling"));
     let picking = chain(&[("pool", "Pooling kernel=(1,1) stride=(2,2)")]).with_old_pooling()?;
     assert_eq!(picking.infer_shape([("data", [1, 1, 8, 8])])?.outputs[0].shape()[..], [1, 1, 4, 4]);
     predictor(&old, 8).map(drop)

@@ -1,6 +1,7 @@
 //! What compiling saves, and that it never serves stale weights.
 
-use mxrs_graph::{Array, DType, Plan, PlanInput, PlanOptions, PlanStats, Spec, Symbol};
+use mxrs_graph::{Array, DType, PlanStats, Spec, Symbol};
+use mxrs_plan::{PlanInput, PlanOptions};
 
 use crate::common::*;
 
@@ -105,7 +106,7 @@ fn a_single_pass_keeps_no_copy_of_a_large_dense_layer() {
     let symbol = node("fc", "FullyConnected num_hidden=4096 no_bias=1", &[&var("data")]);
     let input = |rows| PlanInput { spec: Spec::new([rows, 25_088], DType::F32).unwrap(), wants_gradient: false };
     let options = PlanOptions { packs_in_passing: true, ..PlanOptions::default() };
-    assert!(Plan::compile(&symbol, &[input(1), input(4096)], options).unwrap().stats().arena_bytes < 1 << 20);
+    assert!(symbol.compile(0, &[input(1), input(4096)], options).unwrap().stats().arena_bytes < 1 << 20);
 }
 
 /// The gradients of the variables of a network that is wide enough for several backward jobs, after each pass.
@@ -124,7 +125,7 @@ fn wide_gradients(wanted: &[&str], passes: usize, in_place: bool) -> (usize, Vec
         wants_gradient: wanted.contains(&name.as_str()),
     };
     let inputs: Vec<_> = names.iter().zip(&arrays).map(input).collect();
-    let plan = Plan::compile(&symbol, &inputs, PlanOptions { training: true, ..PlanOptions::default() }).unwrap();
+    let plan = symbol.compile(0, &inputs, PlanOptions { training: true, ..PlanOptions::default() }).unwrap();
     let saved = plan.forward(&arrays.iter().collect::<Vec<_>>()).unwrap().1.unwrap();
     let targets: Vec<_> = arrays.iter().map(|array| in_place.then(|| array.clone())).collect();
     let pass = |pass| saved.backward(&[drawn(2, 9)], &targets, pass < passes).unwrap();
@@ -150,6 +151,6 @@ fn planning_takes_no_memory_for_the_weights_that_a_symbol_only_claims() {
     let arguments = enlarged.infer_shape([("data", [1, 1, 2, 2])]).unwrap().arguments;
     assert!(arguments[1].1.bytes() > 1 << 35);
     let inputs: Vec<_> =
-        arguments.into_iter().map(|(_, spec)| mxrs_graph::PlanInput { spec, wants_gradient: false }).collect();
-    mxrs_graph::Plan::compile(&enlarged, &inputs, Default::default()).unwrap();
+        arguments.into_iter().map(|(_, spec)| mxrs_plan::PlanInput { spec, wants_gradient: false }).collect();
+    enlarged.compile(0, &inputs, Default::default()).unwrap();
 }

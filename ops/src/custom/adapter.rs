@@ -4,14 +4,13 @@ use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
+use mxrs_base::{Error, Result, bail, ensure};
 use mxrs_storage::{Shape, Spec, View};
 
 use super::interface::{Backward, CUSTOM, CustomOp, Forward};
 use crate::attributes::Attributes;
 use crate::call::Call;
-use crate::error::{Error, Result};
-use crate::operator::{Op, Operator, Rule, Slot, Slots, Specs};
-use crate::{bail, ensure};
+use crate::operator::{Op, Operator, Ports, Properties, Rule, Slot, Slots, Specs, Variant};
 
 /// Runs a user's code. However it fails, the error names their operator.
 pub(super) fn guarded<T>(name: &str, inputs: &[&Spec], code: impl FnOnce() -> Result<T>) -> Result<T> {
@@ -75,16 +74,12 @@ impl Operator for Adapter {
         if self.as_custom { CUSTOM } else { self.op_type }
     }
 
-    fn input_names(&self) -> &[&'static str] {
-        &self.inputs
+    fn ports(&self) -> Ports<'_> {
+        Ports::new(&self.inputs).with_outputs(&self.outputs)
     }
 
-    fn output_names(&self) -> &[&'static str] {
-        &self.outputs
-    }
-
-    fn is_opaque(&self) -> bool {
-        true
+    fn properties(&self) -> Properties {
+        Properties { is_opaque: true, ..Properties::NONE }
     }
 
     fn weight_shapes(&self, data: &Shape) -> Result<Vec<Shape>> {
@@ -120,8 +115,11 @@ impl Operator for Adapter {
         Ok(gradients.into_iter().map(Some).collect())
     }
 
-    fn for_inference(&self) -> Option<Op> {
-        Some(Self { training: false, ..self.clone() }.into())
+    fn variant(&self, variant: Variant) -> Option<Op> {
+        match variant {
+            Variant::Inference => Some(Self { training: false, ..self.clone() }.into()),
+            _ => None,
+        }
     }
 }
 
@@ -136,12 +134,10 @@ impl Operator for BackwardPass {
         "_mxrs_custom_backward"
     }
 
-    fn input_count(&self) -> usize {
-        self.0.inputs.len() + 2 * self.0.outputs.len()
-    }
-
-    fn output_names(&self) -> &[&'static str] {
-        &self.0.inputs
+    fn ports(&self) -> Ports<'_> {
+        Ports::new(&["data"])
+            .with_input_count(self.0.inputs.len() + 2 * self.0.outputs.len())
+            .with_outputs(&self.0.inputs)
     }
 
     fn infer(&self, inputs: &[&Spec]) -> Result<Specs> {

@@ -1,9 +1,7 @@
 //! What a user writes.
 
+use mxrs_base::{Result, bail};
 use mxrs_storage::{Shape, Spec, View, ViewMut};
-
-use crate::bail;
-use crate::error::Result;
 
 /// MXNet's name for every operator that was written in Python.
 pub(super) const CUSTOM: &str = "Custom";

@@ -33,19 +33,18 @@ mod interface;
 use std::collections::BTreeMap;
 use std::sync::{Arc, RwLock};
 
-pub use mxrs_storage::{Shape, Spec, View, ViewMut};
+use mxrs_base::{Error, Result, ensure};
+use mxrs_engine::fork;
 
 use self::adapter::{Adapter, guarded};
 use self::interface::CUSTOM;
-use mxrs_engine::fork;
-
-pub use self::interface::{Backward, CustomOp, Forward};
 use crate::attributes::Unread;
-pub use crate::attributes::{Attribute, Reader as Attributes};
-use crate::ensure;
-use crate::error::{Error, Result};
 use crate::op::BUILT_IN;
 use crate::operator::Op;
+pub use mxrs_storage::{Shape, Spec, View, ViewMut};
+
+pub use self::interface::{Backward, CustomOp, Forward};
+pub use crate::attributes::{Attribute, Reader as Attributes};
 
 type Maker = dyn Fn(&mut Attributes<'_, '_>) -> Result<Arc<dyn CustomOp>> + Send + Sync;
 

@@ -1,14 +1,13 @@
 //! Jobs whose arrays are on a GPU.
 
+use mxrs_base::{Result, ensure};
+use mxrs_cpu::elementwise::copy;
+use mxrs_cuda::ALIGNMENT;
+use mxrs_cuda::device::{Device, Memory, Queue};
 use mxrs_storage::{Buffer, Context};
 
 use super::Launch;
 use crate::array::Array;
-use crate::cpu::elementwise::copy;
-use crate::cuda::ALIGNMENT;
-use crate::cuda::device::{Device, Memory, Queue};
-use crate::ensure;
-use crate::error::Result;
 use crate::transfer::{download, fetched, memory_of, upload};
 
 impl Launch {

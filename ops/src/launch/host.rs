@@ -1,11 +1,11 @@
 //! Lends a job's arrays to work that runs on the host.
 
+use mxrs_base::Result;
 use mxrs_engine::Access;
 use mxrs_storage::{Context, View, ViewMut};
 use smallvec::SmallVec;
 
 use crate::array::Array;
-use crate::error::Result;
 use crate::transfer::{fetched, upload};
 
 pub(super) fn on_host(

@@ -4,6 +4,7 @@ mod gpu;
 mod host;
 mod team;
 
+use mxrs_base::{Result, ensure};
 use mxrs_engine::fork::Pass;
 use mxrs_engine::{Access, Engine, Job, Lane, Var};
 use mxrs_storage::{View, ViewMut};
@@ -12,8 +13,6 @@ use smallvec::SmallVec;
 use self::host::{on_host, through_host};
 pub use self::team::Team;
 use crate::array::Array;
-use crate::ensure;
-use crate::error::Result;
 
 /// Work on less memory than this is quicker to do than to hand over.
 const TINY_BYTES: usize = 16 << 10;

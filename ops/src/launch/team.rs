@@ -3,14 +3,14 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use mxrs_base::Result;
+use mxrs_cuda::device::{Device, Nccl, UniqueId};
 use mxrs_engine::fork::lock;
 use mxrs_engine::{Access, Engine};
 use mxrs_storage::Context;
 
 use super::Launch;
 use crate::array::Array;
-use crate::cuda::device::{Device, Nccl, UniqueId};
-use crate::error::Result;
 
 /// Gives every rank the bytes of every rank.
 type Gather<'a> = &'a dyn Fn(&[u8]) -> Result<Vec<Vec<u8>>>;

@@ -2,13 +2,12 @@
 
 use std::ops::Range;
 
+use mxrs_base::geometry::Channels;
+use mxrs_base::{Result, bail, ensure};
 use mxrs_storage::{DType, Shape, Spec};
 use smallvec::smallvec;
 
-use crate::cpu::channels::Channels;
-use crate::error::Result;
 use crate::operator::{Operator, Specs};
-use crate::{bail, ensure};
 
 /// The largest kernel, stride, padding or dilation, which keeps the arithmetic on windows far from overflow.
 const WINDOW_LIMIT: usize = 1 << 20;
@@ -112,7 +111,7 @@ pub(crate) fn holds_indices(dtype: DType, len: usize) -> Result<()> {
         DType::F16 => 1 << 11,
         DType::F32 => 1 << 24,
         DType::I32 => i32::MAX as u64,
-        _ => 1 << 53,
+        DType::F64 | DType::I64 => 1 << 53,
     };
     ensure!(len as u64 <= largest + 1, "{dtype} cannot hold the indices of {len} elements; use a wider data type");
     Ok(())
@@ -153,7 +152,7 @@ pub(crate) fn channels_last_axis(axis: isize) -> Option<isize> {
 
 /// Checks that the inputs after the first have exactly the operator's [weight shapes](Operator::weight_shapes).
 pub(crate) fn check_weights(op: &dyn Operator, inputs: &[&Spec]) -> Result<()> {
-    let weights = inputs.iter().zip(op.input_names()).skip(1);
+    let weights = inputs.iter().zip(op.ports().inputs).skip(1);
     for ((weight, name), shape) in weights.zip(op.weight_shapes(inputs[0].shape())?) {
         ensure!(*weight.shape() == shape, "its {name} must have shape {shape}, not {}", weight.shape());
     }

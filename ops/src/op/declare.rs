@@ -1,17 +1,5 @@
 //! Macros that declare operators and their attributes.
 
-/// Lists a family's files of operators. It declares each, exports what is public in it, and calls its `register`.
-macro_rules! family {
-    ($($file:ident,)*) => {
-        $(mod $file;)*
-        $(#[allow(unused_imports)] pub use $file::*;)*
-
-        pub(super) fn register(registry: &mut $crate::registry::Registry) {
-            $($file::register(registry);)*
-        }
-    };
-}
-
 /// What a builder takes: also an array for a `Vec`, and the value itself for an `Option`.
 macro_rules! given {
     ($plain:ident) => { $plain };
@@ -20,7 +8,8 @@ macro_rules! given {
 
 /// Declares an operator's struct, with `new` for its required attributes and a builder method for each other one.
 ///
-/// `ignored` attributes are accepted and dropped. `inner` fields are not attributes, and start at their default.
+/// The attributes are its public fields. `ignored` ones are accepted and dropped.
+/// `inner` fields are not attributes, and start at their default.
 macro_rules! attributes {
     (
         $(#[$doc:meta])*
@@ -28,16 +17,17 @@ macro_rules! attributes {
             $(required { $($required:ident: $required_type:ident $(<$required_item:ty>)?),* $(,)? })?
             $(optional { $($(#[$optional_doc:meta])* $optional:ident: $optional_type:ident $(<$optional_item:ty>)? = $default:expr),* $(,)? })?
             $(ignored { $($ignored:literal),* $(,)? })?
-            $(inner { $($inner:ident: $inner_type:ty),* $(,)? })?
+            $(inner { $($(#[$inner_doc:meta])* $inner_visibility:vis $inner:ident: $inner_type:ty),* $(,)? })?
         }
     ) => {
         $(#[$doc])*
         #[derive(Clone, Debug)]
         #[must_use]
+        #[non_exhaustive]
         pub struct $name {
-            $($($required: $required_type $(<$required_item>)?,)*)?
-            $($($optional: $optional_type $(<$optional_item>)?,)*)?
-            $($($inner: $inner_type,)*)?
+            $($(#[doc = concat!("MXNet's `", stringify!($required), "`.")] pub $required: $required_type $(<$required_item>)?,)*)?
+            $($($(#[$optional_doc])* pub $optional: $optional_type $(<$optional_item>)?,)*)?
+            $($($(#[$inner_doc])* $inner_visibility $inner: $inner_type,)*)?
         }
 
         #[allow(clippy::new_without_default, clippy::useless_conversion)]
@@ -57,12 +47,13 @@ macro_rules! attributes {
 
             #[allow(unused_variables, dead_code)]
             pub(crate) fn parse(unread: &mut $crate::attributes::Unread<'_>) -> $crate::Result<Self> {
-                $(unread.ignore(&[$($ignored),*]);)?
-                Ok(Self {
+                let operator = Self {
                     $($($required: unread.require(stringify!($required))?,)*)?
-                    $($($optional: unread.take(stringify!($optional))?.unwrap_or($default),)*)?
+                    $($($optional: unread.or(stringify!($optional), $default)?,)*)?
                     $($($inner: Default::default(),)*)?
-                })
+                };
+                $(unread.ignore(&[$($ignored),*]);)?
+                Ok(operator)
             }
         }
 
@@ -106,6 +97,10 @@ macro_rules! choice {
                 format!("one of {}", [$($word),*].join(", "))
             }
 
+            fn kind() -> $crate::attributes::Kind {
+                $crate::attributes::Kind::Choice(vec![$($word),*])
+            }
+
             fn read(text: &str) -> Option<Self> {
                 match text { $($word => Some(Self::$variant),)* _ => None }
             }
@@ -117,4 +112,4 @@ macro_rules! choice {
     };
 }
 
-pub(crate) use {attributes, choice, family, given};
+pub(crate) use {attributes, choice, given};

@@ -4,8 +4,9 @@ mod algebra;
 mod checks;
 mod contrib;
 mod declare;
+mod definition;
 mod detection;
-mod fused;
+mod kernel;
 mod layer;
 mod linalg;
 mod math;
@@ -24,23 +25,25 @@ pub use detection::*;
 pub use layer::*;
 pub use linalg::*;
 pub use math::*;
+pub use numpy::{Composite, NumpyFunction};
 pub use optimizer::*;
 pub use random::*;
 pub use range_check::RangeCheck;
 pub use sequence::*;
 pub use shape::*;
-pub use sparse::{CastStorage, Retain};
+pub use sparse::{CastStorage, Retain, SquareSum};
 
 use mxrs_engine::fork::Lazy;
 
-use crate::registry::{Family, Listed, Registry};
+pub use crate::attributes::{Absent, Field, Kind};
+pub use crate::registry::Schema;
+use crate::registry::{Family, Registry};
 
 pub(crate) static BUILT_IN: Lazy<Registry> = Lazy::new(|| Registry::of(FAMILIES));
 
 /// Every built-in operator, family by family.
-#[doc(hidden)]
-pub fn operators() -> &'static [Listed] {
-    BUILT_IN.listed()
+pub fn schemas() -> impl Iterator<Item = Schema> {
+    BUILT_IN.schemas()
 }
 
 /// Each family lists its operators' names.

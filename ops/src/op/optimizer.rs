@@ -1,12 +1,11 @@
 //! What optimizers and trainers are made of. These appear in no symbol file.
 
+use mxrs_base::optimizer::{Formula, Rates};
+use mxrs_cpu::elementwise::for_chunks;
+use mxrs_cuda::kernels::optimizer;
 use mxrs_storage::f16;
 
 use super::prelude::*;
-use crate::cpu::elementwise::for_chunks;
-pub use crate::cpu::optimizer::{Formula, Moments};
-use crate::cpu::optimizer::{Rates, step, sums_of_squares};
-use crate::cuda::kernels::optimizer;
 
 /// One pass that changes a weight and its states in place. Its inputs are the gradient, the weight and the states.
 ///
@@ -16,7 +15,7 @@ use crate::cuda::kernels::optimizer;
 #[must_use]
 pub struct OptimizerStep {
     formula: Formula,
-    rates: Rates<f64>,
+    rates: Rates,
 }
 
 impl OptimizerStep {
@@ -51,16 +50,10 @@ impl Operator for OptimizerStep {
         "_mxrs_optimizer_step"
     }
 
-    fn input_names(&self) -> &[&'static str] {
-        &["grad", "weight", "state0", "state1", "state2"][..2 + self.formula.state_count()]
-    }
-
-    fn updated_count(&self) -> usize {
-        1 + self.formula.state_count()
-    }
-
-    fn output_names(&self) -> &[&'static str] {
-        &[]
+    fn ports(&self) -> Ports<'_> {
+        Ports::new(&["grad", "weight", "state0", "state1", "state2"][..2 + self.formula.state_count()])
+            .with_updated_count(1 + self.formula.state_count())
+            .with_outputs(&[])
     }
 
     fn check(&self) -> Result<()> {
@@ -79,11 +72,11 @@ impl Operator for OptimizerStep {
     }
 
     fn run(&self, mut call: Call<'_, '_>) -> Result<()> {
-        with_simd!(call.dtype(), s => step(s, self.formula, self.rates, call.input(0), call.outputs()));
+        with_kernels!(call.dtype(), kernels => kernels.optimizer_step(self.formula, self.rates, call.input(0), call.outputs()));
         Ok(())
     }
 
-    fn kernels(&self, work: &mut Work, inputs: &[Tensor], outputs: &[Tensor]) -> Result<()> {
+    fn gpu(&self, work: &mut Work, inputs: &[Tensor], outputs: &[Tensor]) -> Result<()> {
         optimizer::step(work, self.formula, self.rates, &inputs[0], outputs);
         Ok(())
     }
@@ -103,20 +96,12 @@ impl Operator for RefreshMaster {
         "_mxrs_refresh_master"
     }
 
-    fn input_names(&self) -> &[&'static str] {
-        &["weight", "master"]
+    fn ports(&self) -> Ports<'_> {
+        Ports::new(&["weight", "master"]).with_updated_count(1).with_outputs(&[])
     }
 
-    fn updated_count(&self) -> usize {
-        1
-    }
-
-    fn output_names(&self) -> &[&'static str] {
-        &[]
-    }
-
-    fn takes_f16(&self) -> bool {
-        true
+    fn properties(&self) -> Properties {
+        Properties { takes_f16: true, ..Properties::NONE }
     }
 
     fn infer(&self, inputs: &[&Spec]) -> Result<Specs> {
@@ -137,7 +122,7 @@ impl Operator for RefreshMaster {
         Ok(())
     }
 
-    fn kernels(&self, work: &mut Work, inputs: &[Tensor], outputs: &[Tensor]) -> Result<()> {
+    fn gpu(&self, work: &mut Work, inputs: &[Tensor], outputs: &[Tensor]) -> Result<()> {
         let map = Map::over(&outputs[0]).read("weight", &inputs[0]).update("master", &outputs[0]);
         map.run(work, "if (rounded_to_half(master) != weight) master = weight;");
         Ok(())
@@ -162,12 +147,12 @@ impl Operator for SumOfSquares {
     }
 
     fn run(&self, mut call: Call<'_, '_>) -> Result<()> {
-        let sum = with_simd!(call.dtype(), s => sums_of_squares(s, [call.input(0)], |x| x));
-        call.output().copy_from_slice(&sum);
+        let sum = with_kernels!(call.dtype(), kernels => kernels.sum_of_squares(call.input(0)));
+        call.output().fill(sum);
         Ok(())
     }
 
-    fn kernels(&self, work: &mut Work, inputs: &[Tensor], outputs: &[Tensor]) -> Result<()> {
+    fn gpu(&self, work: &mut Work, inputs: &[Tensor], outputs: &[Tensor]) -> Result<()> {
         let x = inputs[0].flat();
         let totals = Map::new(&x.shape(), DType::F64).read("x", &x).fold(work, &[true], Total::Sum, "T(x) * x");
         Map::over(&outputs[0]).totals(&totals).write("y", &outputs[0]).run(work, "y = total.value;");

@@ -2,11 +2,9 @@
 
 use std::ops::RangeInclusive;
 
-use super::copy_bytes;
 use super::prelude::*;
 
 /// A copy of its input. The work fails unless each element is a whole number within a range.
-#[doc(hidden)]
 #[derive(Clone, Debug)]
 pub struct RangeCheck {
     range: RangeInclusive<i64>,
@@ -17,8 +15,7 @@ pub struct RangeCheck {
 }
 
 impl RangeCheck {
-    pub const NAME: &str = "_mxrs_range_check";
-
+    /// An error then reads as the `noun`, the value and the `complaint`.
     pub fn new(range: RangeInclusive<i64>, noun: &'static str, complaint: String) -> Self {
         Self { range, noun, complaint }
     }
@@ -36,11 +33,11 @@ impl Attributes for RangeCheck {}
 
 impl Operator for RangeCheck {
     fn name(&self) -> &'static str {
-        Self::NAME
+        "_mxrs_range_check"
     }
 
-    fn takes_f16(&self) -> bool {
-        true
+    fn properties(&self) -> Properties {
+        Properties { takes_f16: true, ..Properties::NONE }
     }
 
     fn infer(&self, inputs: &[&Spec]) -> Result<Specs> {
@@ -54,10 +51,10 @@ impl Operator for RangeCheck {
         if let Some(value) = outside {
             bail!("{}", self.refusal(value));
         }
-        copy_bytes(call)
+        Definition::View.run(call)
     }
 
-    fn kernels(&self, work: &mut Work, inputs: &[Tensor], outputs: &[Tensor]) -> Result<()> {
+    fn gpu(&self, work: &mut Work, inputs: &[Tensor], outputs: &[Tensor]) -> Result<()> {
         let (x, y, check) = (inputs[0].flat(), outputs[0].flat(), self.clone());
         // A negative bound keeps its bits on the way to the kernel.
         let [low, high] = [self.range.start(), self.range.end()].map(|&bound| bound as usize);

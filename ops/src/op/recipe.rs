@@ -2,18 +2,13 @@
 
 use std::rc::Rc;
 
+use mxrs_base::{Error, Result};
+use mxrs_cpu::elementwise::copy;
 use mxrs_storage::{Buffer, Spec, View, ViewMut};
 use smallvec::{SmallVec, smallvec};
 
 use crate::call::Call;
-use crate::cpu::elementwise::copy;
-use crate::error::{Error, Result};
-use crate::operator::{Expansion, Rule, Slot, Slots, Specs};
-
-/// Steps from an operator's inputs to its one output. They may depend on the inputs' shapes and data types.
-pub(crate) trait Recipe {
-    fn steps(&self, g: &mut Rule<'_>) -> Result<Slot>;
-}
+use crate::operator::{Expansion, Recipe, Rule, Slot, Slots, Specs};
 
 fn record<'a>(recipe: &dyn Recipe, inputs: &'a [&'a Spec]) -> Result<(Rule<'a>, Slot)> {
     let mut rule = Rule::new(inputs, &[]);
@@ -27,7 +22,7 @@ pub(crate) fn infer(recipe: &dyn Recipe, inputs: &[&Spec]) -> Result<Specs> {
 
 pub(crate) fn flops(recipe: &dyn Recipe, inputs: &[&Spec]) -> f64 {
     let Ok((rule, _)) = record(recipe, inputs) else { return 0.0 };
-    rule.steps().iter().map(|step| step.op.flops(&rule.specs(&step.operands))).sum()
+    rule.steps().iter().map(|step| step.op.flops(&rule.specs(&step.inputs))).sum()
 }
 
 impl Expansion {
@@ -50,8 +45,8 @@ pub(crate) fn is_view(recipe: &dyn Recipe, inputs: &[&Spec]) -> bool {
 /// The value whose memory a slot is a view of.
 fn stored_in(rule: &Rule<'_>, mut slot: Slot) -> Slot {
     for step in rule.steps().iter().rev() {
-        if slot == Slot::Result(step.results.start) && step.op.is_view(&rule.specs(&step.operands)) {
-            slot = step.operands[0];
+        if step.outputs.first() == Some(&slot) && step.op.is_view(&rule.specs(&step.inputs)) {
+            slot = step.inputs[0];
         }
     }
     slot
@@ -76,30 +71,29 @@ pub(crate) fn run(recipe: &dyn Recipe, call: Call<'_, '_>) -> Result<()> {
         Slot::Input(index) => Memory::Input(index),
         Slot::Output(_) | Slot::Head(_) => unreachable!("a recipe reads only its inputs"),
     };
-    let mut readers = vec![0; rule.steps().last().map_or(0, |step| step.results.end)];
-    let index_of = |slot: &Slot| if let Slot::Result(index) = *slot { Some(index) } else { None };
-    let reads = rule.steps().iter().flat_map(|step| &step.operands).chain([&result]);
-    reads.filter_map(index_of).for_each(|index| readers[index] += 1);
+    let mut readers = vec![0; rule.results.len()];
+    let reads = rule.steps().iter().flat_map(|step| &step.inputs).chain([&result]);
+    reads.filter_map(|slot| slot.result()).for_each(|index| readers[index] += 1);
 
     for step in rule.steps() {
-        let operands: SmallVec<[_; 4]> = step.operands.iter().map(|&slot| memory(&held, slot)).collect();
-        for index in step.operands.iter().filter_map(index_of) {
+        let operands: SmallVec<[_; 4]> = step.inputs.iter().map(|&slot| memory(&held, slot)).collect();
+        for index in step.inputs.iter().filter_map(|slot| slot.result()) {
             readers[index] -= 1;
             held[index].take_if(|_| readers[index] == 0);
         }
-        if step.op.is_view(&rule.specs(&step.operands)) {
+        if step.op.is_view(&rule.specs(&step.inputs)) {
             held.push(Some(operands[0].clone()));
             continue;
         }
         let mut views = SmallVec::<[_; 4]>::new();
-        for (operand, &slot) in operands.iter().zip(&step.operands) {
+        for (operand, &slot) in operands.iter().zip(&step.inputs) {
             views.push(match operand {
                 Memory::Input(index) => View::new(rule.spec(slot), inputs[*index].bytes())?,
                 Memory::Scratch(buffer) => View::new(rule.spec(slot), buffer)?,
                 Memory::Output => unreachable!("only views follow the step that writes the output"),
             });
         }
-        let results = step.results.clone().map(Slot::Result);
+        let results = step.outputs.iter().copied();
         let scratch = |slot| (slot != last).then(|| Buffer::new(context, rule.spec(slot).bytes())).transpose();
         let mut buffers: Vec<_> = results.clone().map(scratch).collect::<Result<_, _>>()?;
         let (mut own, mut targets) = (Some(output.bytes()), Vec::new());
@@ -125,65 +119,19 @@ pub(crate) fn gradient(recipe: &dyn Recipe, g: &mut Rule<'_>) -> Result<Slots> {
         let Some(first) = parts.next().filter(|_| g.spec(slot).dtype().is_float()) else { return Ok(None) };
         parts.try_fold(first, |sum, part| g.apply(crate::op::AddN::new(2), &[sum, part])).map(Some)
     };
-    for step in g.steps().to_vec().into_iter().rev().filter(|step| !step.operands.is_empty()) {
-        let results: Vec<_> = step.results.map(Slot::Result).collect();
+    for step in g.steps().to_vec().into_iter().rev().filter(|step| !step.inputs.is_empty()) {
+        let results = &step.outputs;
         let Some(head) = head_of(g, &heads, results[0])? else { continue };
-        let wanted = vec![true; step.operands.len()];
-        let rule = step.op.differentiate(&g.specs(&step.operands), &g.specs(&results), &wanted)?;
+        let wanted = vec![true; step.inputs.len()];
+        let rule = step.op.differentiate(&g.specs(&step.inputs), &g.specs(results), &wanted)?;
         let fetch = |_: &mut Rule<'_>, slot| match slot {
-            Slot::Input(index) => Ok(step.operands[index]),
+            Slot::Input(index) => Ok(step.inputs[index]),
             Slot::Output(index) => Ok(if results[index] == result { Slot::Output(0) } else { results[index] }),
             Slot::Head(0) => Ok(head),
             _ => unreachable!("each step of a recipe has one visible output"),
         };
         let gradients = rule.replay(g, fetch, |g, op, operands| Ok(g.apply_many(op, operands)?.into_vec()))?;
-        heads.extend(step.operands.iter().zip(gradients).filter_map(|(&of, head)| Some((of, head?))));
+        heads.extend(step.inputs.iter().zip(gradients).filter_map(|(&of, head)| Some((of, head?))));
     }
     (0..g.inputs().len()).map(|input| head_of(g, &heads, Slot::Input(input))).collect()
 }
-
-/// The methods of `Operator` that follow from a [`Recipe`], but for `infer`, to which an operator may add checks.
-macro_rules! recipe_methods {
-    () => {
-        fn run(&self, call: Call<'_, '_>) -> Result<()> {
-            $crate::op::recipe::run(self, call)
-        }
-
-        fn gradient(&self, g: &mut Rule<'_>) -> Result<Slots> {
-            $crate::op::recipe::gradient(self, g)
-        }
-
-        fn flops(&self, inputs: &[&Spec]) -> f64 {
-            $crate::op::recipe::flops(self, inputs)
-        }
-
-        fn expansion(&self, inputs: &[&Spec]) -> Option<$crate::operator::Expansion> {
-            $crate::operator::Expansion::of(self, inputs)
-        }
-    };
-}
-
-/// Implements `Operator` for a [`Recipe`]. The methods in braces are added as they are.
-macro_rules! by_recipe {
-    ($type:ty, $name:literal, $inputs:expr, { $($method:item)* }) => {
-        impl Operator for $type {
-            fn name(&self) -> &'static str {
-                $name
-            }
-
-            fn input_names(&self) -> &[&'static str] {
-                &$inputs
-            }
-
-            fn infer(&self, inputs: &[&Spec]) -> Result<Specs> {
-                $crate::op::recipe::infer(self, inputs)
-            }
-
-            $crate::op::recipe::recipe_methods!();
-
-            $($method)*
-        }
-    };
-}
-
-pub(crate) use {by_recipe, recipe_methods};

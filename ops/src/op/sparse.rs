@@ -1,10 +1,10 @@
 //! The operators that MXNet has for sparse arrays. Inside a graph every array is dense, and so are theirs.
 
+use mxrs_cpu::elementwise::map;
 use mxrs_storage::{Buffer, StorageType, View};
 
-use crate::attributes::Attribute;
-use crate::cpu::elementwise::map;
-use crate::op::Reduce;
+use super::math::Reduce;
+use crate::attributes::{Attribute, Kind};
 use crate::op::prelude::*;
 
 /// Each is another name for the operator without `_sparse_`.
@@ -36,6 +36,10 @@ impl Attribute for StorageType {
         "one of default, row_sparse, csr".into()
     }
 
+    fn kind() -> Kind {
+        Kind::Choice(vec!["default", "row_sparse", "csr"])
+    }
+
     fn read(text: &str) -> Option<Self> {
         text.parse().ok()
     }
@@ -52,7 +56,19 @@ attributes! {
     }
 }
 
-super::identity!(CastStorage, "cast_storage", Some(Head(0)));
+impl Operator for CastStorage {
+    fn name(&self) -> &'static str {
+        "cast_storage"
+    }
+
+    fn properties(&self) -> Properties {
+        Properties { takes_f16: true, ..Properties::ELEMENTWISE }
+    }
+
+    fn definition(&self, _: &[&Spec]) -> Result<Definition<'_>> {
+        Ok(Definition::View)
+    }
+}
 
 attributes! {
     /// `_sparse_retain`: keeps the rows that the indices name, and makes the others zero.
@@ -64,12 +80,12 @@ impl Operator for Retain {
         "_sparse_retain"
     }
 
-    fn input_names(&self) -> &[&'static str] {
-        &["data", "indices"]
+    fn ports(&self) -> Ports<'_> {
+        Ports::new(&["data", "indices"])
     }
 
-    fn takes_f16(&self) -> bool {
-        true
+    fn properties(&self) -> Properties {
+        Properties { takes_f16: true, ..Properties::NONE }
     }
 
     fn infer(&self, inputs: &[&Spec]) -> Result<Specs> {
@@ -96,7 +112,7 @@ impl Operator for Retain {
 
 /// `_square_sum`: a `sum` of the squares.
 #[derive(Debug)]
-struct SquareSum(Reduce);
+pub struct SquareSum(pub Reduce);
 
 impl Attributes for SquareSum {
     fn attributes(&self) -> Vec<(&'static str, String)> {

@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use mxrs_base::number::Float;
+use mxrs_base::{Result, bail, ensure};
 use mxrs_engine::{parallel_chunks, parallelism};
 use mxrs_storage::{DType, Spec, StorageType, f16};
 use smallvec::smallvec;
@@ -9,11 +11,7 @@ use smallvec::smallvec;
 use super::SparseArray;
 use crate::attributes::Attributes;
 use crate::call::Call;
-use crate::cpu::number::Float;
-use crate::error::Result;
-use crate::operator::{Op, Operator, Specs};
-use crate::operator::{Rule, Slot, Slots};
-use crate::{bail, ensure};
+use crate::operator::{Op, Operator, Ports, Rule, Slot, Slots, Specs};
 
 /// About how many multiplications are worth a task.
 const TASK_WORK: usize = 32 << 10;
@@ -79,8 +77,8 @@ impl Operator for SparseDot {
         "_mxrs_sparse_dot"
     }
 
-    fn input_names(&self) -> &[&'static str] {
-        &["rhs"]
+    fn ports(&self) -> Ports<'_> {
+        Ports::new(&["rhs"])
     }
 
     fn infer(&self, inputs: &[&Spec]) -> Result<Specs> {
@@ -100,7 +98,9 @@ impl Operator for SparseDot {
         let values = match data.dtype() {
             DType::F64 => return self.multiply(data.values::<f64>()?, call),
             DType::F16 => data.values::<f16>()?.iter().map(|value| value.to_f32()).collect(),
-            _ => Cow::Borrowed(data.values::<f32>()?),
+            DType::F32 | DType::U8 | DType::I32 | DType::I8 | DType::I64 | DType::Bool => {
+                Cow::Borrowed(data.values::<f32>()?)
+            }
         };
         self.multiply(&values, call)
     }

@@ -5,11 +5,11 @@ mod dot;
 use std::fmt;
 use std::sync::Arc;
 
+use mxrs_base::Result;
 use mxrs_engine::Access;
 use mxrs_storage::{Context, HostArray, Shape, SparseHostArray, Spec, StorageType};
 
 use crate::array::Array;
-use crate::error::Result;
 use crate::launch::Launch;
 
 /// A row-sparse or CSR array. It never changes, so clones share it, and it serves on any CPU context.

@@ -1,8 +1,9 @@
 use std::cell::Cell;
 use std::sync::Arc;
 
+use mxrs_base::optimizer::Formula;
 use mxrs_engine::Access;
-use mxrs_ops::internal::Launch;
+use mxrs_ops::launch::Launch;
 use mxrs_ops::{Array, Error, Op, op};
 use mxrs_storage::{Context, DType, Pool};
 
@@ -63,7 +64,7 @@ fn a_failure_poisons_only_what_follows_from_it_until_that_is_overwritten() {
 fn a_weight_survives_a_poisoned_gradient_but_a_sum_does_not() {
     let (weight, momentum) = (vector(&[1.0, 2.0]), vector(&[3.0, 4.0]));
     let gradient = poisoned(&weight);
-    Op::from(op::OptimizerStep::new(op::Formula::Sgd { momentum: Some(0.9) }, 0.1))
+    Op::from(op::OptimizerStep::new(Formula::Sgd { momentum: Some(0.9) }, 0.1))
         .invoke(&[&gradient, &weight, &momentum])
         .unwrap();
     assert_eq!([read(&weight), read(&momentum)], [[1.0, 2.0], [3.0, 4.0]]);

@@ -2,7 +2,7 @@
 
 use std::fmt::Debug;
 
-use mxrs_ops::internal::Slot;
+use mxrs_ops::operator::Slot;
 use mxrs_ops::{Array, Op, Result, op};
 use mxrs_storage::{Context, DType};
 use proptest::test_runner::{Config, RngSeed};
@@ -14,8 +14,8 @@ pub fn seeded(cases: u32) -> Config {
 }
 
 /// Gives the test random numbers that those on other threads cannot disturb.
-pub fn own_random_numbers() -> mxrs_ops::random::Scope {
-    mxrs_ops::random::Scope::seeded(1)
+pub fn own_random_numbers() -> mxrs_base::random::Scope {
+    mxrs_base::random::Scope::seeded(1)
 }
 
 /// Reads `name key=value key=value`.

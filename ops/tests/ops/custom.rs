@@ -87,7 +87,7 @@ fn a_name_is_taken_once_and_a_built_in_one_never() {
     assert_eq!(racers.into_iter().map(|racer| usize::from(racer.join().unwrap())).sum::<usize>(), 1);
 
     custom::register_op_type("softmax", weigh).unwrap();
-    assert_eq!([parse("softmax").input_count(), parse("Custom op_type=softmax").input_count()], [1, 2]);
+    assert_eq!([parse("softmax").ports().input_count, parse("Custom op_type=softmax").ports().input_count], [1, 2]);
 }
 
 /// Gives its mode, unless it fails in the way that it is told to.
@@ -146,6 +146,6 @@ fn faults_of_the_users_code_are_errors_that_name_it() {
 
 #[test]
 fn the_listing_gives_names_aliases_and_families() {
-    let listed = mxrs_ops::internal::operators().iter().find(|listed| listed.name == "Pooling").unwrap();
+    let listed = mxrs_ops::op::schemas().find(|listed| listed.name == "Pooling").unwrap();
     assert_eq!((&listed.aliases[..], listed.family), (&["Pooling_v1"][..], "layer"));
 }

@@ -1,5 +1,6 @@
 use std::fmt::Debug;
 
+use mxrs_base::optimizer::Formula;
 use mxrs_ops::{Array, Op, Result, op};
 use mxrs_storage::{Context, DType};
 
@@ -124,7 +125,7 @@ fn wrong_views_and_writes_are_named() {
     assert_names(x.slice(1..3), &["(2, 3)", "1..3"]);
     assert_names(Array::empty([usize::MAX, 2], DType::F32, CPU), &["limit"]);
     assert_names(
-        Op::from(op::OptimizerStep::new(op::Formula::Sgd { momentum: Some(0.9) }, 0.1)).invoke(&[&x, &x, &x]),
+        Op::from(op::OptimizerStep::new(Formula::Sgd { momentum: Some(0.9) }, 0.1)).invoke(&[&x, &x, &x]),
         &["one array twice"],
     );
 }

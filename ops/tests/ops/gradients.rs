@@ -1,4 +1,5 @@
-use mxrs_ops::internal::Slot;
+use mxrs_base::optimizer::Formula;
+use mxrs_ops::operator::Slot;
 use mxrs_ops::{Array, Op, op, random};
 use mxrs_storage::DType;
 
@@ -14,11 +15,11 @@ pub fn assert_gradients_are_derivatives(op: &Op, inputs: &[Array]) {
     };
     let outputs = run(inputs);
     // BatchNorm's statistics are outputs too, but as in MXNet nothing passes back through them.
-    let differentiated = if op.state_count() > 0 { 1 } else { op.output_count() };
+    let differentiated = if op.ports().state_count > 0 { 1 } else { op.ports().output_count };
     let heads: Vec<_> = (0..outputs.len()).map(|index| scattered(outputs[index].shape(), 9 + index)).collect();
     let gradients = backward(op, inputs, &outputs, &heads).unwrap();
     let weights: Vec<_> = heads[..differentiated].iter().flat_map(read).collect();
-    for (index, gradient) in gradients.iter().enumerate().take(inputs.len() - op.state_count()) {
+    for (index, gradient) in gradients.iter().enumerate().take(inputs.len() - op.ports().state_count) {
         let input = &inputs[index];
         let loss = |at: usize, step: f64| {
             let (mut values, mut inputs) = (read(input), inputs.to_vec());
@@ -56,7 +57,7 @@ fn block_grad_passes_nothing_back() {
 #[test]
 fn a_missing_gradient_is_an_error() {
     let x = full(&[2], 1.0);
-    let error = Op::from(op::OptimizerStep::new(op::Formula::Sgd { momentum: None }, 0.1))
+    let error = Op::from(op::OptimizerStep::new(Formula::Sgd { momentum: None }, 0.1))
         .differentiate(&[x.spec(); 2], &[], &[true; 2])
         .unwrap_err();
     assert!(error.to_string().contains("optimizer_step: it has no gradient"), "{error}");

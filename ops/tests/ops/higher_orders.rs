@@ -1,6 +1,6 @@
 //! The gradients of gradients, against finite differences.
 
-use mxrs_ops::internal::Slot;
+use mxrs_ops::operator::Slot;
 use mxrs_ops::{Array, Op};
 
 use crate::cases::{self, inputs_of};
@@ -87,7 +87,8 @@ fn derivatives(op: &Op, inputs: &[Array], distance: f64) -> Vec<f64> {
     let mut tape = Tape { values: inputs.iter().enumerate().map(moved).collect(), steps: Vec::new() };
     let outputs = tape.apply(op, &(0..inputs.len()).collect::<Vec<_>>());
     // The sine makes the heads depend on the inputs, so that linear operators have something to show.
-    let bent: Vec<_> = outputs[..op.output_count()].iter().map(|&output| Some(tape.call("sin", &[output]))).collect();
+    let bent: Vec<_> =
+        outputs[..op.ports().output_count].iter().map(|&output| Some(tape.call("sin", &[output]))).collect();
     let mut totals = vec![tape.weigh(&bent)];
     for order in 0..3 {
         let gradients = tape.gradients(totals[order]);

@@ -1,6 +1,6 @@
 //! What holds only for the layers.
 
-use mxrs_ops::internal::Slot;
+use mxrs_ops::operator::Slot;
 use mxrs_ops::{Array, Op};
 use mxrs_storage::DType;
 

@@ -1,5 +1,6 @@
 //! Corners of the operators' behaviour. The expected values are MXNet 1.9.1's.
 
+use mxrs_base::optimizer::{Formula, Moments};
 use mxrs_ops::{Op, op};
 use mxrs_storage::{DType, Shape};
 
@@ -9,7 +10,7 @@ use crate::common::*;
 fn after_two_steps(op: impl Into<Op>, dtype: DType) -> Vec<f64> {
     let op = op.into();
     let start = |index| cast(&vector(if index == 1 { &[1.0, -2.0, 3.0] } else { &[0.0; 3] }), dtype);
-    let mut inputs: Vec<_> = (0..op.input_count()).map(start).collect();
+    let mut inputs: Vec<_> = (0..op.ports().input_count).map(start).collect();
     for gradient in [[1.0, -8.0, 0.5], [-3.0, 2.0, 6.0]] {
         inputs[0] = cast(&vector(&gradient), dtype);
         assert!(forward(&op, &inputs).unwrap().is_empty());
@@ -20,8 +21,8 @@ fn after_two_steps(op: impl Into<Op>, dtype: DType) -> Vec<f64> {
 #[test]
 fn optimizers_decay_rescale_and_clip() {
     let step = |formula, clip| op::OptimizerStep::new(formula, 0.1).wd(0.2).rescale_grad(0.5).clip_gradient(clip);
-    let sgd = |momentum, clip| step(op::Formula::Sgd { momentum }, clip);
-    let adam = |clip| step(op::Formula::Adam(op::Moments { beta1: 0.8, beta2: 0.9, epsilon: 1e-3 }), clip);
+    let sgd = |momentum, clip| step(Formula::Sgd { momentum }, clip);
+    let adam = |clip| step(Formula::Adam(Moments { beta1: 0.8, beta2: 0.9, epsilon: 1e-3 }), clip);
     let cases: [(Op, &[f64]); 6] = [
         (sgd(None, None).into(), &[1.0614, -1.6288, 2.5567]),
         (sgd(None, Some(1.5)).into(), &[1.0614, -1.8738, 2.7067]),

@@ -1,5 +1,6 @@
 //! Corners of array arithmetic, indexing and ordering, and arrays that take several tasks.
 
+use mxrs_ops::operator::Variant;
 use mxrs_ops::{Array, op};
 use mxrs_storage::DType;
 
@@ -122,7 +123,7 @@ fn mistakes_are_named() {
 #[test]
 fn files_hold_a_raising_pick_as_a_clipping_one() {
     let op = mxrs_ops::Op::from(op::Pick::new().axis(1).mode(op::PickMode::Raise));
-    assert_eq!(op.for_file().unwrap().attributes(), [("axis", "1".to_string())]);
+    assert_eq!(op.variant(Variant::ForFile).unwrap().attributes(), [("axis", "1".to_string())]);
 }
 
 /// The elements of each line along `axis`, by a way that shares no kernel with what is tested.

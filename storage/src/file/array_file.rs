@@ -24,7 +24,11 @@ pub struct ArrayFile {
 impl ArrayFile {
     /// Reads every array of a file onto `cpu(0)`. The content tells the format.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
-        let path = path.as_ref();
+        Self::read(path.as_ref())
+    }
+
+    /// It is not generic, so that the readers of all formats are compiled only here.
+    fn read(path: &Path) -> Result<Self> {
         naming(path, || {
             let (kind, file, length) = kind::open(path)?;
             let entries = match kind {

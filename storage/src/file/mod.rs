@@ -99,7 +99,10 @@ pub fn stage<'a>(
 ///
 /// If it is none of the [`Kind`]s, the error says what it is: a Git LFS pointer, an HTML page, a pickle and so on.
 pub fn identify(path: impl AsRef<Path>) -> Result<Kind> {
-    let path = path.as_ref();
+    kind_of(path.as_ref())
+}
+
+fn kind_of(path: &Path) -> Result<Kind> {
     naming(path, || {
         let (kind, file, length) = kind::open(path)?;
         if kind == Kind::Npz {

@@ -57,7 +57,7 @@ impl SparseHostArray {
         if is_whole { Ok(self.data) } else { self.to_dense() }
     }
 
-    #[doc(hidden)]
+    /// Refuses a sparse array that would be too large as a dense one.
     pub fn check_dense_size(spec: &Spec) -> Result<()> {
         let (bytes, limit) = (spec.bytes() as u64, Self::MAX_DENSE_BYTES);
         if bytes > limit {

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::thread;
 
 use anyhow::{Context, Error, Result, ensure};
-use mxrs_ops::internal::Compiler;
+use mxrs_cuda::device::Compiler;
 use mxrs_storage::cuda::{Libraries, Library};
 
 use crate::process::{files_in, joined};

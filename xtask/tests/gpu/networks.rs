@@ -1,8 +1,8 @@
 //! Whole networks, planned and trained.
 
 use mxrs_engine::Profile;
-use mxrs_gluon::graph::{Plan, PlanInput, PlanOptions};
 use mxrs_gluon::prelude::*;
+use mxrs_plan::{PlanInput, PlanOptions};
 
 use crate::GPU;
 use crate::common::{CPU, own_random_numbers};
@@ -156,7 +156,7 @@ fn no_network_of_the_zoo_goes_through_the_host() -> Result<()> {
                 PlanInput { wants_gradient: training && argument.is_some(), spec: argument.or(state).unwrap().1 }
             };
             let inputs: Vec<_> = symbol.variables().iter().map(input).collect();
-            let plan = Plan::compile(&symbol, &inputs, PlanOptions { context: GPU, training, ..Default::default() })?;
+            let plan = symbol.compile(0, &inputs, PlanOptions { context: GPU, training, ..Default::default() })?;
             assert_eq!(plan.stats().host_steps, 0, "{name}");
         }
     }

@@ -83,7 +83,7 @@ fn results(op: &Op, inputs: &[Array], context: Context) -> Result<Vec<(DType, Ve
     let head = |output: &Array| there(&cast(&scattered(output.shape(), 9), output.dtype()));
     let heads: Vec<_> = outputs.iter().map(head).collect::<Result<_>>()?;
     let gradients = backward(op, &inputs, &outputs, &heads).unwrap_or_default();
-    let all = outputs[..op.output_count()].iter().chain(&inputs).chain(gradients.iter().flatten());
+    let all = outputs[..op.ports().output_count].iter().chain(&inputs).chain(gradients.iter().flatten());
     all.map(|array| Ok((array.dtype(), cast(&array.copy_to(CPU)?, DType::F64).to_vec()?))).collect()
 }
 

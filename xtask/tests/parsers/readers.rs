@@ -4,9 +4,9 @@ use std::fs;
 use std::path::Path;
 
 use mxrs_gluon::data::{IRHeader, ImageListDataset, Mnist, RecordFileDataset};
-use mxrs_gluon::graph::{Plan, PlanInput, PlanOptions};
 use mxrs_gluon::prelude::*;
 use mxrs_gluon::storage::file::ArrayFile;
+use mxrs_plan::{PlanInput, PlanOptions};
 use serde_json::{Map, Value, json};
 
 /// Parts the bytes of two files that belong together.
@@ -51,10 +51,10 @@ fn symbol(bytes: &[u8], _: &Path) -> Result<()> {
         Some(PlanInput { spec: spec.clone(), wants_gradient: false })
     };
     let mut inputs: Vec<_> = variables.iter().filter_map(input).collect();
-    Plan::compile(&symbol, &inputs, PlanOptions::default())?;
+    symbol.compile(0, &inputs, PlanOptions::default())?;
     // Some good graphs have no gradient.
     inputs.iter_mut().for_each(|input| input.wants_gradient = input.spec.dtype().is_float());
-    drop(Plan::compile(&symbol, &inputs, PlanOptions { training: true, ..PlanOptions::default() }));
+    drop(symbol.compile(0, &inputs, PlanOptions { training: true, ..PlanOptions::default() }));
     Ok(())
 }
 

@@ -5,9 +5,9 @@ use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
 
 use mxrs_autograd::internal::untraced;
-use mxrs_autograd::random::Stream;
 use mxrs_autograd::{Error, Result};
-use mxrs_ops::internal::lock;
+use mxrs_base::random::Stream;
+use mxrs_engine::fork::lock;
 
 use super::DataLoader;
 use super::shard::own_parts;

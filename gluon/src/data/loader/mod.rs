@@ -8,16 +8,16 @@ mod workers;
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
-pub use epoch::Batches;
 use mxrs_autograd::{NDArray, Result};
-use mxrs_ops::internal::lock;
-pub use source::Skipped;
+use mxrs_engine::fork::lock;
 use source::{Batcher, Source};
 
 use super::dataset::Dataset;
 use super::sample::Batchify;
 use super::sampler::{BatchSampler, LastBatch, RandomSampler, Sampler, SequentialSampler};
 use crate::kvstore::KVStore;
+pub use epoch::Batches;
+pub use source::Skipped;
 
 const MOST_DEFAULT_WORKERS: usize = 8;
 

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use mxrs_autograd::random::Stream;
 use mxrs_autograd::{Error, Result};
+use mxrs_base::random::Stream;
 
 use super::DataLoader;
 use super::source::{Request, Skipped, Source};

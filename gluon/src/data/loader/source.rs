@@ -3,10 +3,10 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use mxrs_autograd::random::Stream;
 use mxrs_autograd::{Error, Result};
+use mxrs_base::random::Stream;
+use mxrs_base::{bail, ensure};
 use mxrs_engine::fork::Errands;
-use mxrs_ops::{bail, ensure};
 
 use crate::data::dataset::{Dataset, check_index};
 

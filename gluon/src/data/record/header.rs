@@ -1,7 +1,7 @@
 //! The labels at the start of an image record.
 
 use mxrs_autograd::Result;
-use mxrs_ops::{bail, ensure};
+use mxrs_base::{bail, ensure};
 
 /// The number of labels that follow, a label for when none do, and two ids.
 const FIXED_BYTES: usize = 24;

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use mxrs_autograd::{Error, Result};
-use mxrs_ops::ensure;
+use mxrs_base::ensure;
 use mxrs_storage::file::{Staged, commit_all};
 
 use super::{FIRST, LAST, LENGTH_BITS, LONGEST_RECORD, MAGIC, MIDDLE, WHOLE, index};

@@ -1,7 +1,7 @@
 //! Random changes of colour. They take a uint8 or float32 image with values up to 255, and one or three channels.
 
 use mxrs_autograd::{NDArray, Result, random};
-use mxrs_ops::ensure;
+use mxrs_base::ensure;
 use mxrs_storage::View;
 
 use super::image::{Frame, Level, with_level};
@@ -32,7 +32,7 @@ impl Change {
             Self::Brightness(factor) => image.iter_mut().for_each(|value| *value = T::cut(value.level() * factor)),
             Self::Contrast(factor) => {
                 let total: f64 = match channels {
-                    1 => image.iter().map(|value| value.real()).sum(),
+                    1 => image.iter().map(|value| value.as_f64()).sum(),
                     _ => image.as_chunks().0.iter().map(|pixel| f64::from(grey(pixel.map(T::level)))).sum(),
                 };
                 let base = (1.0 - factor) * (total / (image.len() / channels) as f64) as f32;

@@ -1,12 +1,13 @@
 //! Transforms of an image's data type, axes and range.
 
 use mxrs_autograd::{DType, NDArray, Result, Shape};
-use mxrs_ops::{bail, ensure};
+use mxrs_base::number::{Number, typed, with_stored};
+use mxrs_base::{bail, ensure};
 use mxrs_storage::View;
 
 use super::image::Frame;
 use super::{Transform, named};
-use crate::data::host::{self, Number, with_number};
+use crate::data::host;
 
 /// Converts to another data type, by default float32.
 #[derive(Clone, Copy, Debug)]
@@ -39,14 +40,14 @@ impl Transform for ToTensor {
     fn apply(&self, x: &NDArray) -> Result<NDArray> {
         named("ToTensor", x, || {
             let frame = Frame::of(x)?;
-            host::read(x, |view| with_number!(view.dtype(), T => to_tensor::<T>(view, frame)))
+            host::read(x, |view| with_stored!(view.dtype(), T => to_tensor::<T>(view, frame)))
         })
     }
 }
 
 fn to_tensor<T: Number>(view: View<'_>, frame: Frame) -> Result<NDArray> {
     let shape: Shape = frame.batch.into_iter().chain([frame.channels, frame.height, frame.width]).collect();
-    let (images, scaled) = (view.values::<T>()?, |value: T| f32::cast_from(value) / 255.0);
+    let (images, scaled) = (typed::<T>(view.bytes()), |value: T| value.as_f64() as f32 / 255.0);
     host::make(shape, |tensors: &mut [f32]| {
         // Without a stride the loop is vectorised.
         if frame.channels == 1 {
@@ -80,8 +81,8 @@ impl Normalize {
             for (number, (out, values)) in out.chunks_mut(plane).zip(values.chunks(plane)).enumerate() {
                 let [mean, std] = [&self.mean, &self.std].map(|each| each[number % channels % each.len()]);
                 let normalized = |value: T| match T::DTYPE {
-                    DType::F64 => T::cast_from((value.real() - f64::from(mean)) / f64::from(std)),
-                    _ => T::cast_from((f32::cast_from(value) - mean) / std),
+                    DType::F64 => T::from_f64((value.as_f64() - f64::from(mean)) / f64::from(std)),
+                    _ => ((value.convert::<f32>() - mean) / std).convert(),
                 };
                 out.iter_mut().zip(values).for_each(|(out, &value)| *out = normalized(value));
             }
@@ -108,8 +109,8 @@ impl Transform for Normalize {
             }
             ensure!(!self.std.contains(&0.0), "std {:?} must not be zero", self.std);
             host::read(x, |view| {
-                with_number!(view.dtype(), T => self.normalized::<T>(view, channels, height * width),
-                    F32 f32, F64 f64, F16 mxrs_autograd::f16)
+                ensure!(view.dtype().is_float(), "{} is not supported here; cast it to float32", view.dtype());
+                mxrs_base::with_stored_float!(view.dtype(), T => self.normalized::<T>(view, channels, height * width))
             })
         })
     }

@@ -1,13 +1,14 @@
 //! Transforms that keep a part of an image. They take any data type, but scale only uint8 and float32.
 
-use mxrs_autograd::{NDArray, Result, random};
-use mxrs_ops::ensure;
+use mxrs_autograd::{DType, NDArray, Result, random};
+use mxrs_base::ensure;
+use mxrs_base::number::{Number, typed, with_stored};
 
 use super::image::{Frame, Window};
 use super::resample::{Interpolation, resample};
 use super::resize::{Size, interpolation};
 use super::{Transform, named};
-use crate::data::host::{self, Number, with_number};
+use crate::data::host;
 
 /// How often [`RandomResizedCrop`] draws a window before it takes the centre.
 const ATTEMPTS: usize = 10;
@@ -179,11 +180,15 @@ impl RandomCrop {
 
     interpolation!();
 
-    fn padded<T: Number>(&self, image: &[T], from: Frame) -> Result<NDArray> {
+    fn padded<T: Number>(&self, (image, dtype): (&[T], DType), from: Frame) -> Result<NDArray> {
         let both = self.pad.saturating_mul(2);
         let to = from.resized(from.width.saturating_add(both), from.height.saturating_add(both))?;
-        host::make(to.shape(), |out: &mut [T]| {
-            out.fill(T::cast_from(self.pad_value));
+        host::make_stored(to.shape(), dtype, |out: &mut [T]| {
+            out.fill(if dtype == DType::Bool {
+                T::from_bool(self.pad_value.is_true())
+            } else {
+                self.pad_value.convert()
+            });
             for (out, row) in out.chunks_mut(to.row()).skip(self.pad).zip(image.chunks(from.row())) {
                 out[self.pad * from.channels..][..row.len()].copy_from_slice(row);
             }
@@ -197,7 +202,10 @@ impl Transform for RandomCrop {
             let frame = Frame::of_one(x)?;
             let padded = match self.pad {
                 0 => x.clone(),
-                _ => host::read(x, |view| with_number!(view.dtype(), T => self.padded::<T>(view.values()?, frame)))?,
+                _ => host::read(
+                    x,
+                    |view| with_stored!(view.dtype(), T => self.padded::<T>((typed(view.bytes()), view.dtype()), frame)),
+                )?,
             };
             let frame = Frame::of(&padded)?;
             let window = placed(frame, fitted(frame, self.size), random::up_to);

@@ -1,9 +1,8 @@
 //! What the transforms know about an image's axes and values.
 
 use mxrs_autograd::{NDArray, Result, Shape};
-use mxrs_ops::{bail, ensure};
-
-use crate::data::host::Number;
+use mxrs_base::number::Number;
+use mxrs_base::{bail, ensure};
 
 /// The most values that a transform makes of one image. Keeping the ratio of a thin image could ask for any number.
 const MOST_VALUES: usize = 1 << 29;
@@ -110,7 +109,12 @@ impl Level for f32 {
 /// Evaluates `$body`, a `Result`, with `$T` as the [`Level`] of a data type.
 macro_rules! with_level {
     ($dtype:expr, $T:ident => $body:expr) => {
-        $crate::data::host::with_number!($dtype, $T => $body, U8 u8, F32 f32)
+        match $dtype {
+            dtype @ (mxrs_autograd::DType::U8 | mxrs_autograd::DType::F32) => {
+                mxrs_base::with_type!(dtype, $T => $body, [U8 => u8, F32 => f32], F16 | F64 | I8 | I32 | I64 | Bool)
+            }
+            other => mxrs_base::bail!("{other} is not supported here; cast it to float32"),
+        }
     };
 }
 pub(super) use with_level;

@@ -1,10 +1,11 @@
 //! The random flips.
 
 use mxrs_autograd::{Element, NDArray, Result};
+use mxrs_base::number::{typed, with_stored};
 
 use super::image::Frame;
 use super::{Transform, happens, named};
-use crate::data::host::{self, with_number};
+use crate::data::host;
 
 /// Swaps left and right in half of the images.
 #[derive(Clone, Copy, Debug, Default)]
@@ -32,9 +33,9 @@ fn flip(x: &NDArray, run: usize, piece: usize) -> Result<NDArray> {
         return Ok(x.clone());
     }
     host::read(x, |view| {
-        with_number!(view.dtype(), T => {
-            let values = view.values::<T>()?;
-            host::make(view.shape(), |out: &mut [T]| {
+        with_stored!(view.dtype(), T => {
+            let values = typed::<T>(view.bytes());
+            host::make_stored(view.shape(), view.dtype(), |out: &mut [T]| {
                 out.chunks_mut(run).zip(values.chunks(run)).for_each(|(out, run)| reverse(out, run, piece));
             })
         })

@@ -21,7 +21,7 @@ pub use convert::{Cast, Normalize, ToTensor};
 pub use crop::{CenterCrop, CropResize, RandomCrop, RandomResizedCrop};
 pub use mirror::{RandomFlipLeftRight, RandomFlipTopBottom};
 use mxrs_autograd::{NDArray, Result, random};
-use mxrs_ops::ensure;
+use mxrs_base::ensure;
 pub use resample::Interpolation;
 pub use resize::{Resize, Size};
 pub use rotate::{RandomRotation, Rotate};

@@ -1,7 +1,7 @@
 //! Rotations. As in Gluon they come after `ToTensor`: they take float32 with the channels first.
 
 use mxrs_autograd::{DType, NDArray, Result, random};
-use mxrs_ops::{bail, ensure};
+use mxrs_base::{bail, ensure};
 
 use super::{Transform, happens, named};
 use crate::data::host;

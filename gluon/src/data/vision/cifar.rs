@@ -172,7 +172,6 @@ impl Cifar10 {
     }
 
     /// Whether any file that [`open`](Self::open) reads is there.
-    #[doc(hidden)]
     pub fn is_in(folder: impl AsRef<Path>) -> bool {
         TEN.is_in(folder.as_ref())
     }
@@ -195,7 +194,6 @@ impl Cifar100 {
     }
 
     /// Whether any file that [`open`](Self::open) reads is there.
-    #[doc(hidden)]
     pub fn is_in(folder: impl AsRef<Path>) -> bool {
         HUNDRED.is_in(folder.as_ref())
     }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use mxrs_autograd::{Context, NDArray, Result, Shape};
-use mxrs_ops::internal::some_of;
+use mxrs_base::some_of;
 use mxrs_storage::file::{as_it_was_saved, is_present};
 
 use super::Split;
@@ -54,7 +54,6 @@ impl Mnist {
     }
 
     /// Whether [`open`](Self::open) would find images of this split there.
-    #[doc(hidden)]
     pub fn is_in(folder: impl AsRef<Path>, split: Split) -> bool {
         !find(folder.as_ref(), split, IMAGES).is_empty()
     }

@@ -9,7 +9,8 @@ mod mnist;
 pub use cifar::{Cifar10, Cifar100};
 #[cfg(feature = "image")]
 pub use encoded::{
-    Color, ImageFolderDataset, ImageListDataset, ImageRecordDataset, ListEntry, imdecode, imread, read_image_file,
+    Color, ImageFolderDataset, ImageListDataset, ImageRecordDataset, ListEntry, decoder, imdecode, imread,
+    read_image_file,
 };
 pub use mnist::Mnist;
 

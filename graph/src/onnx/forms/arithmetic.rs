@@ -1,62 +1,49 @@
 //! Functions of two arrays, or of an array and a number.
 
+use mxrs_ops::op::Arithmetic;
+
 use super::prelude::*;
 
 type Formula = for<'g> fn(Value<'g>, Value<'g>) -> Value<'g>;
 
-pub(super) fn form(name: &str) -> Option<Form> {
-    Some(match name {
-        "add_n" => |n| {
-            n.ignore(&["num_args"]);
-            Ok(n.inputs[1..].iter().fold(n.data().wide(), |sum, x| sum + x.wide()))
-        },
-        _ if parse(name).is_some() => arithmetic,
-        _ => return None,
-    })
+pub(super) fn add(forms: &mut Forms) {
+    forms.add(|n, _: &op::AddN| Ok(n.inputs[1..].iter().fold(n.data().wide(), |sum, x| sum + x.wide())));
+    forms.add(|n, op: &op::Binary| {
+        let [a, b] =
+            [0, 1].map(|input| if n.data().dtype.is_float() { n.inputs[input] } else { n.inputs[input].wide() });
+        Ok(formula(op.kind)?(a, b))
+    });
+    forms.add(|n, op: &op::Scalar| {
+        let (formula, x, number) = (formula(op.kind.arithmetic())?, n.data().wide(), n.scalar(op.scalar));
+        Ok(if op.kind.is_reversed() { formula(number, x) } else { formula(x, number) })
+    });
 }
 
-/// The formula behind a name such as `broadcast_add` or `_rdiv_scalar`, and whether the number comes first.
-fn parse(name: &str) -> Option<(Formula, bool)> {
-    let stem = ["elemwise_", "broadcast_", "_"].iter().find_map(|prefix| name.strip_prefix(prefix))?;
-    let stem = stem.strip_suffix("_scalar").unwrap_or(stem);
-    formula(stem).map(|formula| (formula, false)).or_else(|| Some((formula(stem.strip_prefix('r')?)?, true)))
-}
-
-fn arithmetic<'g>(n: &Node<'_, 'g>) -> Result<Value<'g>> {
-    let Some((formula, reversed)) = parse(n.op.name()) else { bail!("") };
-    let (a, b) = match n.inputs[..] {
-        [a, b] if a.dtype.is_float() => (a, b),
-        [a, b] => (a.wide(), b.wide()),
-        _ => (n.data().wide(), n.scalar("scalar", 1.0)),
-    };
-    Ok(if reversed { formula(b, a) } else { formula(a, b) })
-}
-
-fn formula(stem: &str) -> Option<Formula> {
-    Some(match stem {
-        "add" | "plus" => |a, b| a + b,
-        "sub" | "minus" => |a, b| a - b,
-        "mul" => |a, b| a * b,
-        "div" => |a, b| if a.dtype.is_float() { a / b } else { unless_zero(b, |b| a / b) },
-        "mod" => modulo,
-        "power" => |a, b| a.binary("Pow", b),
-        "maximum" => |a, b| a.binary("Max", b),
-        "minimum" => |a, b| a.binary("Min", b),
+fn formula(kind: Arithmetic) -> Result<Formula> {
+    Ok(match kind {
+        Arithmetic::Add => |a, b| a + b,
+        Arithmetic::Sub => |a, b| a - b,
+        Arithmetic::Mul => |a, b| a * b,
+        Arithmetic::Div => |a, b| if a.dtype.is_float() { a / b } else { unless_zero(b, |b| a / b) },
+        Arithmetic::Mod => modulo,
+        Arithmetic::Power => |a, b| a.binary("Pow", b),
+        Arithmetic::Maximum => |a, b| a.binary("Max", b),
+        Arithmetic::Minimum => |a, b| a.binary("Min", b),
         // The squares could overflow in a narrower type.
-        "hypot" => |a, b| {
+        Arithmetic::Hypot => |a, b| {
             let (a, b) = (a.cast(DType::F64), b.cast(DType::F64));
             (a * a + b * b).map("Sqrt")
         },
-        "equal" => |a, b| a.is("Equal", b),
-        "not_equal" => |a, b| a.is("Equal", b).map("Not"),
-        "greater" => |a, b| a.is("Greater", b),
-        "greater_equal" => |a, b| a.is("GreaterOrEqual", b),
-        "lesser" => |a, b| a.is("Less", b),
-        "lesser_equal" => |a, b| a.is("LessOrEqual", b),
-        "logical_and" => |a, b| logical("And", a, b),
-        "logical_or" => |a, b| logical("Or", a, b),
-        "logical_xor" => |a, b| logical("Xor", a, b),
-        _ => return None,
+        Arithmetic::Equal => |a, b| a.is("Equal", b),
+        Arithmetic::NotEqual => |a, b| a.is("Equal", b).map("Not"),
+        Arithmetic::Greater => |a, b| a.is("Greater", b),
+        Arithmetic::GreaterEqual => |a, b| a.is("GreaterOrEqual", b),
+        Arithmetic::Lesser => |a, b| a.is("Less", b),
+        Arithmetic::LesserEqual => |a, b| a.is("LessOrEqual", b),
+        Arithmetic::LogicalAnd => |a, b| logical("And", a, b),
+        Arithmetic::LogicalOr => |a, b| logical("Or", a, b),
+        Arithmetic::LogicalXor => |a, b| logical("Xor", a, b),
+        _ => bail!(""),
     })
 }
 

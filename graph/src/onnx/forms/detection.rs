@@ -3,26 +3,23 @@
 use super::boxes::{Boxes, at_most, best, column, compacted};
 use super::prelude::*;
 
-pub(super) fn form(name: &str) -> Option<Form> {
-    Some(match name {
-        "_contrib_box_nms" => box_nms,
-        "_contrib_MultiBoxDetection" => multibox_detection,
-        "_contrib_box_iou" => |n| {
-            let is_centred = n.word("format", "corner") == "center";
-            let first = n.data().wide().unsqueeze(n.rank(0) - 1..n.rank(0) + n.rank(1) - 2);
-            Ok(Boxes::read(first, is_centred).iou(Boxes::read(n.inputs[1].wide(), is_centred)).squeeze(-1))
-        },
-        "_contrib_box_decode" => |n| {
-            let scales = ["std0", "std1", "std2", "std3"].map(|key| n.float(key, 1.0));
-            let anchors = Boxes::read(n.inputs[1].wide(), n.word("format", "center") == "center");
-            Ok(anchors.moved_by(n.data().wide(), &scales, n.float("clip", -1.0)).written(false))
-        },
-        "_contrib_box_encode" => box_encode,
-        _ => return None,
-    })
+pub(super) fn add(forms: &mut Forms) {
+    forms.add(box_nms);
+    forms.add(multibox_detection);
+    forms.add(|n, op: &op::BoxIou| {
+        let is_centred = op.format == op::BoxFormat::Center;
+        let first = n.data().wide().unsqueeze(n.rank(0) - 1..n.rank(0) + n.rank(1) - 2);
+        Ok(Boxes::read(first, is_centred).iou(Boxes::read(n.inputs[1].wide(), is_centred)).squeeze(-1))
+    });
+    forms.add(|n, op: &op::BoxDecode| {
+        let scales = [op.std0, op.std1, op.std2, op.std3];
+        let anchors = Boxes::read(n.inputs[1].wide(), op.format == op::BoxFormat::Center);
+        Ok(anchors.moved_by(n.data().wide(), &scales, op.clip).written(false))
+    });
+    forms.add(box_encode);
 }
 
-fn box_encode<'g>(n: &Node<'_, 'g>) -> Result<Value<'g>> {
+fn box_encode<'g>(n: &Node<'_, 'g>, _: &op::BoxEncode) -> Result<Value<'g>> {
     let [samples, matches, anchors, boxes, means, deviations] = std::array::from_fn(|input| n.inputs[input].wide());
     let is_positive = samples.is("Greater", 0.5).unsqueeze([2]);
     let places = is_positive.choose(matches.unsqueeze([2]).cast(DType::I64), 0.0);
@@ -31,21 +28,21 @@ fn box_encode<'g>(n: &Node<'_, 'g>) -> Result<Value<'g>> {
     n.several([is_positive.choose(offsets, 0.0), is_positive.expand(offsets.shape())])
 }
 
-fn box_nms<'g>(n: &Node<'_, 'g>) -> Result<Value<'g>> {
-    let (threshold, limit, start) = (n.float("overlap_thresh", 0.5), n.int("topk", -1), n.int("coord_start", 2));
+fn box_nms<'g>(n: &Node<'_, 'g>, op: &op::BoxNms) -> Result<Value<'g>> {
+    let (threshold, limit, start) = (op.overlap_thresh, op.topk as i64, op.coord_start as i64);
     ensure!((0.0..=1.0).contains(&threshold) && limit != 0, "with overlap_thresh={threshold} and topk={limit}");
-    let [from_centred, to_centred] = ["in_format", "out_format"].map(|key| n.word(key, "corner") == "center");
-    let (class_index, background) = (Some(n.int("id_index", -1)).filter(|&at| at >= 0), n.int("background_id", -1));
+    let [from_centred, to_centred] = [op.in_format, op.out_format].map(|format| format == op::BoxFormat::Center);
+    let (class_index, background) = (Some(op.id_index as i64).filter(|&at| at >= 0), op.background_id as i64);
     let (count, width) = (n.len(0, n.rank(0) - 2), n.len(0, n.rank(0) - 1));
     let all = n.data().wide().op("Reshape", &[Value::concat(&[n.graph.ints(&[-1]), count, width], 0)]);
 
-    let scores = column(all, n.int("score_index", 1));
-    let mut valid = scores.is("Greater", n.float("valid_thresh", 0.0));
+    let scores = column(all, op.score_index as i64);
+    let mut valid = scores.is("Greater", op.valid_thresh);
     if let Some(at) = class_index {
         valid = valid.binary("And", column(all, at).cast(DType::I64).is("Equal", background as f64).map("Not"));
     }
     let (mut rows, valid) = best(all, valid, scores, at_most(count, limit));
-    let (boxes, is_forced) = (Boxes::read(rows.slice(2, start, start + 4), from_centred), n.flag("force_suppress"));
+    let (boxes, is_forced) = (Boxes::read(rows.slice(2, start, start + 4), from_centred), op.force_suppress);
     let kept = boxes.survivors(valid, class_index.filter(|_| !is_forced).map(|at| column(rows, at)), threshold);
     if from_centred != to_centred {
         rows = Value::concat(&[rows.slice(2, 0, start), boxes.written(to_centred), rows.slice(2, start + 4, END)], 2);
@@ -54,16 +51,14 @@ fn box_nms<'g>(n: &Node<'_, 'g>) -> Result<Value<'g>> {
     n.fit(compacted(rows, kept).op("Pad", &[pads, rows.number(-1.0)]))
 }
 
-fn multibox_detection<'g>(n: &Node<'_, 'g>) -> Result<Value<'g>> {
-    let variances = n.get("variances").unwrap_or(vec![0.1, 0.1, 0.2, 0.2]);
-    let (threshold, limit, is_forced) =
-        (n.float("nms_threshold", 0.5), n.int("nms_topk", -1), n.flag("force_suppress"));
+fn multibox_detection<'g>(n: &Node<'_, 'g>, op: &op::MultiBoxDetection) -> Result<Value<'g>> {
+    let (threshold, limit, is_forced) = (op.nms_threshold, op.nms_topk as i64, op.force_suppress);
     ensure!(n.fixed(0, 1)? > 1, "with no class but the background");
     let (scores, classes) = n.data().wide().slice(1, 1, END).transpose([0, 2, 1]).top(n.graph.ints(&[1]), 2, true);
     let offsets = n.inputs[1].wide().reshape(&[0, -1, 4]);
-    let corners = Boxes::read(n.inputs[2].wide(), false).moved_by(offsets, &variances, 0.0).written(false);
-    let corners = if n.get("clip").unwrap_or(true) { corners.clip(0.0, 1.0) } else { corners };
-    let valid = scores.squeeze(2).is("GreaterOrEqual", n.float("threshold", 0.01));
+    let corners = Boxes::read(n.inputs[2].wide(), false).moved_by(offsets, &op.variances, 0.0).written(false);
+    let corners = if op.clip { corners.clip(0.0, 1.0) } else { corners };
+    let valid = scores.squeeze(2).is("GreaterOrEqual", op.threshold);
     let rows = compacted(Value::concat(&[classes.cast(scores.dtype), scores, corners], 2), valid);
     if threshold <= 0.0 || threshold > 1.0 {
         return Ok(rows);

@@ -2,92 +2,91 @@
 
 use std::f64::consts::{LOG2_E, LOG10_E, PI};
 
+use mxrs_ops::op::Unary;
+
 use super::prelude::*;
 
-pub(super) fn form(name: &str) -> Option<Form> {
-    Some(match name {
-        "clip" => |n| Ok(n.data().wide().op("Clip", &["a_min", "a_max"].map(|key| n.scalar(key, 0.0)))),
-        "smooth_l1" => |n| {
-            let (x, steepness) = (n.data().wide(), n.float("scalar", 1.0).powi(2));
-            let size = x.map("Abs");
-            Ok(size.is("Greater", 1.0 / steepness).choose(size - 0.5 / steepness, x * x * (0.5 * steepness)))
-        },
-        "_contrib_round_ste" => |n| apply("round", n.data()),
-        "_contrib_sign_ste" => |n| apply("sign", n.data()),
-        _ if same_in_onnx(name).is_some() || formula(name).is_some() => |n| apply(n.op.name(), n.data()),
-        _ => return None,
-    })
+const ROUNDINGS: [Unary; 6] = [Unary::Ceil, Unary::Floor, Unary::Fix, Unary::Trunc, Unary::Rint, Unary::Round];
+
+pub(super) fn add(forms: &mut Forms) {
+    forms.add(|n, op: &op::Clip| Ok(n.data().wide().op("Clip", &[n.scalar(op.a_min), n.scalar(op.a_max)])));
+    forms.add(|n, op: &op::SmoothL1| {
+        let (x, steepness) = (n.data().wide(), op.scalar.powi(2));
+        let size = x.map("Abs");
+        Ok(size.is("Greater", 1.0 / steepness).choose(size - 0.5 / steepness, x * x * (0.5 * steepness)))
+    });
+    forms.add(|n, _: &op::RoundSte| apply(Unary::Round, n.data()));
+    forms.add(|n, _: &op::SignSte| apply(Unary::Sign, n.data()));
+    forms.add(|n, op: &op::Unary| apply(*op, n.data()));
 }
 
-/// The function that MXNet calls `name`.
-pub(super) fn apply<'g>(name: &str, x: Value<'g>) -> Result<Value<'g>> {
-    match (same_in_onnx(name), formula(name)) {
-        _ if !x.dtype.is_float() && matches!(name, "ceil" | "floor" | "fix" | "trunc" | "rint" | "round") => Ok(x),
+pub(super) fn apply<'g>(function: Unary, x: Value<'g>) -> Result<Value<'g>> {
+    match (same_in_onnx(function), formula(function)) {
+        _ if !x.dtype.is_float() && ROUNDINGS.contains(&function) => Ok(x),
         (Some(op), _) if x.dtype.is_float() => Ok(x.map(op)),
         (Some("Relu"), _) => Ok(x.wide().binary("Max", 0.0)),
         (Some(op), _) => Ok(x.wide().map(op)),
         (_, Some(formula)) => Ok(formula(x.wide())),
-        _ => bail!("of type {name}"),
+        _ => bail!(""),
     }
 }
 
-fn same_in_onnx(name: &str) -> Option<&'static str> {
-    Some(match name {
-        "abs" => "Abs",
-        "arccos" => "Acos",
-        "arccosh" => "Acosh",
-        "arcsin" => "Asin",
-        "arcsinh" => "Asinh",
-        "arctan" => "Atan",
-        "arctanh" => "Atanh",
-        "ceil" => "Ceil",
-        "cos" => "Cos",
-        "cosh" => "Cosh",
-        "erf" => "Erf",
-        "exp" => "Exp",
-        "floor" => "Floor",
-        "log" => "Log",
-        "mish" => "Mish",
-        "negative" => "Neg",
-        "reciprocal" => "Reciprocal",
-        "relu" => "Relu",
-        "sigmoid" => "Sigmoid",
-        "sign" => "Sign",
-        "sin" => "Sin",
-        "sinh" => "Sinh",
-        "softrelu" => "Softplus",
-        "softsign" => "Softsign",
-        "sqrt" => "Sqrt",
-        "tan" => "Tan",
-        "tanh" => "Tanh",
+fn same_in_onnx(function: Unary) -> Option<&'static str> {
+    Some(match function {
+        Unary::Abs => "Abs",
+        Unary::Arccos => "Acos",
+        Unary::Arccosh => "Acosh",
+        Unary::Arcsin => "Asin",
+        Unary::Arcsinh => "Asinh",
+        Unary::Arctan => "Atan",
+        Unary::Arctanh => "Atanh",
+        Unary::Ceil => "Ceil",
+        Unary::Cos => "Cos",
+        Unary::Cosh => "Cosh",
+        Unary::Erf => "Erf",
+        Unary::Exp => "Exp",
+        Unary::Floor => "Floor",
+        Unary::Log => "Log",
+        Unary::Negative => "Neg",
+        Unary::Reciprocal => "Reciprocal",
+        Unary::Relu => "Relu",
+        Unary::Sigmoid => "Sigmoid",
+        Unary::Sign => "Sign",
+        Unary::Sin => "Sin",
+        Unary::Sinh => "Sinh",
+        Unary::Softsign => "Softsign",
+        Unary::Sqrt => "Sqrt",
+        Unary::Tan => "Tan",
+        Unary::Tanh => "Tanh",
         _ => return None,
     })
 }
 
-fn formula(name: &str) -> Option<for<'g> fn(Value<'g>) -> Value<'g>> {
-    Some(match name {
-        "cbrt" => |x| odd(x, |size| size.binary("Pow", 1.0 / 3.0)),
-        "degrees" => |x| x * (180.0 / PI),
+fn formula(function: Unary) -> Option<for<'g> fn(Value<'g>) -> Value<'g>> {
+    Some(match function {
+        Unary::Cbrt => |x| odd(x, |size| size.binary("Pow", 1.0 / 3.0)),
+        Unary::Degrees => |x| x * (180.0 / PI),
         // Unlike `exp(x) - 1`, this keeps its digits near zero.
-        "expm1" => |x| (x * 0.5).map("Tanh") * (x.map("Exp") + 1.0),
-        "fix" | "trunc" => |x| odd(x, |size| size.map("Floor")),
-        "gamma" => |x| {
+        Unary::Expm1 => |x| (x * 0.5).map("Tanh") * (x.map("Exp") + 1.0),
+        Unary::Fix | Unary::Trunc => |x| odd(x, |size| size.map("Floor")),
+        Unary::Gamma => |x| {
             let x = x.cast(DType::F64);
             x.is("Greater", 0.0).choose(x.number(1.0), sine_of_half_turns(x).map("Sign")) * log_gamma(x).map("Exp")
         },
-        "gammaln" => |x| log_gamma(x.cast(DType::F64)),
-        "log10" => |x| x.map("Log") * LOG10_E,
-        "log1p" => |x| x.map("Abs").is("Less", 0.5).choose((x / (x + 2.0)).map("Atanh") * 2.0, (x + 1.0).map("Log")),
-        "log2" => |x| x.map("Log") * LOG2_E,
-        "log_sigmoid" => |x| x.map("Neg").map("Softplus").map("Neg"),
-        "logical_not" => |x| x.is("Equal", 0.0),
-        "radians" => |x| x * (PI / 180.0),
-        "rcbrt" => |x| odd(x, |size| size.binary("Pow", 1.0 / 3.0)).map("Reciprocal"),
+        Unary::Gammaln => |x| log_gamma(x.cast(DType::F64)),
+        Unary::Log10 => |x| x.map("Log") * LOG10_E,
+        Unary::Log1p => {
+            |x| x.map("Abs").is("Less", 0.5).choose((x / (x + 2.0)).map("Atanh") * 2.0, (x + 1.0).map("Log"))
+        }
+        Unary::Log2 => |x| x.map("Log") * LOG2_E,
+        Unary::LogicalNot => |x| x.is("Equal", 0.0),
+        Unary::Radians => |x| x * (PI / 180.0),
+        Unary::Rcbrt => |x| odd(x, |size| size.binary("Pow", 1.0 / 3.0)).map("Reciprocal"),
         // ONNX's Round takes halves to the even number, which neither of these does.
-        "rint" => |x| round_up_when(x, "Greater"),
-        "round" => |x| odd(x, |size| round_up_when(size, "GreaterOrEqual")),
-        "rsqrt" => |x| x.map("Sqrt").map("Reciprocal"),
-        "square" => |x| x * x,
+        Unary::Rint => |x| round_up_when(x, "Greater"),
+        Unary::Round => |x| odd(x, |size| round_up_when(size, "GreaterOrEqual")),
+        Unary::Rsqrt => |x| x.map("Sqrt").map("Reciprocal"),
+        Unary::Square => |x| x * x,
         _ => return None,
     })
 }

@@ -1,69 +1,40 @@
 //! Convolutions, dense layers and dropout.
 
+use mxrs_ops::operator::Attribute;
+
 use super::prelude::*;
 
-pub(super) fn form(name: &str) -> Option<Form> {
-    Some(match name {
-        "Convolution" => |n| {
-            channels_first(n, |first| {
-                let pad = n.per_axis("pad", n.shape(0).len() - 2, 0);
-                Ok(convolution(n, "Conv", first).set("pads", pad.repeat(2)))
-            })
-        },
-        "Deconvolution" => |n| channels_first(n, |first| deconvolution(n, first)),
-        "_contrib_DeformableConvolution" | "_npx_deformable_convolution" => |n| {
-            let (offsets, mask) = cut_off(n);
-            Ok(deformable(n, offsets, mask, 2))
-        },
-        "_contrib_ModulatedDeformableConvolution" | "_npx_modulated_deformable_convolution" => {
-            |n| Ok(deformable(n, n.inputs[1], n.inputs[2], 3))
-        }
-        "FullyConnected" => fully_connected,
-        // Only `mode=always` is left of it in inference.
-        "Dropout" => |n| {
-            n.ignore(&["mode"]);
-            let (ratio, training) = (n.data().number(n.float("p", 0.5)), n.graph.numbers(&[1.0], &[], DType::Bool));
-            Ok(n.data().op("Dropout", &[ratio, training]))
-        },
-        _ => return None,
-    })
-}
-
-pub(super) fn has_channels_last(n: &Node<'_, '_>) -> bool {
-    n.word("layout", "").ends_with('C')
-}
-
-/// Runs `layer` in ONNX's only layout. Its argument brings an input into that layout.
-pub(super) fn channels_first<'g>(
-    n: &Node<'_, 'g>,
-    layer: impl FnOnce(&dyn Fn(usize) -> Value<'g>) -> Result<Value<'g>>,
-) -> Result<Value<'g>> {
-    let rank = n.rank(0);
-    let channels = if has_channels_last(n) { rank - 1 } else { 1 };
-    Ok(layer(&|input| n.inputs[input].move_axis(rank, channels, 1))?.move_axis(rank, 1, channels))
-}
-
-fn convolution<'g>(n: &Node<'_, 'g>, op: &'static str, first: &dyn Fn(usize) -> Value<'g>) -> Value<'g> {
-    windows(n, first(0).op(op, &[&[first(1)], &n.inputs[2..]].concat()))
+pub(super) fn add(forms: &mut Forms) {
+    forms.add(|n, op: &op::Convolution| {
+        let y = n.data().op("Conv", &n.inputs[1..]).set("pads", per_axis(&op.pad, op.kernel.len(), 0).repeat(2));
+        Ok(windows(y, [&op.kernel, &op.stride, &op.dilate], op.num_group))
+    });
+    forms.add(deconvolution);
+    forms.add(deformable);
+    forms.add(fully_connected);
+    // Only `mode=always` is left of it in inference.
+    forms.add(|n, op: &op::Dropout| {
+        ensure!(op.axes.is_empty(), "with axes={}", op.axes.write());
+        let (ratio, training) = (n.data().number(op.p), n.graph.numbers(&[1.0], &[], DType::Bool));
+        Ok(n.data().op("Dropout", &[ratio, training]))
+    });
 }
 
 /// Sets the attributes that all convolutions have.
-fn windows<'g>(n: &Node<'_, 'g>, y: Value<'g>) -> Value<'g> {
-    n.ignore(&["num_filter", "no_bias"]);
-    let kernel = n.ints("kernel");
-    y.set("strides", n.per_axis("stride", kernel.len(), 1))
-        .set("dilations", n.per_axis("dilate", kernel.len(), 1))
-        .set("group", n.int("num_group", 1))
-        .set("kernel_shape", kernel)
+fn windows<'g>(y: Value<'g>, [kernel, stride, dilate]: [&[usize]; 3], groups: usize) -> Value<'g> {
+    y.set("strides", per_axis(stride, kernel.len(), 1))
+        .set("dilations", per_axis(dilate, kernel.len(), 1))
+        .set("group", groups as i64)
+        .set("kernel_shape", ints(kernel))
 }
 
-fn deconvolution<'g>(n: &Node<'_, 'g>, first: &dyn Fn(usize) -> Value<'g>) -> Result<Value<'g>> {
-    let (kernel, target) = (n.ints("kernel"), n.ints("target_shape"));
-    let [stride, dilate] = ["stride", "dilate"].map(|key| n.per_axis(key, kernel.len(), 1));
-    let [mut pad, mut adj] = ["pad", "adj"].map(|key| n.per_axis(key, kernel.len(), 0));
+fn deconvolution<'g>(n: &Node<'_, 'g>, op: &op::Deconvolution) -> Result<Value<'g>> {
+    let (kernel, target) = (ints(&op.kernel), ints(&op.target_shape));
+    let [stride, dilate] = [&op.stride, &op.dilate].map(|given| per_axis(given, kernel.len(), 1));
+    let [mut pad, mut adj] = [&op.pad, &op.adj].map(|given| per_axis(given, kernel.len(), 0));
     if target.iter().any(|&len| len > 0) {
         for (axis, target) in target.iter().enumerate() {
-            let len = n.fixed(0, axis as i64 + if has_channels_last(n) { 1 } else { 2 })?;
+            let len = n.fixed(0, axis as i64 + 2)?;
             let excess = stride[axis] * (len - 1) + dilate[axis] * (kernel[axis] - 1) + 1 - target;
             (pad[axis], adj[axis]) = ((excess + 1) / 2, excess % 2);
         }
@@ -73,22 +44,24 @@ fn deconvolution<'g>(n: &Node<'_, 'g>, first: &dyn Fn(usize) -> Value<'g>) -> Re
     let extra: Vec<_> = pad.iter().zip(&adj).map(|(pad, adj)| (adj - pad).max(0)).collect();
     ensure!(extra.iter().zip(&stride).all(|(extra, stride)| extra < stride), "with an adj as large as its stride");
     let pads: Vec<_> = pad.iter().copied().chain(ends).collect();
-    Ok(convolution(n, "ConvTranspose", first).set("pads", pads).set("output_padding", extra))
+    let y = n.data().op("ConvTranspose", &n.inputs[1..]).set("pads", pads).set("output_padding", extra);
+    Ok(windows(y, [&op.kernel, &op.stride, &op.dilate], op.num_group))
 }
 
-fn deformable<'g>(n: &Node<'_, 'g>, offsets: Value<'g>, mask: Value<'g>, weight: usize) -> Value<'g> {
-    n.ignore(&["layout"]);
+fn deformable<'g>(n: &Node<'_, 'g>, op: &op::DeformableConvolution) -> Result<Value<'g>> {
+    let ((offsets, mask), weight) = if op.modulated { ((n.inputs[1], n.inputs[2]), 3) } else { (cut_off(n, op), 2) };
     let (filters, bias) = (n.inputs[weight], n.inputs.get(weight + 1).copied());
     let inputs = [Some(n.data()), Some(filters), Some(offsets), bias, Some(mask)];
-    let y = windows(n, n.graph.step("DeformConv", &inputs, &[n.data().dtype])[0]);
-    y.set("pads", n.per_axis("pad", 2, 0).repeat(2)).set("offset_group", n.int("num_deformable_group", 1))
+    let y = n.graph.node("DeformConv", &inputs, &[n.data().dtype])[0];
+    let y = windows(y, [&op.kernel, &op.stride, &op.dilate], op.num_group);
+    Ok(y.set("pads", per_axis(&op.pad, 2, 0).repeat(2)).set("offset_group", op.num_deformable_group as i64))
 }
 
 /// ONNX fades the image out over a pixel around it. Without a mask, MXNet repeats the last pixel and has none before
 /// the first. These are the offsets and the mask that do the same.
-fn cut_off<'g>(n: &Node<'_, 'g>) -> (Value<'g>, Value<'g>) {
+fn cut_off<'g>(n: &Node<'_, 'g>, op: &op::DeformableConvolution) -> (Value<'g>, Value<'g>) {
     let ([kernel, stride, dilate], pad) =
-        (["kernel", "stride", "dilate"].map(|key| n.per_axis(key, 2, 1)), n.per_axis("pad", 2, 0));
+        ([&op.kernel, &op.stride, &op.dilate].map(|given| per_axis(given, 2, 1)), per_axis(&op.pad, 2, 0));
     let (taps, pixels) = (kernel[0] * kernel[1], n.inputs[1].shape().slice(0, 2, 4));
     let shaped = |x: Value<'g>, front: &[i64]| x.op("Reshape", &[Value::concat(&[n.graph.ints(front), pixels], 0)]);
     // As (image, group, tap, axis, row, column).
@@ -107,9 +80,8 @@ fn cut_off<'g>(n: &Node<'_, 'g>) -> (Value<'g>, Value<'g>) {
     (flat(Value::concat(&[down, across], 3)), flat(in_rows.binary("And", in_columns)))
 }
 
-fn fully_connected<'g>(n: &Node<'_, 'g>) -> Result<Value<'g>> {
-    n.ignore(&["num_hidden", "no_bias"]);
-    if n.get("flatten").unwrap_or(true) || n.rank(0) == 2 {
+fn fully_connected<'g>(n: &Node<'_, 'g>, op: &op::FullyConnected) -> Result<Value<'g>> {
+    if op.flatten || n.rank(0) == 2 {
         let rows = if n.rank(0) == 2 { n.data() } else { n.data().map("Flatten") };
         return Ok(rows.op("Gemm", &n.inputs[1..]).set("transB", true));
     }

@@ -1,4 +1,4 @@
-//! What each of MXNet's operators is in ONNX. Each family has a table by [name](mxrs_ops::Op::name).
+//! What each of MXNet's operators is in ONNX.
 
 mod activation;
 mod arithmetic;
@@ -20,31 +20,43 @@ mod regions;
 mod sequence;
 mod shape;
 mod source;
+mod table;
 mod unrolled_lstm;
 
-use super::node::Form;
+use mxrs_engine::fork::Lazy;
+use mxrs_ops::{Error, Result};
 
-const FAMILIES: &[fn(&str) -> Option<Form>] = &[
-    activation::form,
-    arithmetic::form,
-    detection::form,
-    functions::form,
-    image::form,
-    index::form,
-    layer::form,
-    norm::form,
-    numpy::form,
-    order::form,
-    pooling::form,
-    product::form,
-    random::form,
-    reduce::form,
-    regions::form,
-    sequence::form,
-    shape::form,
-    source::form,
+use self::table::Forms;
+use super::graph::Value;
+use super::node::Node;
+
+const FAMILIES: &[fn(&mut Forms)] = &[
+    activation::add,
+    arithmetic::add,
+    detection::add,
+    functions::add,
+    image::add,
+    index::add,
+    layer::add,
+    norm::add,
+    numpy::add,
+    order::add,
+    pooling::add,
+    product::add,
+    random::add,
+    reduce::add,
+    regions::add,
+    sequence::add,
+    shape::add,
+    source::add,
 ];
 
-pub(super) fn of(operator: &str) -> Option<Form> {
-    FAMILIES.iter().find_map(|family| family(operator))
+/// Every output of a node. An error continues the operator's name, and is empty if it has no form at all.
+pub(super) fn translate<'g>(node: &Node<'_, 'g>) -> Result<Vec<Value<'g>>> {
+    static FORMS: Lazy<Forms> = Lazy::new(|| {
+        let mut forms = Forms::default();
+        FAMILIES.iter().for_each(|add| add(&mut forms));
+        forms
+    });
+    node.finish(FORMS.apply(node).unwrap_or(Err(Error::Invalid(String::new())))?)
 }

@@ -1,14 +1,15 @@
 //! Pooling. ONNX's own operators serve where they agree with MXNet's at the edges; elsewhere the padding is spelled out.
 
-use super::layer::{channels_first, has_channels_last};
+use mxrs_ops::op::{PoolConvention, PoolType};
+
 use super::prelude::*;
 
-pub(super) fn form(name: &str) -> Option<Form> {
-    Some(match name {
-        "Pooling" => |n| channels_first(n, |first| pooling(n, first(0))),
-        "_contrib_AdaptiveAvgPooling2D" => adaptive_average,
-        _ => return None,
-    })
+pub(super) fn add(forms: &mut Forms) {
+    forms.add(|n, op: &op::Pooling| {
+        let (rank, channels) = (n.rank(0), if op.has_channels_last() { n.rank(0) - 1 } else { 1 });
+        Ok(pooling(n, op, n.data().move_axis(rank, channels, 1))?.move_axis(rank, 1, channels))
+    });
+    forms.add(adaptive_average);
 }
 
 /// The windows along one axis.
@@ -53,41 +54,40 @@ impl Windows {
     }
 }
 
-fn pooling<'g>(n: &Node<'_, 'g>, x: Value<'g>) -> Result<Value<'g>> {
-    let (kind, convention) = (n.word("pool_type", "max"), n.word("pooling_convention", "valid"));
-    let (counts_pad, power) = (n.get("count_include_pad").unwrap_or(true), n.int("p_value", 2) as f64);
-    let (axes, first) = (n.shape(0).len() - 2, if has_channels_last(n) { 1 } else { 2 });
-    let (kernel, stride, pad) = (n.ints("kernel"), n.per_axis("stride", axes, 1), n.per_axis("pad", axes, 0));
+fn pooling<'g>(n: &Node<'_, 'g>, op: &op::Pooling, x: Value<'g>) -> Result<Value<'g>> {
+    let (counts_pad, power) = (op.count_include_pad, op.p_value.unwrap_or(0) as f64);
+    let (axes, first) = (n.shape(0).len() - 2, if op.has_channels_last() { 1 } else { 2 });
+    let (kernel, stride, pad) = (ints(&op.kernel), per_axis(&op.stride, axes, 1), per_axis(&op.pad, axes, 0));
     let along = |axis: usize| Windows {
         kernel: kernel[axis],
         stride: stride[axis],
         pad: pad[axis],
         lengths: n.shape(0)[first + axis].fixed().zip(n.output().shape[first + axis].fixed()),
-        rounds_up: convention != "valid",
-        is_same: convention == "same",
+        rounds_up: op.pooling_convention != PoolConvention::Valid,
+        is_same: op.pooling_convention == PoolConvention::Same,
     };
-    let windows: Option<Vec<_>> = (!n.flag("global_pool")).then(|| (0..axes).map(along).collect());
+    let windows: Option<Vec<_>> = (!op.global_pool).then(|| (0..axes).map(along).collect());
     let sum = |x: Value<'g>| match &windows {
         Some(windows) => {
             Ok(padded(x, "AveragePool", windows, 0.0)? * kernel.iter().map(|&len| len as f64).product::<f64>())
         }
         None => Result::<_>::Ok(x.reduce("ReduceSum", 2..n.rank(0))),
     };
-    match (kind.as_str(), &windows) {
-        ("max", None) => Ok(x.map("GlobalMaxPool")),
-        ("avg", None) => Ok(x.map("GlobalAveragePool")),
-        ("max", Some(windows)) => match plain(x, "MaxPool", windows) {
+    match (op.pool_type, &windows) {
+        (PoolType::Max, None) => Ok(x.map("GlobalMaxPool")),
+        (PoolType::Avg, None) => Ok(x.map("GlobalAveragePool")),
+        (PoolType::Max, Some(windows)) => match plain(x, "MaxPool", windows) {
             Some(pooled) => Ok(pooled),
             None => padded(x, "MaxPool", windows, lowest(x.dtype)),
         },
-        ("avg", Some(windows)) => average(x, windows, counts_pad),
-        ("sum", _) => sum(x.wide()),
-        ("lp", _) if power == 1.0 => sum(x.wide()),
-        ("lp", _) => {
+        (PoolType::Avg, Some(windows)) => average(x, windows, counts_pad),
+        (PoolType::Sum, _) => sum(x.wide()),
+        (PoolType::Lp, _) if power == 1.0 => sum(x.wide()),
+        (PoolType::Lp, _) => {
             let total = sum(x.wide().binary("Pow", power))?;
             Ok(total.map("Sign") * total.map("Abs").binary("Pow", 1.0 / power))
         }
-        _ => bail!("with pool_type={kind}"),
+        _ => bail!("with pool_type={:?}", op.pool_type),
     }
 }
 
@@ -96,7 +96,7 @@ fn lowest(dtype: DType) -> f64 {
     match dtype {
         DType::F16 => mxrs_storage::f16::MIN.into(),
         DType::F32 => f32::MIN.into(),
-        _ => f64::MIN,
+        DType::F64 | DType::U8 | DType::I32 | DType::I8 | DType::I64 | DType::Bool => f64::MIN,
     }
 }
 
@@ -142,8 +142,7 @@ fn average<'g>(x: Value<'g>, windows: &[Windows], counts_pad: bool) -> Result<Va
     Ok(pooled)
 }
 
-fn adaptive_average<'g>(n: &Node<'_, 'g>) -> Result<Value<'g>> {
-    n.ignore(&["output_size"]);
+fn adaptive_average<'g>(n: &Node<'_, 'g>, _: &op::AdaptiveAvgPooling2D) -> Result<Value<'g>> {
     let (x, output) = (n.data(), [n.fixed_output(2)?, n.fixed_output(3)?]);
     if output == [1, 1] {
         return Ok(x.map("GlobalAveragePool"));

@@ -1,35 +1,34 @@
 //! Recurrent layers, and the operators that take the lengths of sequences.
 
+use mxrs_ops::op::RnnMode;
+
 use super::prelude::*;
 use super::unrolled_lstm;
 
-pub(super) fn form(name: &str) -> Option<Form> {
-    Some(match name {
-        "RNN" => rnn,
-        "SequenceMask" => |n| {
-            let (time, value) = (n.axis("axis", 0), n.scalar("value", 0.0));
-            let Some(lengths) = lengths(n) else { return Ok(n.data()) };
-            let steps = n.len(0, time).count_up().unsqueeze(1..n.rank(0) - time);
-            Ok(steps.is("Less", lengths.unsqueeze(1..n.rank(0) - 1 + time)).choose(n.data().wide(), value))
-        },
-        "SequenceLast" => |n| {
-            let (x, time) = (n.data(), n.axis("axis", 0));
-            let Some(lengths) = lengths(n) else { return Ok(x.slice(time, -1, END).squeeze(time)) };
-            let last = (lengths - 1.0).unsqueeze([1]);
-            Ok(x.move_axis(n.rank(0), time, 1).op("GatherND", &[last]).set("batch_dims", 1i64))
-        },
-        "SequenceReverse" => |n| {
-            let time = n.axis("axis", 0);
-            let lengths = lengths(n).unwrap_or_else(|| n.len(0, time).expand(n.len(0, 1 - time)));
-            Ok(n.data().op("ReverseSequence", &[lengths]).set("time_axis", time).set("batch_axis", 1 - time))
-        },
-        _ => return None,
-    })
+pub(super) fn add(forms: &mut Forms) {
+    forms.add(rnn);
+    forms.add(|n, op: &op::SequenceMask| {
+        let (time, value) = (op.axis as i64, n.scalar(op.value));
+        let Some(lengths) = lengths(n, op.use_sequence_length) else { return Ok(n.data()) };
+        let steps = n.len(0, time).count_up().unsqueeze(1..n.rank(0) - time);
+        Ok(steps.is("Less", lengths.unsqueeze(1..n.rank(0) - 1 + time)).choose(n.data().wide(), value))
+    });
+    forms.add(|n, op: &op::SequenceLast| {
+        let (x, time) = (n.data(), op.axis as i64);
+        let Some(lengths) = lengths(n, op.use_sequence_length) else { return Ok(x.slice(time, -1, END).squeeze(time)) };
+        let last = (lengths - 1.0).unsqueeze([1]);
+        Ok(x.move_axis(n.rank(0), time, 1).op("GatherND", &[last]).set("batch_dims", 1i64))
+    });
+    forms.add(|n, op: &op::SequenceReverse| {
+        let time = op.axis as i64;
+        let lengths = lengths(n, op.use_sequence_length).unwrap_or_else(|| n.len(0, time).expand(n.len(0, 1 - time)));
+        Ok(n.data().op("ReverseSequence", &[lengths]).set("time_axis", time).set("batch_axis", 1 - time))
+    });
 }
 
 /// They are the last input, if there are any.
-fn lengths<'g>(n: &Node<'_, 'g>) -> Option<Value<'g>> {
-    n.inputs.last().filter(|_| n.flag("use_sequence_length")).map(|lengths| lengths.cast(DType::I64))
+fn lengths<'g>(n: &Node<'_, 'g>, are_given: bool) -> Option<Value<'g>> {
+    n.inputs.last().filter(|_| are_given).map(|lengths| lengths.cast(DType::I64))
 }
 
 /// Reads MXNet's one array of parameters from front to back.
@@ -57,25 +56,22 @@ impl<'g> Parameters<'g> {
     }
 }
 
-fn rnn<'g>(n: &Node<'_, 'g>) -> Result<Value<'g>> {
-    n.ignore(&["p", "state_outputs", "lstm_state_clip_nan"]);
-    let mode = n.word("mode", "");
-    let (op, gates, state_count): (_, &[i64], _) = match mode.as_str() {
-        "lstm" => ("LSTM", &[0, 3, 1, 2], 2),
-        "gru" => ("GRU", &[1, 0, 2], 1),
+fn rnn<'g>(n: &Node<'_, 'g>, op: &op::Rnn) -> Result<Value<'g>> {
+    let (function, gates, state_count): (_, &[i64], _) = match op.mode {
+        RnnMode::Lstm => ("LSTM", &[0, 3, 1, 2], 2),
+        RnnMode::Gru => ("GRU", &[1, 0, 2], 1),
         _ => ("RNN", &[0], 1),
     };
-    let (hidden, layers, directions) =
-        (n.int("state_size", 1), n.int("num_layers", 1), 1 + i64::from(n.flag("bidirectional")));
-    if n.maybe_int("projection_size").is_some() || n.get::<f64>("lstm_state_clip_min").is_some() {
-        return unrolled_lstm::lstm(n, layers, directions, lengths(n));
+    let (hidden, layers, directions) = (op.state_size as i64, op.num_layers as i64, 1 + i64::from(op.bidirectional));
+    if op.projection_size.is_some() || op.lstm_state_clip_min.is_some() {
+        return unrolled_lstm::lstm(n, op, layers, directions, lengths(n, op.use_sequence_length));
     }
     let mut parameters = Parameters { all: n.inputs[1], next: 0, gates, hidden };
     let first_width = n.fixed(0, 2)?;
     let width = |layer: i64| if layer == 0 { first_width } else { directions * hidden };
     let weights: Vec<_> = (0..layers).map(|layer| parameters.take_layer(directions, [width(layer), hidden])).collect();
 
-    let lengths = lengths(n).map(|lengths| lengths.cast(DType::I32));
+    let lengths = lengths(n, op.use_sequence_length).map(|lengths| lengths.cast(DType::I32));
     let (mut x, mut last_states) = (n.data(), vec![Vec::new(); state_count]);
     for ([input_weight, state_weight], layer) in weights.into_iter().zip(0..) {
         let bias = Value::concat(&parameters.take_layer(directions, [1, 1]), 1).squeeze(2);
@@ -84,13 +80,13 @@ fn rnn<'g>(n: &Node<'_, 'g>) -> Result<Value<'g>> {
         let given = |input: usize| (n.shape(input)[1].given() > 0).then_some(n.inputs[input]);
         let own = |state: Value<'g>| state.slice(0, layer * directions, (layer + 1) * directions);
         inputs.extend((2..2 + state_count).map(|input| given(input).map(own)));
-        let outputs = n.graph.step(op, &inputs, &vec![x.dtype; 1 + state_count]);
+        let outputs = n.graph.node(function, &inputs, &vec![x.dtype; 1 + state_count]);
         let y = outputs[0]
             .set("hidden_size", hidden)
             .set("direction", if directions == 2 { "bidirectional" } else { "forward" });
-        match mode.as_str() {
-            "gru" => y.set("linear_before_reset", true),
-            "rnn_relu" => y.set("activations", vec![String::from("Relu"); directions as usize]),
+        match op.mode {
+            RnnMode::Gru => y.set("linear_before_reset", true),
+            RnnMode::RnnRelu => y.set("activations", vec![String::from("Relu"); directions as usize]),
             _ => y,
         };
         x = if directions == 1 { y.squeeze(1) } else { y.transpose([0, 2, 1, 3]).reshape(&[0, 0, -1]) };

@@ -5,31 +5,33 @@ use mxrs_storage::Context;
 
 use super::prelude::*;
 
-pub(super) fn form(name: &str) -> Option<Form> {
-    Some(match name {
-        "_full" | "_zeros" | "zeros_like" => |n| filled(n, n.float("value", 0.0)),
-        "_ones" | "ones_like" => |n| filled(n, 1.0),
-        "_arange" | "_linspace" | "_eye" | "_contrib_MultiBoxPrior" => computed,
-        "_contrib_arange_like" => |n| {
-            n.ignore(&["axis"]);
-            let count = n.output_shape()?.reduce("ReduceProd", [0]);
-            let steps = (count.count_up() / n.int("repeat", 1) as f64).cast(DType::F64);
-            n.fit(steps * n.float("step", 1.0) + n.float("start", 0.0))
-        },
-        "shape_array" => |n| Ok(n.data().shape()),
-        "size_array" => |n| n.fit(n.data().map("Size").typed(DType::I64)),
-        _ => return None,
-    })
+pub(super) fn add(forms: &mut Forms) {
+    forms.add(|n, op: &op::Full| filled(n, op.value));
+    forms.add(|n, op: &op::Like| filled(n, if matches!(op, op::Like::Ones) { 1.0 } else { 0.0 }));
+    forms.add(|n, _: &op::Arange| computed(n));
+    forms.add(|n, _: &op::Linspace| computed(n));
+    forms.add(|n, _: &op::Eye| computed(n));
+    forms.add(|n, _: &op::MultiBoxPrior| computed(n));
+    forms.add(|n, op: &op::ArangeLike| {
+        let count = n.output_shape()?.reduce("ReduceProd", [0]);
+        let steps = (count.count_up() / (op.repeat as i64) as f64).cast(DType::F64);
+        n.fit(steps * op.step + op.start)
+    });
+    forms.add(|n, op: &op::Measure| {
+        if matches!(op, op::Measure::Shape) {
+            Ok(n.data().shape())
+        } else {
+            n.fit(n.data().map("Size").typed(DType::I64))
+        }
+    });
 }
 
 fn filled<'g>(n: &Node<'_, 'g>, value: f64) -> Result<Value<'g>> {
-    n.ignore(&["shape", "dtype"]);
     Ok(n.graph.numbers(&[value], &[], n.output().dtype).expand(n.output_shape()?))
 }
 
 /// Runs the operator now, and stores its output.
 fn computed<'g>(n: &Node<'_, 'g>) -> Result<Value<'g>> {
-    n.ignore(&n.op.attributes().iter().map(|(key, _)| *key).collect::<Vec<_>>());
     (0..n.output().shape.len() as i64).try_for_each(|axis| n.fixed_output(axis).map(drop))?;
     let stand_in = |input: usize| {
         let shape: Vec<_> = n.shape(input).iter().map(|length| length.given()).collect();

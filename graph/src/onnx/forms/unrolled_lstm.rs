@@ -28,8 +28,9 @@ impl<'g> Cell<'g> {
 }
 
 /// For each layer, and in it for each direction.
-fn cells<'g>(n: &Node<'_, 'g>, layers: i64, directions: i64) -> Result<Vec<Cell<'g>>> {
-    let (units, projected, features) = (n.int("state_size", 1), n.maybe_int("projection_size"), n.fixed(0, 2)?);
+fn cells<'g>(n: &Node<'_, 'g>, op: &op::Rnn, layers: i64, directions: i64) -> Result<Vec<Cell<'g>>> {
+    let (units, projected, features) =
+        (op.state_size as i64, op.projection_size.map(|size| size as i64), n.fixed(0, 2)?);
     let (all, outputs, mut next) = (n.inputs[1].wide(), projected.unwrap_or(units), 0);
     let mut matrix = |rows: i64, columns: i64| {
         next += rows * columns;
@@ -40,7 +41,7 @@ fn cells<'g>(n: &Node<'_, 'g>, layers: i64, directions: i64) -> Result<Vec<Cell<
         (matrix(4 * units, inputs), matrix(4 * units, outputs), projected.map(|rows| matrix(rows, units)))
     };
     let weights: Vec<_> = (0..layers * directions).map(&mut matrices).collect();
-    let bounds = n.get("lstm_state_clip_min").zip(n.get("lstm_state_clip_max"));
+    let bounds = op.lstm_state_clip_min.zip(op.lstm_state_clip_max);
     let cell = |(input, recurrent, projection)| Cell {
         input,
         recurrent,
@@ -54,6 +55,7 @@ fn cells<'g>(n: &Node<'_, 'g>, layers: i64, directions: i64) -> Result<Vec<Cell<
 
 pub(super) fn lstm<'g>(
     n: &Node<'_, 'g>,
+    op: &op::Rnn,
     layers: i64,
     directions: i64,
     lengths: Option<Value<'g>>,
@@ -64,7 +66,7 @@ pub(super) fn lstm<'g>(
         );
     };
     let (mut x, mut last_states) = (n.data().wide(), [Vec::new(), Vec::new()]);
-    for layer in cells(n, layers, directions)?.chunks(directions as usize) {
+    for layer in cells(n, op, layers, directions)?.chunks(directions as usize) {
         let mut sweeps = Vec::new();
         for (cell, is_backwards) in layer.iter().zip([false, true]) {
             let sweep = last_states[0].len() as i64;

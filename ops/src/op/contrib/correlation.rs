@@ -3,7 +3,6 @@
 use mxrs_engine::parallel_chunks;
 
 use crate::op::prelude::*;
-use crate::op::recipe::{Recipe, by_recipe};
 use crate::op::{Pad, PadMode};
 
 pub(super) fn register(registry: &mut Registry) {
@@ -50,7 +49,15 @@ impl Recipe for Correlation {
     }
 }
 
-by_recipe!(Correlation, "Correlation", ["data1", "data2"], {
+impl Operator for Correlation {
+    fn name(&self) -> &'static str {
+        "Correlation"
+    }
+
+    fn ports(&self) -> Ports<'_> {
+        Ports::new(&["data1", "data2"])
+    }
+
     fn check(&self) -> Result<()> {
         for (name, value) in [("kernel_size", self.kernel_size), ("stride1", self.stride1), ("stride2", self.stride2)] {
             window_attribute(name, &[value], 1, 1)?;
@@ -59,7 +66,11 @@ by_recipe!(Correlation, "Correlation", ["data1", "data2"], {
         window_attribute("max_displacement", &[self.max_displacement], 1, 0)?;
         window_attribute("pad_size", &[self.pad_size], 1, 0)
     }
-});
+
+    fn definition(&self, _: &[&Spec]) -> Result<Definition<'_>> {
+        Ok(Definition::Recipe(self))
+    }
+}
 
 /// The comparison of images that are already padded, or its gradient.
 #[derive(Clone, Debug)]
@@ -152,8 +163,8 @@ impl Operator for Patches {
         if self.gradient_of.is_some() { "_mxrs_correlation_gradient" } else { "_mxrs_correlation" }
     }
 
-    fn input_names(&self) -> &[&'static str] {
-        &["data1", "data2", "head"][..2 + usize::from(self.gradient_of.is_some())]
+    fn ports(&self) -> Ports<'_> {
+        Ports::new(&["data1", "data2", "head"][..2 + usize::from(self.gradient_of.is_some())])
     }
 
     fn infer(&self, inputs: &[&Spec]) -> Result<Specs> {

@@ -1,6 +1,6 @@
 use super::deformed_columns::DeformedColumns;
 use crate::op::prelude::*;
-use crate::op::recipe::{self, Recipe};
+use crate::op::recipe;
 use crate::op::{ConvLayout, Convolution};
 
 pub(super) fn register(registry: &mut Registry) {
@@ -14,6 +14,16 @@ pub(super) fn register(registry: &mut Registry) {
             .into())
         });
     }
+    registry.order(
+        "_contrib_DeformableConvolution",
+        "kernel stride dilate pad num_filter num_group num_deformable_group workspace no_bias \
+         layout",
+    );
+    registry.order(
+        "_contrib_ModulatedDeformableConvolution",
+        "kernel stride dilate pad num_filter num_group num_deformable_group workspace no_bias \
+         im2col_step layout",
+    );
 }
 
 /// Without a mask and with one; then MXNet 2.0's names, which it reads in the place of those.
@@ -41,11 +51,15 @@ attributes! {
             num_deformable_group: usize = 1,
             /// Leaves out the bias.
             no_bias: bool = false,
-            #[doc(hidden)]
+            /// The order of the axes. The channels come first in any case.
             layout: Option<ConvLayout> = None,
         }
         ignored { "workspace", "im2col_step" }
-        inner { modulated: bool, newer_name: bool }
+        inner {
+            /// Whether a mask follows the offsets.
+            pub modulated: bool,
+            newer_name: bool,
+        }
     }
 }
 
@@ -99,13 +113,19 @@ impl Operator for DeformableConvolution {
         NAMES[usize::from(self.modulated)][usize::from(self.newer_name)]
     }
 
-    fn input_names(&self) -> &[&'static str] {
-        let names: &[_] = if self.modulated {
-            &["data", "offset", "mask", "weight", "bias"]
-        } else {
-            &["data", "offset", "weight", "bias"]
-        };
-        &names[..names.len() - usize::from(self.no_bias)]
+    fn ports(&self) -> Ports<'_> {
+        Ports::new({
+            let names: &[_] = if self.modulated {
+                &["data", "offset", "mask", "weight", "bias"]
+            } else {
+                &["data", "offset", "weight", "bias"]
+            };
+            &names[..names.len() - usize::from(self.no_bias)]
+        })
+    }
+
+    fn properties(&self) -> Properties {
+        Properties { items: Items::Apart, ..Properties::NONE }
     }
 
     fn check(&self) -> Result<()> {
@@ -132,5 +152,7 @@ impl Operator for DeformableConvolution {
         recipe::infer(self, inputs)
     }
 
-    recipe::recipe_methods!();
+    fn definition(&self, _: &[&Spec]) -> Result<Definition<'_>> {
+        Ok(Definition::Recipe(self))
+    }
 }

@@ -130,8 +130,8 @@ impl Operator for DeformedColumns {
         "_mxrs_deformed_columns"
     }
 
-    fn input_names(&self) -> &[&'static str] {
-        &["data", "offset"]
+    fn ports(&self) -> Ports<'_> {
+        Ports::new(&["data", "offset"])
     }
 
     fn infer(&self, inputs: &[&Spec]) -> Result<Specs> {
@@ -162,12 +162,8 @@ impl Operator for DeformedGradient {
         "_mxrs_deformed_gradient"
     }
 
-    fn input_names(&self) -> &[&'static str] {
-        &["data", "offset", "head"]
-    }
-
-    fn output_names(&self) -> &[&'static str] {
-        &["data", "offset"]
+    fn ports(&self) -> Ports<'_> {
+        Ports::new(&["data", "offset", "head"]).with_outputs(&["data", "offset"])
     }
 
     fn infer(&self, inputs: &[&Spec]) -> Result<Specs> {

@@ -30,42 +30,56 @@ attributes! {
     SignSte {}
 }
 
-macro_rules! straight_through {
-    ($type:ty, $name:literal, $forward:expr, $factor:expr) => {
-        impl Operator for $type {
-            fn name(&self) -> &'static str {
-                $name
-            }
+impl Operator for GradientMultiplier {
+    fn name(&self) -> &'static str {
+        "_contrib_gradientmultiplier"
+    }
 
-            fn is_elementwise(&self) -> bool {
-                true
-            }
+    fn properties(&self) -> Properties {
+        Properties::ELEMENTWISE
+    }
 
-            fn is_view(&self, inputs: &[&Spec]) -> bool {
-                $forward.is_view(inputs)
-            }
+    fn definition(&self, inputs: &[&Spec]) -> Result<Definition<'_>> {
+        same_number(inputs).map(|_| Identity::new().into())
+    }
 
-            fn infer(&self, inputs: &[&Spec]) -> Result<Specs> {
-                same_number(inputs)?;
-                $forward.infer(inputs)
-            }
-
-            fn run(&self, call: Call<'_, '_>) -> Result<()> {
-                $forward.run(call)
-            }
-
-            fn expression(&self, inputs: &[&Spec]) -> Option<Expression> {
-                $forward.expression(inputs)
-            }
-
-            fn gradient(&self, g: &mut Rule<'_>) -> Result<Slots> {
-                let factor: fn(&Self) -> f64 = $factor;
-                Ok(vec![Some(g.scale(Head(0), factor(self))?)])
-            }
-        }
-    };
+    fn gradient(&self, g: &mut Rule<'_>) -> Result<Slots> {
+        Ok(vec![Some(g.scale(Head(0), self.scalar)?)])
+    }
 }
 
-straight_through!(GradientMultiplier, "_contrib_gradientmultiplier", Identity::new(), |op| op.scalar);
-straight_through!(RoundSte, "_contrib_round_ste", Unary::Round, |_| 1.0);
-straight_through!(SignSte, "_contrib_sign_ste", Unary::Sign, |_| 1.0);
+impl Operator for RoundSte {
+    fn name(&self) -> &'static str {
+        "_contrib_round_ste"
+    }
+
+    fn properties(&self) -> Properties {
+        Properties::ELEMENTWISE
+    }
+
+    fn definition(&self, inputs: &[&Spec]) -> Result<Definition<'_>> {
+        same_number(inputs).map(|_| Unary::Round.into())
+    }
+
+    fn gradient(&self, _: &mut Rule<'_>) -> Result<Slots> {
+        Ok(vec![Some(Head(0))])
+    }
+}
+
+impl Operator for SignSte {
+    fn name(&self) -> &'static str {
+        "_contrib_sign_ste"
+    }
+
+    fn properties(&self) -> Properties {
+        Properties::ELEMENTWISE
+    }
+
+    fn definition(&self, inputs: &[&Spec]) -> Result<Definition<'_>> {
+        same_number(inputs).map(|_| Unary::Sign.into())
+    }
+
+    fn gradient(&self, _: &mut Rule<'_>) -> Result<Slots> {
+        Ok(vec![Some(Head(0))])
+    }
+}

@@ -1,8 +1,9 @@
-use super::boxes::{for_items, limit, match_greedily, ranked, stops_gradients};
+use super::boxes::{for_items, limit, match_greedily, ranked};
 use crate::op::prelude::*;
 
 pub(super) fn register(registry: &mut Registry) {
     registry.add(&["_contrib_bipartite_matching"], BipartiteMatching::parse);
+    registry.order("_contrib_bipartite_matching", "is_ascend threshold topk");
 }
 
 attributes! {
@@ -43,8 +44,8 @@ impl Operator for BipartiteMatching {
         "_contrib_bipartite_matching"
     }
 
-    fn output_count(&self) -> usize {
-        2
+    fn ports(&self) -> Ports<'_> {
+        Ports::new(&["data"]).with_output_count(2)
     }
 
     fn infer(&self, inputs: &[&Spec]) -> Result<Specs> {
@@ -61,5 +62,7 @@ impl Operator for BipartiteMatching {
         Ok(())
     }
 
-    stops_gradients!();
+    fn gradient(&self, _: &mut Rule<'_>) -> Result<Slots> {
+        Ok(Vec::new())
+    }
 }

@@ -2,8 +2,9 @@
 
 use std::array::from_fn;
 
-use super::boxes::{BoxFormat, Rect, check_shape, lengths_of, stops_gradients};
-use crate::cpu::elementwise::for_chunks;
+use mxrs_cpu::elementwise::for_chunks;
+
+use super::boxes::{BoxFormat, Rect, check_shape, lengths_of};
 use crate::op::prelude::*;
 
 pub(super) fn register(registry: &mut Registry) {
@@ -51,8 +52,12 @@ impl Operator for BoxDecode {
         "_contrib_box_decode"
     }
 
-    fn input_names(&self) -> &[&'static str] {
-        &["data", "anchors"]
+    fn ports(&self) -> Ports<'_> {
+        Ports::new(&["data", "anchors"])
+    }
+
+    fn properties(&self) -> Properties {
+        Properties { items: Items::Apart, ..Properties::NONE }
     }
 
     fn infer(&self, inputs: &[&Spec]) -> Result<Specs> {
@@ -67,7 +72,9 @@ impl Operator for BoxDecode {
         Ok(())
     }
 
-    stops_gradients!();
+    fn gradient(&self, _: &mut Rule<'_>) -> Result<Slots> {
+        Ok(Vec::new())
+    }
 }
 
 attributes! {
@@ -99,19 +106,15 @@ impl Operator for BoxEncode {
         "_contrib_box_encode"
     }
 
-    fn input_names(&self) -> &[&'static str] {
-        &["samples", "matches", "anchors", "refs", "means", "stds"]
-    }
-
-    fn output_count(&self) -> usize {
-        2
+    fn ports(&self) -> Ports<'_> {
+        Ports::new(&["samples", "matches", "anchors", "refs", "means", "stds"]).with_output_count(2)
     }
 
     fn infer(&self, inputs: &[&Spec]) -> Result<Specs> {
         let [batch, anchors] = lengths_of("samples", inputs[0], ["batch", "anchors"])?;
         let [_, boxes, _] = lengths_of("refs", inputs[3], ["batch", "boxes", "corners"])?;
         let shapes: [&[usize]; 5] = [&[batch, anchors], &[batch, anchors, 4], &[batch, boxes, 4], &[4], &[4]];
-        for ((input, name), shape) in inputs.iter().zip(self.input_names()).skip(1).zip(shapes) {
+        for ((input, name), shape) in inputs.iter().zip(self.ports().inputs).skip(1).zip(shapes) {
             check_shape(name, input, shape)?;
         }
         same_float(inputs)?;
@@ -122,5 +125,7 @@ impl Operator for BoxEncode {
         with_float!(call.dtype(), T => encode::<T>(call))
     }
 
-    stops_gradients!();
+    fn gradient(&self, _: &mut Rule<'_>) -> Result<Slots> {
+        Ok(Vec::new())
+    }
 }

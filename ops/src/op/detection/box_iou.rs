@@ -1,5 +1,6 @@
-use super::boxes::{BoxFormat, Rect, stops_gradients};
-use crate::cpu::elementwise::for_chunks;
+use mxrs_cpu::elementwise::for_chunks;
+
+use super::boxes::{BoxFormat, Rect};
 use crate::op::prelude::*;
 
 pub(super) fn register(registry: &mut Registry) {
@@ -21,8 +22,8 @@ impl Operator for BoxIou {
         "_contrib_box_iou"
     }
 
-    fn input_names(&self) -> &[&'static str] {
-        &["lhs", "rhs"]
+    fn ports(&self) -> Ports<'_> {
+        Ports::new(&["lhs", "rhs"])
     }
 
     fn infer(&self, inputs: &[&Spec]) -> Result<Specs> {
@@ -47,5 +48,7 @@ impl Operator for BoxIou {
         Ok(())
     }
 
-    stops_gradients!();
+    fn gradient(&self, _: &mut Rule<'_>) -> Result<Slots> {
+        Ok(Vec::new())
+    }
 }

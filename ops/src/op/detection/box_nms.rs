@@ -95,8 +95,12 @@ impl Operator for BoxNms {
         "_contrib_box_nms"
     }
 
-    fn output_names(&self) -> &[&'static str] {
-        &["output0"]
+    fn ports(&self) -> Ports<'_> {
+        Ports::new(&["data"]).with_outputs(&["output0"])
+    }
+
+    fn properties(&self) -> Properties {
+        Properties { items: Items::ApartUnlessAlong(-2), ..Properties::NONE }
     }
 
     fn check(&self) -> Result<()> {
@@ -159,8 +163,8 @@ impl Operator for BoxNmsGradient {
         "_mxrs_box_nms_gradient"
     }
 
-    fn input_names(&self) -> &[&'static str] {
-        &["data", "head"]
+    fn ports(&self) -> Ports<'_> {
+        Ports::new(&["data", "head"])
     }
 
     fn infer(&self, inputs: &[&Spec]) -> Result<Specs> {

@@ -194,14 +194,3 @@ pub(super) fn check_positive(name: &str, values: &[f64]) -> Result<()> {
     ensure!(!values.is_empty() && values.iter().all(|&value| value > 0.0), "its {name} must be numbers above zero");
     Ok(())
 }
-
-/// The rule of an operator that, as in MXNet, passes no gradient back.
-macro_rules! stops_gradients {
-    () => {
-        fn gradient(&self, _: &mut Rule<'_>) -> Result<Slots> {
-            Ok(Vec::new())
-        }
-    };
-}
-
-pub(super) use stops_gradients;

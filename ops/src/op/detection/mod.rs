@@ -1,22 +1,19 @@
 //! Anchors, boxes and regions.
 
+mod bipartite_matching;
+mod box_coding;
+mod box_iou;
+mod box_nms;
 mod boxes;
-mod regions;
+mod multibox_detection;
+mod multibox_prior;
+mod multibox_target;
+mod position_sensitive;
+mod proposal;
+mod roi;
 mod sensitive_bins;
-#[cfg(test)]
-mod tests;
 
 pub use boxes::BoxFormat;
 
-super::declare::family! {
-    bipartite_matching,
-    box_coding,
-    box_iou,
-    box_nms,
-    multibox_detection,
-    multibox_prior,
-    multibox_target,
-    position_sensitive,
-    proposal,
-    roi,
-}
+// The exports and the `register` of the files above, from `build.rs`.
+include!(concat!(env!("OUT_DIR"), "/detection.rs"));

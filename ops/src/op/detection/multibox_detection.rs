@@ -2,11 +2,15 @@ use std::array::from_fn;
 
 use mxrs_engine::parallel_chunks;
 
-use super::boxes::{Rect, check_count, check_shape, lengths_of, limit, ranked, stops_gradients, survivors};
+use super::boxes::{Rect, check_count, check_shape, lengths_of, limit, ranked, survivors};
 use crate::op::prelude::*;
 
 pub(super) fn register(registry: &mut Registry) {
     registry.add(&["_contrib_MultiBoxDetection"], MultiBoxDetection::parse);
+    registry.order(
+        "_contrib_MultiBoxDetection",
+        "clip threshold background_id nms_threshold force_suppress variances nms_topk",
+    );
 }
 
 attributes! {
@@ -94,8 +98,12 @@ impl Operator for MultiBoxDetection {
         "_contrib_MultiBoxDetection"
     }
 
-    fn input_names(&self) -> &[&'static str] {
-        &["cls_prob", "loc_pred", "anchor"]
+    fn ports(&self) -> Ports<'_> {
+        Ports::new(&["cls_prob", "loc_pred", "anchor"])
+    }
+
+    fn properties(&self) -> Properties {
+        Properties { items: Items::Apart, ..Properties::NONE }
     }
 
     fn check(&self) -> Result<()> {
@@ -114,5 +122,7 @@ impl Operator for MultiBoxDetection {
         Ok(())
     }
 
-    stops_gradients!();
+    fn gradient(&self, _: &mut Rule<'_>) -> Result<Slots> {
+        Ok(Vec::new())
+    }
 }

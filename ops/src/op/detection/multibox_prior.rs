@@ -1,4 +1,4 @@
-use super::boxes::{BoxFormat, Rect, check_count, check_positive, lengths_of, stops_gradients};
+use super::boxes::{BoxFormat, Rect, check_count, check_positive, lengths_of};
 use crate::op::prelude::*;
 
 pub(super) fn register(registry: &mut Registry) {
@@ -38,8 +38,12 @@ impl Operator for MultiBoxPrior {
         "_contrib_MultiBoxPrior"
     }
 
-    fn takes_f16(&self) -> bool {
-        true
+    fn ports(&self) -> Ports<'_> {
+        Ports::new(&["data"]).with_role(0, Role::Shape)
+    }
+
+    fn properties(&self) -> Properties {
+        Properties { takes_f16: true, ..Properties::NONE }
     }
 
     fn check(&self) -> Result<()> {
@@ -77,5 +81,7 @@ impl Operator for MultiBoxPrior {
         Ok(())
     }
 
-    stops_gradients!();
+    fn gradient(&self, _: &mut Rule<'_>) -> Result<Slots> {
+        Ok(Vec::new())
+    }
 }

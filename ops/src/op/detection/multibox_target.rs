@@ -1,8 +1,6 @@
 use std::array::from_fn;
 
-use super::boxes::{
-    BoxFormat, Rect, check_count, check_shape, for_items, lengths_of, match_greedily, ranked, stops_gradients,
-};
+use super::boxes::{BoxFormat, Rect, check_count, check_shape, for_items, lengths_of, match_greedily, ranked};
 use crate::op::prelude::*;
 
 pub(super) fn register(registry: &mut Registry) {
@@ -120,12 +118,8 @@ impl Operator for MultiBoxTarget {
         "_contrib_MultiBoxTarget"
     }
 
-    fn input_names(&self) -> &[&'static str] {
-        &["anchor", "label", "cls_pred"]
-    }
-
-    fn output_names(&self) -> &[&'static str] {
-        &["loc_target", "loc_mask", "cls_target"]
+    fn ports(&self) -> Ports<'_> {
+        Ports::new(&["anchor", "label", "cls_pred"]).with_outputs(&["loc_target", "loc_mask", "cls_target"])
     }
 
     fn check(&self) -> Result<()> {
@@ -147,5 +141,7 @@ impl Operator for MultiBoxTarget {
         Ok(())
     }
 
-    stops_gradients!();
+    fn gradient(&self, _: &mut Rule<'_>) -> Result<Slots> {
+        Ok(Vec::new())
+    }
 }

@@ -1,7 +1,7 @@
 //! R-FCN's pooling, in which each bin of a region reads channels of its own.
 
 use super::boxes::lengths_of;
-use super::sensitive_bins::{Bins, Layout, Sampling};
+use super::sensitive_bins::{Bins, Sampling, SensitiveGrid};
 use crate::op::prelude::*;
 
 pub(super) fn register(registry: &mut Registry) {
@@ -46,23 +46,39 @@ attributes! {
 }
 
 impl PsRoiPooling {
-    fn layout(&self) -> Layout {
+    fn grid(&self) -> SensitiveGrid {
         let (scale, channels, side) = (self.spatial_scale, self.output_dim, self.pooled_size);
         let groups = if self.group_size == 0 { side } else { self.group_size };
-        Layout { scale, channels, side, groups, sampling: None, moves: false }
+        SensitiveGrid { scale, channels, side, groups, sampling: None, moves: false }
     }
 }
 
 impl DeformablePsRoiPooling {
-    fn layout(&self) -> Layout {
+    fn grid(&self) -> SensitiveGrid {
         let (scale, channels, side) = (self.spatial_scale, self.output_dim, self.pooled_size);
         let parts = if self.part_size == 0 { side } else { self.part_size };
         let sampling = Some(Sampling { samples: self.sample_per_part, parts, reach: self.trans_std });
-        Layout { scale, channels, side, groups: self.group_size, sampling, moves: !self.no_trans }
+        SensitiveGrid { scale, channels, side, groups: self.group_size, sampling, moves: !self.no_trans }
     }
 }
 
-impl Layout {
+impl SensitiveGrid {
+    fn inputs(&self) -> &'static [&'static str] {
+        &["data", "rois", "trans"][..2 + usize::from(self.moves)]
+    }
+}
+
+impl Attributes for SensitiveGrid {}
+
+impl Operator for SensitiveGrid {
+    fn name(&self) -> &'static str {
+        "_mxrs_pool_by_position"
+    }
+
+    fn ports(&self) -> Ports<'_> {
+        Ports::new(self.inputs())
+    }
+
     fn check(&self) -> Result<()> {
         ensure!(self.scale >= 0.0 && self.scale.is_finite(), "its spatial_scale must be a number that is not negative");
         let (samples, parts) = self.sampling.map_or((1, 1), |sampling| (sampling.samples, sampling.parts));
@@ -90,51 +106,59 @@ impl Layout {
         output([regions, self.channels, self.side, self.side], same_float(inputs)?)
     }
 
-    fn input_names(&self) -> &'static [&'static str] {
-        &["data", "rois", "trans"][..2 + usize::from(self.moves)]
+    fn run(&self, mut call: Call<'_, '_>) -> Result<()> {
+        with_float!(call.dtype(), T => Bins::<T>::of(*self, &call)?.forward(call.output()));
+        Ok(())
+    }
+
+    fn gradient(&self, g: &mut Rule<'_>) -> Result<Slots> {
+        let (grid, count) = (*self, self.inputs().len());
+        let operands: Vec<_> = (0..count).map(Input).chain([Head(0)]).collect();
+        let of = |input| (input != 1).then(|| g.apply(BinsGradient { grid, input }, &operands)).transpose();
+        (0..count).map(of).collect()
     }
 }
 
-macro_rules! pools_by_position {
-    ($($type:ident: $name:literal),*) => {$(
-        impl Operator for $type {
-            fn name(&self) -> &'static str {
-                $name
-            }
+impl Operator for PsRoiPooling {
+    fn name(&self) -> &'static str {
+        "_contrib_PSROIPooling"
+    }
 
-            fn check(&self) -> Result<()> {
-                self.layout().check()
-            }
+    fn ports(&self) -> Ports<'_> {
+        Ports::new(self.grid().inputs())
+    }
 
-            fn input_names(&self) -> &[&'static str] {
-                self.layout().input_names()
-            }
+    fn check(&self) -> Result<()> {
+        self.grid().check()
+    }
 
-            fn run(&self, mut call: Call<'_, '_>) -> Result<()> {
-                with_float!(call.dtype(), T => Bins::<T>::of(self.layout(), &call)?.forward(call.output()));
-                Ok(())
-            }
-
-            fn infer(&self, inputs: &[&Spec]) -> Result<Specs> {
-                self.layout().infer(inputs)
-            }
-
-            fn gradient(&self, g: &mut Rule<'_>) -> Result<Slots> {
-                let (layout, count) = (self.layout(), self.input_count());
-                let operands: Vec<_> = (0..count).map(Input).chain([Head(0)]).collect();
-                let of = |input| (input != 1).then(|| g.apply(BinsGradient { layout, input }, &operands)).transpose();
-                (0..count).map(of).collect()
-            }
-        }
-    )*};
+    fn definition(&self, _: &[&Spec]) -> Result<Definition<'_>> {
+        Ok(self.grid().into())
+    }
 }
 
-pools_by_position!(PsRoiPooling: "_contrib_PSROIPooling", DeformablePsRoiPooling: "_contrib_DeformablePSROIPooling");
+impl Operator for DeformablePsRoiPooling {
+    fn name(&self) -> &'static str {
+        "_contrib_DeformablePSROIPooling"
+    }
+
+    fn ports(&self) -> Ports<'_> {
+        Ports::new(self.grid().inputs())
+    }
+
+    fn check(&self) -> Result<()> {
+        self.grid().check()
+    }
+
+    fn definition(&self, _: &[&Spec]) -> Result<Definition<'_>> {
+        Ok(self.grid().into())
+    }
+}
 
 /// The gradient of the data or of the moves, from the inputs and then the head.
 #[derive(Debug)]
 struct BinsGradient {
-    layout: Layout,
+    grid: SensitiveGrid,
     input: usize,
 }
 
@@ -145,8 +169,8 @@ impl Operator for BinsGradient {
         "_mxrs_position_sensitive_gradient"
     }
 
-    fn input_count(&self) -> usize {
-        self.layout.input_names().len() + 1
+    fn ports(&self) -> Ports<'_> {
+        Ports::new(&["data"]).with_input_count(self.grid.ports().inputs.len() + 1)
     }
 
     fn infer(&self, inputs: &[&Spec]) -> Result<Specs> {
@@ -155,7 +179,7 @@ impl Operator for BinsGradient {
 
     fn run(&self, mut call: Call<'_, '_>) -> Result<()> {
         with_float!(call.dtype(), T => {
-            let (bins, head) = (Bins::<T>::of(self.layout, &call)?, call.input(self.input_count() - 1));
+            let (bins, head) = (Bins::<T>::of(self.grid, &call)?, call.input(self.ports().input_count - 1));
             if self.input == 0 { bins.data_gradient(head, call.output()) } else { bins.move_gradient(head, call.output()) }
         });
         Ok(())

@@ -1,8 +1,7 @@
 use std::array::from_fn;
 
 use super::boxes::{
-    BoxFormat, Rect, check_positive, check_shape, for_items, half, lengths_of, limit, ranked, stops_gradients,
-    survivors,
+    BoxFormat, Rect, check_positive, check_shape, for_items, half, lengths_of, limit, ranked, survivors,
 };
 use crate::op::prelude::*;
 
@@ -111,12 +110,9 @@ impl Operator for Proposal {
         if self.batched { "_contrib_MultiProposal" } else { "_contrib_Proposal" }
     }
 
-    fn input_names(&self) -> &[&'static str] {
-        &["cls_prob", "bbox_pred", "im_info"]
-    }
-
-    fn output_names(&self) -> &[&'static str] {
-        &["output", "score"][..1 + usize::from(self.output_score)]
+    fn ports(&self) -> Ports<'_> {
+        Ports::new(&["cls_prob", "bbox_pred", "im_info"])
+            .with_outputs(&["output", "score"][..1 + usize::from(self.output_score)])
     }
 
     fn check(&self) -> Result<()> {
@@ -146,5 +142,7 @@ impl Operator for Proposal {
         Ok(())
     }
 
-    stops_gradients!();
+    fn gradient(&self, _: &mut Rule<'_>) -> Result<Slots> {
+        Ok(Vec::new())
+    }
 }

@@ -1,10 +1,13 @@
 //! The operators that pool regions of interest.
 
+use mxrs_base::geometry::Layout;
+use mxrs_cpu::layout::{Stored, channels_last_copy, write_channels_last};
+use mxrs_cpu::regions::{MOST_SAMPLES, Pooled, Region, Span};
+
 use super::boxes::lengths_of;
-use super::regions::{MOST_SAMPLES, Pooled, Region, Span};
-use crate::cpu::layout::{Layout, channels_last_copy, write_channels_last};
 use crate::op::Transpose;
 use crate::op::prelude::*;
+use crate::operator::ChannelsLast;
 
 pub(super) fn register(registry: &mut Registry) {
     registry.add(&["_contrib_ROIAlign"], RoiAlign::parse);
@@ -113,20 +116,25 @@ impl Grid {
         Ok(Pooled { channels, height, width, regions, bins, position_sensitive })
     }
 
-    fn compute<S: Simd>(&self, s: S, mut call: Call<'_, '_>) -> Result<()> {
-        let (pooled, images, context) = (self.pooled::<S::T>(&call)?, call.input(0), call.context);
+    fn compute<T: Float>(&self, kernels: &dyn Kernels<T>, mut call: Call<'_, '_>) -> Result<()> {
+        let (pooled, images, context) = (self.pooled::<T>(&call)?, call.input(0), call.context);
         if self.position_sensitive {
             pooled.forward(images, call.output());
             return Ok(());
         }
-        let copy = channels_last_copy(s, context, (call.shape(0)[0], pooled.channels), self.layout.of(images))?;
+        let copy = channels_last_copy(
+            kernels,
+            context,
+            (call.shape(0)[0], pooled.channels),
+            Stored::new(self.layout, images),
+        )?;
         write_channels_last(
-            s,
+            kernels,
             context,
             (pooled.regions.len(), pooled.channels),
-            self.layout.of(call.output()),
+            Stored::new(self.layout, call.output()),
             |output| {
-                pooled.forward_channels_last(s, copy.as_deref().unwrap_or(images), output);
+                kernels.pool_regions(&pooled, copy.as_deref().unwrap_or(images), output);
                 Ok(())
             },
         )
@@ -140,8 +148,8 @@ impl Operator for Grid {
         "_mxrs_pool_regions"
     }
 
-    fn input_names(&self) -> &[&'static str] {
-        &["data", "rois"]
+    fn ports(&self) -> Ports<'_> {
+        Ports::new(&["data", "rois"])
     }
 
     fn infer(&self, inputs: &[&Spec]) -> Result<Specs> {
@@ -158,7 +166,7 @@ impl Operator for Grid {
     }
 
     fn run(&self, call: Call<'_, '_>) -> Result<()> {
-        with_simd!(call.dtype(), s => self.compute(s, call))
+        with_kernels!(call.dtype(), kernels => self.compute(kernels, call))
     }
 
     /// Threads share out the gradient by channel, so it is computed with the channels first.
@@ -172,47 +180,47 @@ impl Operator for Grid {
         Ok(vec![Some(turned(g, gradient, [0, 2, 3, 1])?)])
     }
 
-    fn channels_last(&self, _: &[&Spec], _: bool) -> Option<ChannelsLast> {
+    fn lower(&self, _: &[&Spec]) -> Option<Kernel> {
         let op = Self { layout: Layout::ChannelsLast, ..*self }.into();
-        (!self.position_sensitive).then_some(ChannelsLast { op, images: 1 })
+        (!self.position_sensitive).then_some(Kernel::Images(ChannelsLast { op, images: 1, is_faster: true }))
     }
 }
 
-macro_rules! pools_regions {
-    ($($type:ident: $name:literal),*) => {$(
-        impl Operator for $type {
-            fn name(&self) -> &'static str {
-                $name
-            }
+impl Operator for RoiPooling {
+    fn name(&self) -> &'static str {
+        "ROIPooling"
+    }
 
-            fn input_names(&self) -> &[&'static str] {
-                &["data", "rois"]
-            }
+    fn ports(&self) -> Ports<'_> {
+        Ports::new(&["data", "rois"])
+    }
 
-            fn check(&self) -> Result<()> {
-                self.grid().map(drop)
-            }
+    fn check(&self) -> Result<()> {
+        self.grid().map(drop)
+    }
 
-            fn infer(&self, inputs: &[&Spec]) -> Result<Specs> {
-                self.grid()?.infer(inputs)
-            }
-
-            fn run(&self, call: Call<'_, '_>) -> Result<()> {
-                self.grid()?.run(call)
-            }
-
-            fn gradient(&self, g: &mut Rule<'_>) -> Result<Slots> {
-                self.grid()?.gradient(g)
-            }
-
-            fn channels_last(&self, inputs: &[&Spec], arriving: bool) -> Option<ChannelsLast> {
-                self.grid().ok()?.channels_last(inputs, arriving)
-            }
-        }
-    )*};
+    fn definition(&self, _: &[&Spec]) -> Result<Definition<'_>> {
+        Ok(self.grid()?.into())
+    }
 }
 
-pools_regions!(RoiPooling: "ROIPooling", RoiAlign: "_contrib_ROIAlign");
+impl Operator for RoiAlign {
+    fn name(&self) -> &'static str {
+        "_contrib_ROIAlign"
+    }
+
+    fn ports(&self) -> Ports<'_> {
+        Ports::new(&["data", "rois"])
+    }
+
+    fn check(&self) -> Result<()> {
+        self.grid().map(drop)
+    }
+
+    fn definition(&self, _: &[&Spec]) -> Result<Definition<'_>> {
+        Ok(self.grid()?.into())
+    }
+}
 
 #[derive(Debug)]
 struct RoiGradient(Grid);
@@ -224,8 +232,8 @@ impl Operator for RoiGradient {
         "_mxrs_roi_gradient"
     }
 
-    fn input_names(&self) -> &[&'static str] {
-        &["data", "rois", "head"]
+    fn ports(&self) -> Ports<'_> {
+        Ports::new(&["data", "rois", "head"])
     }
 
     fn infer(&self, inputs: &[&Spec]) -> Result<Specs> {

@@ -5,7 +5,7 @@ use mxrs_engine::parallel_chunks;
 use crate::op::prelude::*;
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Layout {
+pub(super) struct SensitiveGrid {
     pub(super) scale: f64,
     /// Of the output.
     pub(super) channels: usize,
@@ -37,7 +37,7 @@ struct Tap<T> {
 type Taps<T> = [Vec<Tap<T>>; 2];
 
 pub(super) struct Bins<'a, T> {
-    layout: Layout,
+    grid: SensitiveGrid,
     data: &'a [T],
     size: [usize; 2],
     regions: &'a [[T; 5]],
@@ -46,14 +46,14 @@ pub(super) struct Bins<'a, T> {
 }
 
 impl<'a, T: Float> Bins<'a, T> {
-    pub(super) fn of(layout: Layout, call: &Call<'_, 'a>) -> Result<Self> {
+    pub(super) fn of(grid: SensitiveGrid, call: &Call<'_, 'a>) -> Result<Self> {
         let (shape, regions) = (call.shape(0), call.input::<T>(1).as_chunks::<5>().0);
         for (index, region) in regions.iter().enumerate() {
             let (image, batch) = (region[0].as_f64().trunc(), shape[0]);
             ensure!(image < batch as f64, "region {index} is of image {image}, but there are {batch} images");
         }
-        let (moves, classes) = if layout.moves { (call.input(2), call.shape(2)[1] / 2) } else { (&[][..], 1) };
-        Ok(Self { layout, data: call.input(0), size: [shape[2], shape[3]], regions, moves, classes })
+        let (moves, classes) = if grid.moves { (call.input(2), call.shape(2)[1] / 2) } else { (&[][..], 1) };
+        Ok(Self { grid, data: call.input(0), size: [shape[2], shape[3]], regions, moves, classes })
     }
 
     fn image(&self, region: usize) -> Option<usize> {
@@ -62,20 +62,20 @@ impl<'a, T: Float> Bins<'a, T> {
 
     /// Which of `count` even shares of each axis a bin starts in, as a place in their square.
     fn share(&self, bin: usize, count: usize) -> usize {
-        let side = self.layout.side;
+        let side = self.grid.side;
         bin / side * count / side * count + bin % side * count / side
     }
 
     /// Where a bin's move along an axis is, among those of its region.
     fn move_place(&self, class: usize, bin: usize, axis: usize) -> usize {
-        let (parts, side) = (self.layout.sampling.map_or(1, |sampling| sampling.parts), self.layout.side);
+        let (parts, side) = (self.grid.sampling.map_or(1, |sampling| sampling.parts), self.grid.side);
         // Rounded as MXNet rounds it, since a trained bin must find its own move.
         let part = |at: usize| (T::from_i64(at as i64) / T::from_i64(side as i64) * T::from_i64(parts as i64)).as_i64();
         ((2 * class + 1 - axis) * parts + part(bin / side) as usize) * parts + part(bin % side) as usize
     }
 
     fn axis_taps(&self, region: usize, class: usize, bin: usize, axis: usize) -> Vec<Tap<T>> {
-        let (Layout { scale, side, sampling, .. }, len) = (self.layout, self.size[axis]);
+        let (SensitiveGrid { scale, side, sampling, .. }, len) = (self.grid, self.size[axis]);
         let (whole, half) = (|count: usize| T::from_i64(count as i64), T::from_f64(0.5));
         let (corners, at) = (&self.regions[region], whole([bin / side, bin % side][axis]));
         let edges = [corners[2 - axis].round(), corners[4 - axis].round() + T::one()];
@@ -122,7 +122,9 @@ impl<'a, T: Float> Bins<'a, T> {
 
     /// Calls `body(place in the region's output, class, plane, taps)`. A region of no image has no calls.
     fn for_outputs(&self, region: usize, mut body: impl FnMut(usize, usize, &[T], &Taps<T>)) {
-        let (Layout { channels, side, groups, .. }, Some(image)) = (self.layout, self.image(region)) else { return };
+        let (SensitiveGrid { channels, side, groups, .. }, Some(image)) = (self.grid, self.image(region)) else {
+            return;
+        };
         let (bins, per_class) = (side * side, channels / self.classes);
         for (class, bin) in (0..self.classes * bins).map(|at| (at / bins, at % bins)) {
             let (taps, group) = (self.taps(region, class, bin), self.share(bin, groups));
@@ -141,7 +143,7 @@ impl<'a, T: Float> Bins<'a, T> {
     }
 
     pub(super) fn move_gradient(&self, head: &[T], gradient: &mut [T]) {
-        let (bins, per_region) = (self.layout.side.pow(2), head.len() / self.regions.len());
+        let (bins, per_region) = (self.grid.side.pow(2), head.len() / self.regions.len());
         parallel_chunks(gradient, gradient.len() / self.regions.len(), |region, gradient| {
             gradient.fill(T::zero());
             self.for_outputs(region, |at, class, plane, taps| {
@@ -155,7 +157,7 @@ impl<'a, T: Float> Bins<'a, T> {
 
     /// Each task owns the groups of one channel of one image.
     pub(super) fn data_gradient(&self, head: &[T], gradient: &mut [T]) {
-        let (Layout { channels, side, groups, .. }, area) = (self.layout, self.size[0] * self.size[1]);
+        let (SensitiveGrid { channels, side, groups, .. }, area) = (self.grid, self.size[0] * self.size[1]);
         parallel_chunks(gradient, groups * groups * area, |task, planes| {
             planes.fill(T::zero());
             let (image, channel, bins) = (task / channels, task % channels, side * side);

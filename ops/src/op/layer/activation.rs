@@ -1,4 +1,5 @@
-use crate::cpu::elementwise::map_vectorized;
+use mxrs_cpu::elementwise::map_vectorized;
+
 use crate::op::Unary;
 use crate::op::prelude::*;
 
@@ -18,7 +19,8 @@ attributes! {
 
 impl Activation {
     /// `None` for softrelu, the one function that MXNet has under no other name.
-    fn unary(&self) -> Option<Unary> {
+    /// The same function as an operator of its own, if there is one.
+    pub fn unary(&self) -> Option<Unary> {
         match self.act_type {
             ActType::Relu => Some(Unary::Relu),
             ActType::Sigmoid => Some(Unary::Sigmoid),
@@ -43,8 +45,8 @@ impl Operator for Activation {
         "Activation"
     }
 
-    fn is_elementwise(&self) -> bool {
-        true
+    fn properties(&self) -> Properties {
+        Properties { is_proportional: true, ..Properties::ELEMENTWISE }
     }
 
     fn infer(&self, inputs: &[&Spec]) -> Result<Specs> {
@@ -73,7 +75,7 @@ impl Operator for Activation {
         Ok(vec![Some(g.mul(Head(0), slope)?)])
     }
 
-    fn as_stage(&self, inputs: &[&Spec]) -> Option<Stage> {
-        self.unary()?.as_stage(inputs)
+    fn lower(&self, inputs: &[&Spec]) -> Option<Kernel> {
+        self.unary()?.lower(inputs)
     }
 }

@@ -1,5 +1,6 @@
-use super::resample::{Resample, as_resample, image_size};
-use crate::cpu::resample::{Border, Sampling, Stretch};
+use mxrs_base::geometry::{Border, Sampling, Stretch};
+
+use super::resample::{Resample, image_size};
 use crate::op::prelude::*;
 
 pub(super) fn register(registry: &mut Registry) {
@@ -40,8 +41,12 @@ impl Operator for Crop {
         "Crop"
     }
 
-    fn input_names(&self) -> &[&'static str] {
-        if self.num_args == 2 { &["data", "crop_like"] } else { &["data"] }
+    fn ports(&self) -> Ports<'_> {
+        Ports::new(if self.num_args == 2 { &["data", "crop_like"] } else { &["data"] })
+    }
+
+    fn properties(&self) -> Properties {
+        Properties { items: Items::Apart, ..Properties::NONE }
     }
 
     fn check(&self) -> Result<()> {
@@ -51,5 +56,7 @@ impl Operator for Crop {
         window_attribute("h_w", &self.h_w, 2, usize::from(self.num_args == 1))
     }
 
-    as_resample!();
+    fn definition(&self, inputs: &[&Spec]) -> Result<Definition<'_>> {
+        Ok(self.resample(inputs)?.into())
+    }
 }

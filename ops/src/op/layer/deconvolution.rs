@@ -1,12 +1,17 @@
+use mxrs_base::geometry::{Axis, Geometry};
+
 use super::convolution::ConvLayout;
-use super::convolution_passes::{Pass, as_pass};
 use super::sliding::{Sliding, check_groups};
-use crate::cpu::conv::Geometry;
-use crate::cpu::window::Axis;
+use crate::kernel::Conv;
 use crate::op::prelude::*;
 
 pub(super) fn register(registry: &mut Registry) {
     registry.add(&["Deconvolution"], Deconvolution::parse);
+    registry.order(
+        "Deconvolution",
+        "kernel stride dilate pad adj target_shape num_filter num_group workspace no_bias \
+         cudnn_tune cudnn_off layout",
+    );
 }
 
 attributes! {
@@ -30,7 +35,7 @@ attributes! {
             num_group: usize = 1,
             /// Leaves out the bias. The default is true.
             no_bias: bool = true,
-            #[doc(hidden)]
+            /// The order of the axes. The channels come first in any case.
             layout: Option<ConvLayout> = None,
         }
         ignored { "workspace", "cudnn_tune", "cudnn_off" }
@@ -62,19 +67,27 @@ impl Deconvolution {
         Ok(Axis { input: whole + adj - 2 * pad, pad, ..axis })
     }
 
-    pub(super) fn pass(&self, data: &Shape) -> Result<Pass> {
+    pub(super) fn conv(&self, data: &Shape) -> Result<Conv> {
         items_not_empty(data, 0..1)?;
         let axes = self.window().axes(data.get(2..).unwrap_or_default(), |index, axis| self.axis(index, axis))?;
         check_groups(data[1], "channels", self.num_group)?;
         let geometry = Geometry::channels_first(data[0], (self.num_filter, data[1]), self.num_group, &axes);
         let shape = [data[0], self.num_filter].into_iter().chain(axes.iter().map(|axis| axis.input));
-        Ok(Pass::backward(geometry, !self.no_bias, shape.collect()))
+        Ok(Conv::backward(geometry, !self.no_bias, shape.collect()))
     }
 }
 
 impl Operator for Deconvolution {
     fn name(&self) -> &'static str {
         "Deconvolution"
+    }
+
+    fn ports(&self) -> Ports<'_> {
+        Ports::new(if self.no_bias { &["data", "weight"] } else { &["data", "weight", "bias"] })
+    }
+
+    fn properties(&self) -> Properties {
+        Properties::LAYER
     }
 
     fn check(&self) -> Result<()> {
@@ -87,14 +100,17 @@ impl Operator for Deconvolution {
     }
 
     fn weight_shapes(&self, data: &Shape) -> Result<Vec<Shape>> {
-        self.pass(data)?;
+        self.conv(data)?;
         let weight = [data[1], self.num_filter / self.num_group].into_iter().chain(self.kernel.iter().copied());
         Ok(vec![weight.collect(), [self.num_filter].into()])
     }
 
-    fn channels_last(&self, inputs: &[&Spec], arriving: bool) -> Option<ChannelsLast> {
-        Some(self.pass(inputs[0].shape()).ok()?.writing_channels_last(arriving))
+    fn definition(&self, inputs: &[&Spec]) -> Result<Definition<'_>> {
+        Ok(self.conv(inputs[0].shape())?.into())
     }
 
-    as_pass!();
+    fn infer(&self, inputs: &[&Spec]) -> Result<Specs> {
+        check_weights(self, inputs)?;
+        output(self.conv(inputs[0].shape())?.shape, same_float(inputs)?)
+    }
 }

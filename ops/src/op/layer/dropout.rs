@@ -1,4 +1,7 @@
-use crate::cpu::strided::{Walk, broadcast, dense};
+use mxrs_base::geometry::dense;
+use mxrs_cpu::random::fill_randomly;
+use mxrs_cpu::strided::{Walk, broadcast};
+
 use crate::op::Identity;
 use crate::op::prelude::*;
 
@@ -31,8 +34,8 @@ impl Operator for Dropout {
         "Dropout"
     }
 
-    fn is_random(&self) -> bool {
-        true
+    fn properties(&self) -> Properties {
+        Properties { is_random: true, ..Properties::LAYER }
     }
 
     fn check(&self) -> Result<()> {
@@ -56,13 +59,13 @@ impl Operator for Dropout {
         with_float!(call.dtype(), T => {
             let (x, kept) = (call.input::<T>(0), T::from_f64(1.0 / (1.0 - self.p)));
             let [y, mask] = call.outputs();
-            stream.fill(mask, |uniform| uniform.map(|u| if u < self.p { 0.0 } else { kept }));
+            fill_randomly(stream, mask, |uniform| uniform.map(|u| if u < self.p { 0.0 } else { kept }));
             walk.zip(x, mask, y, T::times);
         });
         Ok(())
     }
 
-    fn kernels(&self, work: &mut Work, inputs: &[Tensor], outputs: &[Tensor]) -> Result<()> {
+    fn gpu(&self, work: &mut Work, inputs: &[Tensor], outputs: &[Tensor]) -> Result<()> {
         let (y, mask) = (&outputs[0], &outputs[1]);
         let (map, draw) = Map::over(mask).write("mask", mask).dropping(self.p, &mask.shape());
         let scaling = |map: Map| map.read("x", &inputs[0]).write("y", y);
@@ -79,11 +82,11 @@ impl Operator for Dropout {
         Ok(vec![Some(g.mul(Head(0), Output(1))?)])
     }
 
-    fn for_inference(&self) -> Option<Op> {
-        (self.mode == DropoutMode::Training).then(|| Identity::new().into())
-    }
-
-    fn always_training(&self) -> Option<Op> {
-        Some(self.clone().mode(DropoutMode::Always).into())
+    fn variant(&self, variant: Variant) -> Option<Op> {
+        match variant {
+            Variant::Inference => (self.mode == DropoutMode::Training).then(|| Identity::new().into()),
+            Variant::AlwaysTraining => Some(self.clone().mode(DropoutMode::Always).into()),
+            _ => None,
+        }
     }
 }

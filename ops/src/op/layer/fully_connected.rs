@@ -1,5 +1,6 @@
-use super::convolution_passes::{Pass, as_pass};
-use crate::cpu::conv::Geometry;
+use mxrs_base::geometry::Geometry;
+
+use crate::kernel::Conv;
 use crate::op::prelude::*;
 
 pub(super) fn register(registry: &mut Registry) {
@@ -20,12 +21,12 @@ attributes! {
 }
 
 impl FullyConnected {
-    fn pass(&self, data: &Shape) -> Result<Pass> {
+    fn conv(&self, data: &Shape) -> Result<Conv> {
         axis_of(0, data)?;
         let (rows, row) = data.split_at(if self.flatten { 1 } else { data.len() - 1 });
         items_not_empty(data, 0..rows.len())?;
         let geometry = Geometry::dense(rows.iter().product(), row.iter().product(), self.num_hidden);
-        Ok(Pass::forward(geometry, !self.no_bias, rows.iter().copied().chain([self.num_hidden]).collect()))
+        Ok(Conv::forward(geometry, !self.no_bias, rows.iter().copied().chain([self.num_hidden]).collect()))
     }
 }
 
@@ -34,14 +35,29 @@ impl Operator for FullyConnected {
         "FullyConnected"
     }
 
+    fn ports(&self) -> Ports<'_> {
+        Ports::new(if self.no_bias { &["data", "weight"] } else { &["data", "weight", "bias"] })
+    }
+
+    fn properties(&self) -> Properties {
+        Properties::LAYER
+    }
+
     fn check(&self) -> Result<()> {
         ensure!(self.num_hidden > 0, "its num_hidden must not be zero");
         Ok(())
     }
 
     fn weight_shapes(&self, data: &Shape) -> Result<Vec<Shape>> {
-        Ok(vec![[self.num_hidden, self.pass(data)?.geometry.channels].into(), [self.num_hidden].into()])
+        Ok(vec![[self.num_hidden, self.conv(data)?.geometry.channels].into(), [self.num_hidden].into()])
     }
 
-    as_pass!();
+    fn definition(&self, inputs: &[&Spec]) -> Result<Definition<'_>> {
+        Ok(self.conv(inputs[0].shape())?.into())
+    }
+
+    fn infer(&self, inputs: &[&Spec]) -> Result<Specs> {
+        check_weights(self, inputs)?;
+        output(self.conv(inputs[0].shape())?.shape, same_float(inputs)?)
+    }
 }

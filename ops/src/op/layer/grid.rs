@@ -1,6 +1,7 @@
+use mxrs_cpu::rows::for_rows;
+use mxrs_cpu::sampler::pixels_per_unit;
+
 use super::resample::image_size;
-use crate::cpu::rows::for_rows;
-use crate::cpu::sampler::pixels_per_unit;
 use crate::op::prelude::*;
 
 pub(super) fn register(registry: &mut Registry) {
@@ -65,6 +66,10 @@ impl GridGenerator {
 impl Operator for GridGenerator {
     fn name(&self) -> &'static str {
         "GridGenerator"
+    }
+
+    fn properties(&self) -> Properties {
+        Properties { items: Items::Apart, ..Properties::NONE }
     }
 
     fn check(&self) -> Result<()> {

@@ -1,7 +1,9 @@
-use crate::cpu::elementwise::map;
-use crate::cpu::memory::Workspace;
-use crate::cpu::reduce::Reduction;
-use crate::cpu::strided::{Walk, broadcast, dense};
+use mxrs_base::geometry::dense;
+use mxrs_cpu::elementwise::map;
+use mxrs_cpu::memory::Workspace;
+use mxrs_cpu::reduce::Reduction;
+use mxrs_cpu::strided::{Walk, broadcast};
+
 use crate::op::prelude::*;
 
 pub(super) fn register(registry: &mut Registry) {
@@ -77,6 +79,10 @@ impl Operator for L2Normalization {
         "L2Normalization"
     }
 
+    fn properties(&self) -> Properties {
+        Properties { items: Items::ApartInData, ..Properties::NONE }
+    }
+
     /// The norms are a hidden output.
     fn infer(&self, inputs: &[&Spec]) -> Result<Specs> {
         let mut norms = inputs[0].shape().clone();
@@ -90,7 +96,7 @@ impl Operator for L2Normalization {
         with_float!(call.dtype(), T => self.forward::<T>(call))
     }
 
-    fn kernels(&self, work: &mut Work, inputs: &[Tensor], outputs: &[Tensor]) -> Result<()> {
+    fn gpu(&self, work: &mut Work, inputs: &[Tensor], outputs: &[Tensor]) -> Result<()> {
         let (x, [y, norms]) = (&inputs[0], [&outputs[0], &outputs[1]]);
         let summed: Vec<_> = (0..x.shape().len()).map(|axis| self.axes(&x.shape()).contains(&axis)).collect();
         let totals = Map::over(x).read("x", x).fold(work, &summed, Total::Length, "x");

@@ -2,75 +2,43 @@
 
 use std::f64::consts::TAU;
 
-use super::leaky_relu::{LeakyRelu, LeakyType, normal_distribution};
-use crate::cpu::channels::Channels;
-use crate::cpu::elementwise::for_chunks;
+use mxrs_base::geometry::Channels;
+use mxrs_cpu::elementwise::zip_vectorized;
+
+use super::leaky_relu_attributes::{LeakyRelu, LeakyType, normal_distribution};
 use crate::op::prelude::*;
 use crate::op::{Arithmetic, Binary, Gate, Scalar, ScalarKind, Unary};
 
 #[derive(Debug)]
 pub(super) struct LeakyGradient(pub(super) LeakyRelu);
 
-/// `dx = dy * slope(x)`
-fn chain<S: Simd>(s: S, [dy, x]: [&[S::T]; 2], dx: &mut [S::T], slope: impl Fn(S::T) -> S::T + Sync + Copy) {
-    for_chunks(dx, |start, dx| {
-        s.vectorize(
-            #[inline(always)]
-            move || {
-                for ((dx, &dy), &x) in dx.iter_mut().zip(&dy[start..]).zip(&x[start..]) {
-                    *dx = dy * slope(x);
-                }
-            },
-        );
-    });
-}
-
-fn backward<T: Float>(s: impl Simd<T = T>, op: &LeakyRelu, inputs: [&[T]; 2], dx: &mut [T]) {
+fn backward<T: Float>(op: &LeakyRelu, [dy, x]: [&[T]; 2], dx: &mut [T]) -> Result<()> {
     let ((below, above), peak) = (op.exponential::<T>(), T::from_f64(TAU.sqrt().recip()));
     match op.function() {
-        LeakyType::Leaky | LeakyType::Prelu | LeakyType::Rrelu => {
-            chain(
-                s,
-                inputs,
-                dx,
-                #[inline(always)]
-                move |x| if x > T::zero() { above } else { below },
-            );
-        }
-        LeakyType::Elu | LeakyType::Selu => {
-            chain(
-                s,
-                inputs,
-                dx,
-                #[inline(always)]
-                move |x| if x > T::zero() { above } else { x.fast_exp() * below },
-            );
-        }
-        LeakyType::Gelu => {
-            chain(
-                s,
-                inputs,
-                dx,
-                #[inline(always)]
-                move |x| normal_distribution(x) + x * peak * (x * x * T::from_f64(-0.5)).fast_exp(),
-            );
-        }
+        LeakyType::Leaky | LeakyType::Prelu | LeakyType::Rrelu => zip_vectorized(
+            [dy, x],
+            dx,
+            #[inline(always)]
+            move |dy, x| dy * if x > T::zero() { above } else { below },
+        ),
+        LeakyType::Elu | LeakyType::Selu => zip_vectorized(
+            [dy, x],
+            dx,
+            #[inline(always)]
+            move |dy, x| dy * if x > T::zero() { above } else { x.fast_exp() * below },
+        ),
+        LeakyType::Gelu => zip_vectorized(
+            [dy, x],
+            dx,
+            #[inline(always)]
+            move |dy, x| dy * (normal_distribution(x) + x * peak * (x * x * T::from_f64(-0.5)).fast_exp()),
+        ),
     }
 }
 
-fn prelu_backward<S: Simd>(s: S, channels: Channels, mut call: Call<'_, '_>) {
-    let (inputs, slopes, [dx, d_slopes]) = ([call.input(0), call.input(1)], call.input(2), call.outputs());
-    let [sums] = channels.sweep(
-        s,
-        inputs,
-        [slopes],
-        [dx],
-        #[inline(always)]
-        |[dy, x], [slope]| {
-            ([s.if_greater(x, s.zero(), dy, s.mul(dy, slope))], [s.if_greater(x, s.zero(), s.zero(), s.mul(dy, x))])
-        },
-    );
-    narrow(&sums, d_slopes);
+fn prelu_backward<T: Float>(kernels: &dyn Kernels<T>, channels: Channels, mut call: Call<'_, '_>) {
+    let (given, [dx, d_slopes]) = ([0, 1, 2].map(|input| call.input(input)), call.outputs());
+    narrow(&kernels.prelu_backward(channels, given, dx), d_slopes);
 }
 
 impl Attributes for LeakyGradient {}
@@ -80,12 +48,8 @@ impl Operator for LeakyGradient {
         "_mxrs_leaky_relu_gradient"
     }
 
-    fn input_names(&self) -> &[&'static str] {
-        &["head", "data", "gamma"][..=self.0.input_count()]
-    }
-
-    fn output_names(&self) -> &[&'static str] {
-        self.0.input_names()
+    fn ports(&self) -> Ports<'_> {
+        Ports::new(&["head", "data", "gamma"][..=self.0.ports().input_count]).with_outputs(self.0.ports().inputs)
     }
 
     fn infer(&self, inputs: &[&Spec]) -> Result<Specs> {
@@ -95,9 +59,9 @@ impl Operator for LeakyGradient {
     fn run(&self, mut call: Call<'_, '_>) -> Result<()> {
         if self.0.is_prelu() {
             let channels = self.0.channels(call.shape(1), call.shape(2).size());
-            with_simd!(call.dtype(), s => prelu_backward(s, channels, call));
+            with_kernels!(call.dtype(), kernels => prelu_backward(kernels, channels, call));
         } else {
-            with_simd!(call.dtype(), s => backward(s, &self.0, [call.input(0), call.input(1)], call.output()));
+            with_float!(call.dtype(), T => backward::<T>(&self.0, [call.input(0), call.input(1)], call.output()))?;
         }
         Ok(())
     }
@@ -113,7 +77,7 @@ impl Operator for LeakyGradient {
         Some(Expression::new(inputs, text).numbers([below, above, TAU.sqrt().recip()]))
     }
 
-    fn kernels(&self, work: &mut Work, inputs: &[Tensor], outputs: &[Tensor]) -> Result<()> {
+    fn gpu(&self, work: &mut Work, inputs: &[Tensor], outputs: &[Tensor]) -> Result<()> {
         let [dy, x, slopes] = inputs else {
             return work.go_by_definition();
         };
@@ -127,7 +91,7 @@ impl Operator for LeakyGradient {
     }
 
     fn gradient(&self, g: &mut Rule<'_>) -> Result<Slots> {
-        let operands = &[Head(0), Input(1), Input(2)][..self.input_count()];
+        let operands = &[Head(0), Input(1), Input(2)][..self.ports().input_count];
         let of_head = g.apply(Self(self.0.clone()), operands)?;
         let of_data = match self.0.function() {
             LeakyType::Leaky | LeakyType::Rrelu => None,

@@ -1,12 +1,14 @@
+use mxrs_base::geometry::Channels;
+use mxrs_cpu::elementwise::zip;
+use mxrs_cpu::memory::Workspace;
+use mxrs_cpu::rows::{add_scaled, for_rows};
+
 use super::resample::image_size;
-use crate::cpu::channels::Channels;
-use crate::cpu::elementwise::zip;
-use crate::cpu::memory::Workspace;
-use crate::cpu::rows::{add_scaled, for_rows};
 use crate::op::prelude::*;
 
 pub(super) fn register(registry: &mut Registry) {
     registry.add(&["LRN"], Lrn::parse);
+    registry.order("LRN", "alpha beta knorm nsize");
 }
 
 attributes! {
@@ -117,6 +119,10 @@ impl Operator for Lrn {
         "LRN"
     }
 
+    fn properties(&self) -> Properties {
+        Properties::LAYER
+    }
+
     fn check(&self) -> Result<()> {
         ensure!(self.nsize % 2 == 1, "its nsize {} must be odd", self.nsize);
         Ok(())
@@ -135,7 +141,7 @@ impl Operator for Lrn {
         Ok(())
     }
 
-    fn kernels(&self, work: &mut Work, inputs: &[Tensor], outputs: &[Tensor]) -> Result<()> {
+    fn gpu(&self, work: &mut Work, inputs: &[Tensor], outputs: &[Tensor]) -> Result<()> {
         let sum = window_sum("widen(xs[at]) * widen(xs[at])");
         let map = self.windows(&inputs[0]).write("y", &outputs[0]).write("norm", &outputs[1]);
         let shrunk = window_sum("(widen(xs[at]) * shrink<T>()) * (widen(xs[at]) * shrink<T>())");
@@ -160,8 +166,8 @@ impl Operator for LrnGradient {
         "_mxrs_lrn_gradient"
     }
 
-    fn input_names(&self) -> &[&'static str] {
-        &["head", "data", "norms"]
+    fn ports(&self) -> Ports<'_> {
+        Ports::new(&["head", "data", "norms"])
     }
 
     fn infer(&self, inputs: &[&Spec]) -> Result<Specs> {
@@ -172,7 +178,7 @@ impl Operator for LrnGradient {
         with_float!(call.dtype(), T => self.0.backward::<T>(call))
     }
 
-    fn kernels(&self, work: &mut Work, inputs: &[Tensor], outputs: &[Tensor]) -> Result<()> {
+    fn gpu(&self, work: &mut Work, inputs: &[Tensor], outputs: &[Tensor]) -> Result<()> {
         let sum = window_sum("widen(heads[at]) * widen(xs[at]) * pow(widen(norms[at]), -beta - 1)");
         let map =
             self.0.windows(&inputs[1]).table("heads", &inputs[0]).table("norms", &inputs[2]).write("dx", &outputs[0]);

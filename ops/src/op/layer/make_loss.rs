@@ -34,7 +34,7 @@ impl Operator for MakeLoss {
         Identity::new().run(call)
     }
 
-    fn kernels(&self, work: &mut Work, inputs: &[Tensor], outputs: &[Tensor]) -> Result<()> {
+    fn gpu(&self, work: &mut Work, inputs: &[Tensor], outputs: &[Tensor]) -> Result<()> {
         work.include(&Identity::new(), inputs, outputs)
     }
 
@@ -76,7 +76,7 @@ impl Operator for SumGradient {
         Ok(())
     }
 
-    fn kernels(&self, work: &mut Work, inputs: &[Tensor], outputs: &[Tensor]) -> Result<()> {
+    fn gpu(&self, work: &mut Work, inputs: &[Tensor], outputs: &[Tensor]) -> Result<()> {
         let (MakeLoss { grad_scale, valid_thresh, normalization }, x) = (&self.0, inputs[0].flat());
         if *normalization != Normalization::Valid {
             work.fill(&outputs[0], grad_scale / self.divisor(&inputs[0].shape()).max(1) as f64);

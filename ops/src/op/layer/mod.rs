@@ -1,38 +1,32 @@
 //! The layers of feed-forward networks, their activations and their loss heads.
 
-mod batch_norm_gradient;
-mod convolution_passes;
-mod convolution_weights;
+mod activation;
+mod batch_norm;
+mod convolution;
+mod crop;
+mod deconvolution;
+mod dropout;
+mod fully_connected;
+mod grid;
+mod l2_normalization;
+mod leaky_relu;
+mod leaky_relu_attributes;
 mod leaky_relu_gradient;
-mod normalise;
-mod pooling_parts;
+mod lrn;
+mod make_loss;
+mod pad;
+mod pooling;
+mod regression_output;
 mod resample;
+mod resize;
+mod row_norm;
+mod sampler;
 mod sliding;
+mod softmax;
+mod softmax_cross_entropy;
+mod softmax_output;
+mod svm_output;
+mod upsampling;
 
-pub(crate) use batch_norm_gradient::BatchNormGradient;
-
-super::declare::family! {
-    activation,
-    batch_norm,
-    convolution,
-    crop,
-    deconvolution,
-    dropout,
-    fully_connected,
-    grid,
-    l2_normalization,
-    leaky_relu,
-    lrn,
-    make_loss,
-    pad,
-    pooling,
-    regression_output,
-    resize,
-    row_norm,
-    sampler,
-    softmax,
-    softmax_cross_entropy,
-    softmax_output,
-    svm_output,
-    upsampling,
-}
+// The exports and the `register` of the files above, from `build.rs`.
+include!(concat!(env!("OUT_DIR"), "/layer.rs"));

@@ -1,5 +1,6 @@
-use super::resample::{Resample, as_resample};
-use crate::cpu::resample::{Border, Sampling, Stretch};
+use mxrs_base::geometry::{Border, Sampling, Stretch};
+
+use super::resample::Resample;
 use crate::op::prelude::*;
 
 pub(super) fn register(registry: &mut Registry) {
@@ -55,6 +56,10 @@ impl Operator for Pad {
         "Pad"
     }
 
+    fn properties(&self) -> Properties {
+        Properties { items: Items::ApartInData, ..Properties::NONE }
+    }
+
     fn check(&self) -> Result<()> {
         let (widths, shown) = (&self.pad_width, Shape::from(&self.pad_width[..]));
         ensure!(matches!(widths.len(), 8 | 10), "its pad_width {shown} must have two values for each of 4 or 5 axes");
@@ -62,5 +67,7 @@ impl Operator for Pad {
         window_attribute("pad_width", widths, widths.len(), 0)
     }
 
-    as_resample!();
+    fn definition(&self, inputs: &[&Spec]) -> Result<Definition<'_>> {
+        Ok(self.resample(inputs)?.into())
+    }
 }

@@ -1,16 +1,17 @@
-use std::ops::Range;
+use mxrs_base::geometry::{Axis, Divisor, Layout};
 
-use super::pooling_parts::{PoolingBand, PoolingGradient};
 use super::sliding::Sliding;
 use crate::attributes::Attribute;
-use crate::cpu::layout::{Layout, through_channels_last};
-use crate::cpu::pooling::{Divisor, Pool, Volume};
-use crate::cpu::window::Axis;
-use crate::cuda::kernels::pooling;
+use crate::kernel::{Pool, Statistic};
 use crate::op::prelude::*;
 
 pub(super) fn register(registry: &mut Registry) {
     registry.add(&["Pooling", "Pooling_v1"], Pooling::parse);
+    registry.order(
+        "Pooling",
+        "kernel pool_type global_pool cudnn_off pooling_convention stride pad p_value \
+         count_include_pad layout",
+    );
 }
 
 choice! {
@@ -69,17 +70,13 @@ attributes! {
 }
 
 impl Pooling {
-    /// Picks the pixels at a stride.
-    #[doc(hidden)]
-    pub fn every(stride: [usize; 2]) -> Self {
-        Self::new().kernel(vec![1, 1]).stride(stride.to_vec()).pool_type(PoolType::Sum)
+    /// Whether its layout puts the channels last.
+    pub fn has_channels_last(&self) -> bool {
+        matches!(self.layout, Some(PoolLayout::Nwc | PoolLayout::Nhwc | PoolLayout::Ndhwc))
     }
 
     fn storage(&self) -> Layout {
-        match self.layout {
-            Some(PoolLayout::Nwc | PoolLayout::Nhwc | PoolLayout::Ndhwc) => Layout::ChannelsLast,
-            _ => Layout::ChannelsFirst,
-        }
+        if self.has_channels_last() { Layout::ChannelsLast } else { Layout::ChannelsFirst }
     }
 
     fn image_axes(&self, shape: &Shape) -> std::ops::Range<usize> {
@@ -116,15 +113,7 @@ impl Pooling {
         })
     }
 
-    fn channels(&self, shape: &Shape) -> usize {
-        shape[if self.storage() == Layout::ChannelsLast { shape.len() - 1 } else { 1 }]
-    }
-
-    pub(super) fn volume(&self, shape: &Shape) -> Result<Volume> {
-        Ok(Volume::new(shape[0], self.channels(shape), &self.axes(shape)?))
-    }
-
-    pub(super) fn statistic(&self) -> Statistic {
+    fn statistic(&self) -> Statistic {
         match (self.pool_type, self.p_value) {
             (PoolType::Max, _) => Statistic::Max,
             (PoolType::Avg, _) if self.count_include_pad => Statistic::Sum(Divisor::WithPadding),
@@ -133,44 +122,15 @@ impl Pooling {
             (PoolType::Lp, degree) => Statistic::Norm { cubes: degree == Some(3) },
         }
     }
-
-    /// A GPU has no kernel for a norm.
-    pub(super) fn on_gpu(&self, shape: &Shape) -> Result<Option<pooling::Pool>> {
-        let (batch, channels, axes) = (shape[0], self.channels(shape), self.axes(shape)?);
-        let (channels_last, divisor) = (self.storage() == Layout::ChannelsLast, self.statistic().divisor());
-        let is_norm = matches!(self.statistic(), Statistic::Norm { .. });
-        Ok((!is_norm).then_some(pooling::Pool { batch, channels, axes, channels_last, divisor }))
-    }
-
-    /// Runs a channels-last kernel on the first `N` inputs.
-    pub(super) fn launch<S: Simd, const N: usize>(
-        &self,
-        s: S,
-        mut call: Call<'_, '_>,
-        kernel: impl FnOnce([&[S::T]; N], &mut [S::T]) -> Result<()>,
-    ) -> Result<()> {
-        let (context, sizes) = (call.context, (call.shape(0)[0], self.channels(call.shape(0))));
-        let sources = std::array::from_fn(|index| self.storage().of(call.input(index)));
-        through_channels_last(s, context, sizes, sources, self.storage().of(call.output()), kernel)
-    }
-}
-
-#[derive(Clone, Copy, Debug)]
-pub(super) enum Statistic {
-    Max,
-    Sum(Divisor),
-    Norm { cubes: bool },
-}
-
-impl Statistic {
-    pub(super) fn divisor(self) -> Option<Divisor> {
-        if let Self::Sum(divisor) = self { Some(divisor) } else { None }
-    }
 }
 
 impl Operator for Pooling {
     fn name(&self) -> &'static str {
         "Pooling"
+    }
+
+    fn properties(&self) -> Properties {
+        Properties::LAYER
     }
 
     fn check(&self) -> Result<()> {
@@ -186,56 +146,21 @@ impl Operator for Pooling {
         self.window().check()
     }
 
-    /// MXNet looks for three zeros in the pad of the convention `same`.
-    fn for_file(&self) -> Option<Op> {
-        (self.pooling_convention == PoolConvention::Same).then(|| self.clone().pad(vec![0; 3]).into())
-    }
-
-    fn infer(&self, inputs: &[&Spec]) -> Result<Specs> {
+    fn definition(&self, inputs: &[&Spec]) -> Result<Definition<'_>> {
         let mut shape = inputs[0].shape().clone();
         let (axes, image) = (self.axes(&shape)?, self.image_axes(&shape));
         let lengths = axes.iter().map(|axis| axis.output).chain(std::iter::repeat(1));
         shape[image].iter_mut().zip(lengths).for_each(|(len, output)| *len = output);
-        output(shape, same_float(inputs)?)
+        Ok(Pool { axes: axes.into(), statistic: self.statistic(), layout: self.storage(), shape }.into())
     }
 
-    fn run(&self, call: Call<'_, '_>) -> Result<()> {
-        let (context, volume) = (call.context, self.volume(call.shape(0))?);
-        with_simd!(call.dtype(), s => self.launch(s, call, |[x], y| match self.statistic() {
-            Statistic::Norm { cubes } => volume.norm((s, context), cubes, x, y),
-            other => volume.forward((s, context), other.divisor(), x, y),
-        }))
-    }
-
-    fn kernels(&self, work: &mut Work, inputs: &[Tensor], outputs: &[Tensor]) -> Result<()> {
-        let Some(pool) = self.on_gpu(&inputs[0].shape())? else { return work.go_through_host() };
-        pool.forward(work, &inputs[0], &outputs[0]);
-        Ok(())
-    }
-
-    fn gradient(&self, g: &mut Rule<'_>) -> Result<Slots> {
-        let back = PoolingGradient { pooling: self.clone(), shape: g.shape(Input(0)) };
-        let operands = &[Head(0), Input(0), Output(0)][..back.input_count()];
-        Ok(vec![Some(g.apply(back, operands)?)])
-    }
-
-    fn mixes_only_pixels(&self) -> bool {
-        self.statistic().divisor().is_some() && self.storage() == Layout::ChannelsFirst
-    }
-
-    fn channels_last(&self, _: &[&Spec], _: bool) -> Option<ChannelsLast> {
-        let op = self.clone().layout(Some(PoolLayout::Nhwc)).into();
-        (self.storage() == Layout::ChannelsFirst).then_some(ChannelsLast { op, images: 1 })
-    }
-
-    fn banded(&self, inputs: &[&Spec], rows: &Range<usize>) -> Option<Banded> {
-        let plain = self.layout == Some(PoolLayout::Nhwc) && self.pool_type != PoolType::Lp;
-        let pool = self.volume(inputs[0].shape()).ok().filter(|_| plain)?.planes;
-        // An average's divisor depends on the padding at both ends, and a part of an axis knows only the first.
-        let fits =
-            self.kernel.len() == 2 && !self.global_pool && (self.pool_type != PoolType::Avg || pool.height.pad == 0);
-        let (height, reads) = pool.height.part(rows).filter(|_| fits)?;
-        let op = PoolingBand { pool: Pool { batch: 1, height, ..pool }, divisor: self.statistic().divisor() }.into();
-        Some(Banded { op, reads, planar: false })
+    /// MXNet looks for three zeros in the pad of the convention `same`.
+    fn variant(&self, variant: Variant) -> Option<Op> {
+        match variant {
+            Variant::ForFile => {
+                (self.pooling_convention == PoolConvention::Same).then(|| self.clone().pad(vec![0; 3]).into())
+            }
+            _ => None,
+        }
     }
 }

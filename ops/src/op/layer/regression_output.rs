@@ -41,7 +41,8 @@ impl RegressionOutput {
         Self { loss: Loss::Absolute, ..self }
     }
 
-    fn prediction(&self) -> Op {
+    /// What it gives, which needs no label.
+    pub fn prediction(&self) -> Op {
         if self.loss == Loss::Logistic { Unary::Sigmoid.into() } else { Identity::new().into() }
     }
 }
@@ -55,12 +56,12 @@ impl Operator for RegressionOutput {
         }
     }
 
-    fn input_names(&self) -> &[&'static str] {
-        &["data", "label"]
+    fn ports(&self) -> Ports<'_> {
+        Ports::new(&["data", "label"])
     }
 
-    fn unlabelled(&self) -> Option<Op> {
-        Some(self.prediction())
+    fn properties(&self) -> Properties {
+        Properties { items: Items::Apart, ..Properties::NONE }
     }
 
     fn weight_shapes(&self, data: &Shape) -> Result<Vec<Shape>> {
@@ -75,11 +76,11 @@ impl Operator for RegressionOutput {
     }
 
     fn run(&self, call: Call<'_, '_>) -> Result<()> {
-        self.prediction().run(Call { inputs: &call.inputs[..1], ..call })
+        self.prediction().0.run(Call { inputs: &call.inputs[..1], ..call })
     }
 
-    fn kernels(&self, work: &mut Work, inputs: &[Tensor], outputs: &[Tensor]) -> Result<()> {
-        work.include(&*self.prediction(), &inputs[..1], outputs)
+    fn gpu(&self, work: &mut Work, inputs: &[Tensor], outputs: &[Tensor]) -> Result<()> {
+        work.include(&*self.prediction().0, &inputs[..1], outputs)
     }
 
     fn gradient(&self, g: &mut Rule<'_>) -> Result<Slots> {
@@ -94,5 +95,12 @@ impl Operator for RegressionOutput {
             }
         }
         Ok(vec![Some(g.scale(slope, self.grad_scale / shape.iter().skip(1).product::<usize>() as f64)?)])
+    }
+
+    fn variant(&self, variant: Variant) -> Option<Op> {
+        match variant {
+            Variant::Unlabelled => Some(self.prediction()),
+            _ => None,
+        }
     }
 }

@@ -1,8 +1,9 @@
 //! What the operators that pad, crop and resize images share.
 
-use crate::cpu::resample::{Sampling, Stretch, resample};
-use crate::cpu::window::Direction;
-use crate::cuda::kernels;
+use mxrs_base::geometry::{Direction, Sampling, Stretch};
+use mxrs_cpu::resample::resample;
+use mxrs_cuda::kernels;
+
 use crate::op::prelude::*;
 
 /// The longest axis that can be resampled, which bounds the table of its weights.
@@ -79,8 +80,8 @@ impl Operator for Resample {
         if self.direction == Direction::Forward { "_mxrs_resample" } else { "_mxrs_resample_gradient" }
     }
 
-    fn input_count(&self) -> usize {
-        self.input_count
+    fn ports(&self) -> Ports<'_> {
+        Ports::new(&["data"]).with_input_count(self.input_count)
     }
 
     fn infer(&self, inputs: &[&Spec]) -> Result<Specs> {
@@ -92,7 +93,7 @@ impl Operator for Resample {
         Ok(())
     }
 
-    fn kernels(&self, work: &mut Work, inputs: &[Tensor], outputs: &[Tensor]) -> Result<()> {
+    fn gpu(&self, work: &mut Work, inputs: &[Tensor], outputs: &[Tensor]) -> Result<()> {
         let (layout, how) = ((&self.axes[..], self.channels, self.channels_last), (self.direction, self.fill));
         kernels::resample::resample(work, layout, how, [&inputs[0], &outputs[0]]);
         Ok(())
@@ -102,35 +103,7 @@ impl Operator for Resample {
         Ok(vec![Some(g.apply(self.transposed(), &[Head(0)])?)])
     }
 
-    fn channels_last(&self, inputs: &[&Spec], arriving: bool) -> Option<ChannelsLast> {
-        let op = Self { channels_last: true, input_count: inputs.len(), ..self.clone() }.into();
-        arriving.then_some(ChannelsLast { op, images: inputs.len() })
+    fn lower(&self, inputs: &[&Spec]) -> Option<Kernel> {
+        Some(Kernel::images(Self { channels_last: true, input_count: inputs.len(), ..self.clone() }, inputs.len()))
     }
 }
-
-/// The methods of an operator that has a method `resample(&[&Spec]) -> Result<Resample>`, and is no more than that.
-macro_rules! as_resample {
-    () => {
-        fn infer(&self, inputs: &[&Spec]) -> Result<Specs> {
-            self.resample(inputs)?.infer(inputs)
-        }
-
-        fn run(&self, call: Call<'_, '_>) -> Result<()> {
-            self.resample(&call.inputs.iter().map(|input| input.spec()).collect::<Vec<_>>())?.run(call)
-        }
-
-        fn kernels(&self, work: &mut Work, inputs: &[Tensor], outputs: &[Tensor]) -> Result<()> {
-            work.include(&self.resample(&Tensor::specs(inputs)?.iter().collect::<Vec<_>>())?, inputs, outputs)
-        }
-
-        fn gradient(&self, g: &mut Rule<'_>) -> Result<Slots> {
-            self.resample(g.inputs())?.gradient(g)
-        }
-
-        fn channels_last(&self, inputs: &[&Spec], arriving: bool) -> Option<ChannelsLast> {
-            self.resample(inputs).ok()?.channels_last(inputs, arriving)
-        }
-    };
-}
-
-pub(super) use as_resample;

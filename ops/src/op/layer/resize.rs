@@ -1,7 +1,8 @@
 //! The operators that give NCHW images any other size.
 
-use super::resample::{Resample, as_resample, image_size};
-use crate::cpu::resample::Sampling;
+use mxrs_base::geometry::Sampling;
+
+use super::resample::{Resample, image_size};
 use crate::op::prelude::*;
 
 pub(super) fn register(registry: &mut Registry) {
@@ -31,12 +32,18 @@ impl Operator for AdaptiveAvgPooling2D {
         "_contrib_AdaptiveAvgPooling2D"
     }
 
+    fn properties(&self) -> Properties {
+        Properties { items: Items::ApartInData, ..Properties::NONE }
+    }
+
     fn check(&self) -> Result<()> {
         ensure!(self.output_size.len() <= 2, "its output_size must have at most two values");
         window_attribute("output_size", &self.output_size, self.output_size.len(), 1)
     }
 
-    as_resample!();
+    fn definition(&self, inputs: &[&Spec]) -> Result<Definition<'_>> {
+        Ok(self.resample(inputs)?.into())
+    }
 }
 
 choice! {
@@ -111,8 +118,12 @@ impl Operator for BilinearResize2D {
         "_contrib_BilinearResize2D"
     }
 
-    fn input_names(&self) -> &[&'static str] {
-        if self.mode == ResizeMode::Like { &["data", "like"] } else { &["data"] }
+    fn properties(&self) -> Properties {
+        Properties { items: Items::ApartInData, ..Properties::NONE }
+    }
+
+    fn ports(&self) -> Ports<'_> {
+        Ports::new(if self.mode == ResizeMode::Like { &["data", "like"] } else { &["data"] })
     }
 
     fn check(&self) -> Result<()> {
@@ -123,5 +134,7 @@ impl Operator for BilinearResize2D {
         window_attribute("height and width", &[self.height, self.width], 2, 1)
     }
 
-    as_resample!();
+    fn definition(&self, inputs: &[&Spec]) -> Result<Definition<'_>> {
+        Ok(self.resample(inputs)?.into())
+    }
 }

@@ -1,14 +1,13 @@
 //! The normalisations that use no statistics of the batch.
 
+use mxrs_base::geometry::{Channels, Layout};
+use mxrs_cpu::layout::{Stored, through_channels_last};
+use mxrs_cpu::row_norm::RowNorm;
+use mxrs_cuda::kernels::row_norm;
+
 use super::sliding::check_groups;
-use crate::cpu::channels::Channels;
-use crate::cpu::layout::{Layout, through_channels_last};
-use crate::cpu::row_norm::RowNorm;
-use crate::cuda::kernels::row_norm;
 use crate::op::prelude::*;
-use crate::op::recipe::{self, Recipe};
 use crate::op::{Arithmetic, Binary, Full};
-use crate::operator::Expansion;
 
 pub(super) fn register(registry: &mut Registry) {
     registry.add(&["GroupNorm"], GroupNorm::parse);
@@ -65,13 +64,21 @@ struct Rows {
     groups: Option<usize>,
     /// The shape of the means.
     statistics: Shape,
+    /// Whether those and the deviations are outputs.
+    is_shown: bool,
 }
 
 impl LayerNorm {
     fn rows(&self, data: &Shape) -> Result<Rows> {
         let (axis, mut statistics) = (axis_of(self.axis, data)?, data.clone());
         ensure!(std::mem::replace(&mut statistics[axis], 1) > 0, "axis {axis} is empty");
-        Ok(Rows { channels: Channels::around(data, axis), eps: self.eps, groups: None, statistics })
+        Ok(Rows {
+            channels: Channels::around(data, axis),
+            eps: self.eps,
+            groups: None,
+            statistics,
+            is_shown: self.output_mean_var,
+        })
     }
 }
 
@@ -83,27 +90,30 @@ impl GroupNorm {
         items_not_empty(data, 0..1)?;
         check_groups(channels, "channels", groups)?;
         let channels = Channels { outer: batch * groups, count: Shape::from(&data[1..]).size() / groups, inner: 1 };
-        Ok(Rows { channels, eps: self.eps, groups: Some(groups), statistics: [batch, groups].into() })
+        Ok(Rows {
+            channels,
+            eps: self.eps,
+            groups: Some(groups),
+            statistics: [batch, groups].into(),
+            is_shown: self.output_mean_var,
+        })
     }
 }
 
-/// A [`GroupNorm`] whose weights are for each channel.
-struct ScaledByChannel(GroupNorm);
-
-impl ScaledByChannel {
-    fn of(op: &dyn std::any::Any, inputs: &[&Spec]) -> Option<Self> {
-        let (norm, &channels) = (op.downcast_ref::<GroupNorm>()?, inputs[0].shape().get(1)?);
-        let by_channel = channels != norm.num_groups && inputs[1..].iter().all(|weight| weight.shape() == [channels]);
-        (by_channel && !norm.output_mean_var).then(|| Self(norm.clone()))
+impl GroupNorm {
+    fn is_scaled_by_channel(&self, inputs: &[&Spec]) -> bool {
+        let Some(&channels) = inputs[0].shape().get(1) else { return false };
+        let fits = |weight: &&Spec| weight.shape() == [channels];
+        channels != self.num_groups && inputs[1..].iter().all(fits) && !self.output_mean_var
     }
 }
 
-impl Recipe for ScaledByChannel {
+/// For weights that are for each channel.
+impl Recipe for GroupNorm {
     fn steps(&self, g: &mut Rule<'_>) -> Result<Slot> {
         let (shape, dtype) = (g.shape(Input(0)), g.spec(Input(0)).dtype());
-        let [ones, zeros] =
-            [1.0, 0.0].map(|value| g.apply(Full::new(vec![self.0.num_groups], value).dtype(dtype), &[]));
-        let mut y = g.apply(self.0.clone(), &[Input(0), ones?, zeros?])?;
+        let [ones, zeros] = [1.0, 0.0].map(|value| g.apply(Full::new(vec![self.num_groups], value).dtype(dtype), &[]));
+        let mut y = g.apply(self.clone(), &[Input(0), ones?, zeros?])?;
         for (weight, kind) in [(Input(1), Arithmetic::Mul), (Input(2), Arithmetic::Add)] {
             let weight =
                 g.reshape(weight, (1..shape.len()).map(|axis| if axis == 1 { shape[1] } else { 1 }).collect())?;
@@ -121,22 +131,29 @@ impl InstanceNorm {
 
 impl Rows {
     /// Runs a kernel on rows, which the first `N` inputs and the first output are transposed to if need be.
-    fn launch<S: Simd, const N: usize>(
+    fn launch<T: Float, const N: usize>(
         &self,
-        s: S,
+        kernels: &'static dyn Kernels<T>,
         mut call: Call<'_, '_>,
-        kernel: impl FnOnce(&RowNorm, S, [&[S::T]; 3], [&mut [S::T]; 3]),
+        kernel: impl FnOnce(&'static dyn Kernels<T>, &RowNorm, [&[T]; 3], [&mut [T]; 3]),
     ) -> Result<()> {
         let Channels { outer, count, .. } = self.channels;
         let norm = RowNorm { len: count, eps: self.eps, by_element: self.groups.is_none() };
         let (context, inputs, [first, second, third]) =
             (call.context, [0, 1, 2].map(|at| call.input(at)), call.outputs());
-        let sources = std::array::from_fn::<_, N, _>(|at| Layout::ChannelsFirst.of(inputs[at]));
-        through_channels_last(s, context, (outer, count), sources, Layout::ChannelsFirst.of(first), |rows, first| {
-            let inputs = std::array::from_fn(|at| rows.get(at).copied().unwrap_or(inputs[at]));
-            kernel(&norm, s, inputs, [first, second, third]);
-            Ok(())
-        })
+        let sources = std::array::from_fn::<_, N, _>(|at| Stored::new(Layout::ChannelsFirst, inputs[at]));
+        through_channels_last(
+            kernels,
+            context,
+            (outer, count),
+            sources,
+            Stored::new(Layout::ChannelsFirst, first),
+            |rows, first| {
+                let inputs = std::array::from_fn(|at| rows.get(at).copied().unwrap_or(inputs[at]));
+                kernel(kernels, &norm, inputs, [first, second, third]);
+                Ok(())
+            },
+        )
     }
 
     fn on_gpu(&self) -> row_norm::RowNorm {
@@ -158,85 +175,139 @@ impl Rows {
     }
 }
 
-/// Makes a type with a method `rows` an operator. `$shown` says whether it gives its statistics.
-macro_rules! row_norm {
-    ($($name:ident: |$this:pat_param| $shown:expr;)*) => {$(
-        impl Operator for $name {
-            fn name(&self) -> &'static str {
-                stringify!($name)
-            }
-
-            fn input_names(&self) -> &[&'static str] {
-                &["data", "gamma", "beta"]
-            }
-
-            fn output_names(&self) -> &[&'static str] {
-                let $this = self;
-                if $shown { &["output", "mean", "std"] } else { &["output"] }
-            }
-
-            fn check(&self) -> Result<()> {
-                ensure!(self.eps >= 0.0, "its eps {} must not be negative", self.eps);
-                Ok(())
-            }
-
-            fn weight_shapes(&self, data: &Shape) -> Result<Vec<Shape>> {
-                let rows = self.rows(data)?;
-                Ok(vec![[rows.groups.unwrap_or(rows.channels.count)].into(); 2])
-            }
-
-            fn infer(&self, inputs: &[&Spec]) -> Result<Specs> {
-                if let Some(steps) = ScaledByChannel::of(self, inputs) {
-                    return recipe::infer(&steps, inputs);
-                }
-                check_weights(self, inputs)?;
-                // f16 may have weights of f32, as in BatchNorm.
-                let mixed = (inputs[0].dtype(), same_float(&inputs[1..])?) == (DType::F16, DType::F32);
-                let dtype = if mixed { DType::F16 } else { same_float(inputs)? };
-                let statistics = Spec::new(self.rows(inputs[0].shape())?.statistics, dtype)?;
-                Ok([inputs[0].clone(), statistics.clone(), statistics].into_iter().take(self.output_count()).collect())
-            }
-
-            fn expansion(&self, inputs: &[&Spec]) -> Option<Expansion> {
-                Expansion::of(&ScaledByChannel::of(self, inputs)?, inputs)
-            }
-
-            fn run(&self, call: Call<'_, '_>) -> Result<()> {
-                if let Some(steps) = ScaledByChannel::of(self, &[0, 1, 2].map(|input| call.inputs[input].spec())) {
-                    return recipe::run(&steps, call);
-                }
-                let rows = self.rows(call.shape(0))?;
-                with_simd!(call.dtype(), s => rows.launch::<_, 1>(s, call, RowNorm::forward))
-            }
-
-            fn kernels(&self, work: &mut Work, inputs: &[Tensor], outputs: &[Tensor]) -> Result<()> {
-                if self.expansion(&Tensor::specs(inputs)?.iter().collect::<Vec<_>>()).is_some() {
-                    return work.go_by_definition();
-                }
-                self.rows(&inputs[0].shape())?.on_gpu().forward(work, inputs, outputs);
-                Ok(())
-            }
-
-            fn gradient(&self, g: &mut Rule<'_>) -> Result<Slots> {
-                if let Some(steps) = ScaledByChannel::of(self, g.inputs()) {
-                    return recipe::gradient(&steps, g);
-                }
-                let rows = self.rows(&g.shape(Input(0)))?;
-                let mut results = g.apply_many(RowNormGradient(rows.clone()), &[Head(0), Input(0), Input(1)])?;
-                if self.output_count() > 1 {
-                    let more = rows.through_statistics(g)?;
-                    results[0] = g.apply(Binary::broadcast(Arithmetic::Add), &[results[0], more])?;
-                }
-                Ok(results.into_iter().map(Some).collect())
-            }
-        }
-    )*};
+fn output_names(shows_statistics: bool) -> &'static [&'static str] {
+    if shows_statistics { &["output", "mean", "std"] } else { &["output"] }
 }
 
-row_norm! {
-    LayerNorm: |norm| norm.output_mean_var;
-    GroupNorm: |norm| norm.output_mean_var;
-    InstanceNorm: |_| false;
+fn check_eps(eps: f64) -> Result<()> {
+    ensure!(eps >= 0.0, "its eps {eps} must not be negative");
+    Ok(())
+}
+
+impl Operator for LayerNorm {
+    fn name(&self) -> &'static str {
+        "LayerNorm"
+    }
+
+    fn ports(&self) -> Ports<'_> {
+        Ports::new(&["data", "gamma", "beta"]).with_outputs(output_names(self.output_mean_var))
+    }
+
+    fn properties(&self) -> Properties {
+        Properties { is_proportional: true, items: Items::ApartUnlessAlong(self.axis), ..Properties::NONE }
+    }
+
+    fn check(&self) -> Result<()> {
+        check_eps(self.eps)
+    }
+
+    fn weight_shapes(&self, data: &Shape) -> Result<Vec<Shape>> {
+        self.rows(data)?.weight_shapes(data)
+    }
+
+    fn definition(&self, inputs: &[&Spec]) -> Result<Definition<'_>> {
+        Ok(self.rows(inputs[0].shape())?.into())
+    }
+}
+
+impl Operator for GroupNorm {
+    fn name(&self) -> &'static str {
+        "GroupNorm"
+    }
+
+    fn ports(&self) -> Ports<'_> {
+        Ports::new(&["data", "gamma", "beta"]).with_outputs(output_names(self.output_mean_var))
+    }
+
+    fn properties(&self) -> Properties {
+        Properties::LAYER
+    }
+
+    fn check(&self) -> Result<()> {
+        check_eps(self.eps)
+    }
+
+    fn weight_shapes(&self, data: &Shape) -> Result<Vec<Shape>> {
+        self.rows(data)?.weight_shapes(data)
+    }
+
+    fn definition(&self, inputs: &[&Spec]) -> Result<Definition<'_>> {
+        if self.is_scaled_by_channel(inputs) {
+            return Ok(Definition::Recipe(self));
+        }
+        Ok(self.rows(inputs[0].shape())?.into())
+    }
+}
+
+impl Operator for InstanceNorm {
+    fn name(&self) -> &'static str {
+        "InstanceNorm"
+    }
+
+    fn ports(&self) -> Ports<'_> {
+        Ports::new(&["data", "gamma", "beta"])
+    }
+
+    fn properties(&self) -> Properties {
+        Properties::LAYER
+    }
+
+    fn check(&self) -> Result<()> {
+        check_eps(self.eps)
+    }
+
+    fn weight_shapes(&self, data: &Shape) -> Result<Vec<Shape>> {
+        self.rows(data)?.weight_shapes(data)
+    }
+
+    fn definition(&self, inputs: &[&Spec]) -> Result<Definition<'_>> {
+        Ok(self.rows(inputs[0].shape())?.into())
+    }
+}
+
+impl Attributes for Rows {}
+
+impl Operator for Rows {
+    fn name(&self) -> &'static str {
+        "_mxrs_row_norm"
+    }
+
+    fn ports(&self) -> Ports<'_> {
+        Ports::new(&["data", "gamma", "beta"])
+    }
+
+    fn weight_shapes(&self, _: &Shape) -> Result<Vec<Shape>> {
+        Ok(vec![[self.groups.unwrap_or(self.channels.count)].into(); 2])
+    }
+
+    fn infer(&self, inputs: &[&Spec]) -> Result<Specs> {
+        check_weights(self, inputs)?;
+        // f16 may have weights of f32, as in BatchNorm.
+        let mixed = (inputs[0].dtype(), same_float(&inputs[1..])?) == (DType::F16, DType::F32);
+        let statistics = Spec::new(&self.statistics, if mixed { DType::F16 } else { same_float(inputs)? })?;
+        Ok([inputs[0].clone(), statistics.clone(), statistics]
+            .into_iter()
+            .take(output_names(self.is_shown).len())
+            .collect())
+    }
+
+    fn run(&self, call: Call<'_, '_>) -> Result<()> {
+        with_kernels!(call.dtype(), kernels => self.launch::<_, 1>(kernels, call, Kernels::normalise_rows))
+    }
+
+    fn gpu(&self, work: &mut Work, inputs: &[Tensor], outputs: &[Tensor]) -> Result<()> {
+        self.on_gpu().forward(work, inputs, outputs);
+        Ok(())
+    }
+
+    fn gradient(&self, g: &mut Rule<'_>) -> Result<Slots> {
+        let mut results = g.apply_many(RowNormGradient(self.clone()), &[Head(0), Input(0), Input(1)])?;
+        if self.is_shown {
+            let more = self.through_statistics(g)?;
+            results[0] = g.apply(Binary::broadcast(Arithmetic::Add), &[results[0], more])?;
+        }
+        Ok(results.into_iter().map(Some).collect())
+    }
 }
 
 #[derive(Debug)]
@@ -249,8 +320,8 @@ impl Operator for RowNormGradient {
         "_mxrs_row_norm_gradient"
     }
 
-    fn input_names(&self) -> &[&'static str] {
-        &["head", "data", "gamma"]
+    fn ports(&self) -> Ports<'_> {
+        Ports::new(&["head", "data", "gamma"])
     }
 
     fn infer(&self, inputs: &[&Spec]) -> Result<Specs> {
@@ -258,10 +329,10 @@ impl Operator for RowNormGradient {
     }
 
     fn run(&self, call: Call<'_, '_>) -> Result<()> {
-        with_simd!(call.dtype(), s => self.0.launch::<_, 2>(s, call, RowNorm::backward))
+        with_kernels!(call.dtype(), kernels => self.0.launch::<_, 2>(kernels, call, Kernels::normalise_rows_backward))
     }
 
-    fn kernels(&self, work: &mut Work, inputs: &[Tensor], outputs: &[Tensor]) -> Result<()> {
+    fn gpu(&self, work: &mut Work, inputs: &[Tensor], outputs: &[Tensor]) -> Result<()> {
         self.0.on_gpu().backward(work, inputs, outputs);
         Ok(())
     }

@@ -1,13 +1,15 @@
 //! The operators that read images at the points of a grid.
 
+use mxrs_cpu::sampler::Sampler;
+
 use super::grid::{GridGenerator, GridTransform};
 use super::resample::image_size;
-use crate::cpu::sampler::Sampler;
 use crate::op::prelude::*;
 
 pub(super) fn register(registry: &mut Registry) {
     registry.add(&["BilinearSampler"], BilinearSampler::parse);
     registry.add(&["SpatialTransformer"], SpatialTransformer::parse);
+    registry.order("SpatialTransformer", "target_shape transform_type sampler_type cudnn_off");
 }
 
 attributes! {
@@ -32,8 +34,12 @@ impl Operator for BilinearSampler {
         "BilinearSampler"
     }
 
-    fn input_names(&self) -> &[&'static str] {
-        &["data", "grid"]
+    fn ports(&self) -> Ports<'_> {
+        Ports::new(&["data", "grid"])
+    }
+
+    fn properties(&self) -> Properties {
+        Properties { items: Items::Apart, ..Properties::NONE }
     }
 
     fn infer(&self, inputs: &[&Spec]) -> Result<Specs> {
@@ -78,8 +84,12 @@ impl Operator for SpatialTransformer {
         "SpatialTransformer"
     }
 
-    fn input_names(&self) -> &[&'static str] {
-        &["data", "loc"]
+    fn ports(&self) -> Ports<'_> {
+        Ports::new(&["data", "loc"])
+    }
+
+    fn properties(&self) -> Properties {
+        Properties { items: Items::Apart, ..Properties::NONE }
     }
 
     fn check(&self) -> Result<()> {
@@ -126,8 +136,8 @@ impl Operator for SamplerGradient {
         "_mxrs_bilinear_sampler_gradient"
     }
 
-    fn input_names(&self) -> &[&'static str] {
-        &["head", "data", "grid"]
+    fn ports(&self) -> Ports<'_> {
+        Ports::new(&["head", "data", "grid"])
     }
 
     fn infer(&self, inputs: &[&Spec]) -> Result<Specs> {

@@ -1,6 +1,7 @@
 //! The attributes of a window that slides over images, as convolutions and pooling have them.
 
-use crate::cpu::window::Axis;
+use mxrs_base::geometry::Axis;
+
 use crate::op::prelude::*;
 
 /// All but the kernel may be empty, for their defaults.

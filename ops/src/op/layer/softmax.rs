@@ -1,8 +1,9 @@
-use crate::cpu::channels::Channels;
-use crate::cpu::elementwise::map;
-use crate::cpu::memory::Workspace;
-use crate::cpu::softmax::Softmax as Kernel;
-use crate::cuda::kernels::softmax;
+use mxrs_base::geometry::Channels;
+use mxrs_cpu::elementwise::map;
+use mxrs_cpu::memory::Workspace;
+use mxrs_cpu::softmax::Softmax as OnCpu;
+use mxrs_cuda::kernels::softmax;
+
 use crate::op::prelude::*;
 use crate::op::{Cast, Unary};
 
@@ -26,53 +27,60 @@ attributes! {
             /// Takes a second input, `length`, with how many elements of each softmax count. The others give zero.
             use_length: bool = false,
         }
-        inner { form: Form }
+        inner {
+            /// Which of the three it is.
+            pub form: SoftmaxForm,
+        }
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-enum Form {
+/// The function of a [`Softmax`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum SoftmaxForm {
+    /// `softmax`
     #[default]
     Max,
+    /// `log_softmax`
     Log,
+    /// `softmin`
     Min,
 }
 
 impl Softmax {
     /// Makes it `log_softmax`.
     pub fn log(self) -> Self {
-        Self { form: Form::Log, ..self }
+        Self { form: SoftmaxForm::Log, ..self }
     }
 
     /// Makes it `softmin`, the softmax of the negated input.
     pub fn min(self) -> Self {
-        Self { form: Form::Min, ..self }
+        Self { form: SoftmaxForm::Min, ..self }
     }
 
     fn divisor(&self) -> f64 {
-        self.temperature.unwrap_or(1.0) * if self.form == Form::Min { -1.0 } else { 1.0 }
+        self.temperature.unwrap_or(1.0) * if self.form == SoftmaxForm::Min { -1.0 } else { 1.0 }
     }
 
     /// Computes in the output's type.
-    fn compute<S: Simd>(&self, s: S, channels: Channels, mut call: Call<'_, '_>) -> Result<()> {
+    fn compute<T: Float>(&self, kernels: &dyn Kernels<T>, channels: Channels, mut call: Call<'_, '_>) -> Result<()> {
         let lengths: Option<Vec<_>> = call.inputs.get(1).map(|lengths| {
-            with_number!(lengths.dtype(), T => call.input::<T>(1).iter().map(|len| len.as_f64() as usize).collect())
+            with_number!(lengths.dtype(), L => call.input::<L>(1).iter().map(|len| len.as_f64() as usize).collect())
         });
-        let (temperature, log) = (S::T::from_f64(self.divisor()), self.form == Form::Log);
-        let kernel = Kernel { channels, temperature, log, lengths: lengths.as_deref() };
+        let (temperature, log) = (T::from_f64(self.divisor()), self.form == SoftmaxForm::Log);
+        let softmax = OnCpu { channels, temperature, log, lengths: lengths.as_deref() };
         if call.dtype() == call.outputs[0].spec().dtype() {
-            return kernel.compute(s, call.context, call.input(0), call.output());
+            return kernels.softmax(call.context, &softmax, call.input(0), call.output());
         }
         let mut x = Workspace::new(call.context, call.shape(0).size())?;
-        with_float!(call.dtype(), T => map(call.input::<T>(0), &mut x, T::convert));
-        kernel.compute(s, call.context, &x, call.output())
+        with_float!(call.dtype(), X => map(call.input::<X>(0), &mut x, X::convert));
+        kernels.softmax(call.context, &softmax, &x, call.output())
     }
 }
 
 /// The plain softmax of the first input.
 pub(super) fn run_softmax(call: Call<'_, '_>, channels: Channels) -> Result<()> {
     let call = Call { inputs: &call.inputs[..1], ..call };
-    with_simd!(call.dtype(), s => Softmax::new().compute(s, channels, call))
+    with_kernels!(call.dtype(), kernels => Softmax::new().compute(kernels, channels, call))
 }
 
 /// The same on a GPU.
@@ -92,19 +100,27 @@ pub(super) fn softmax_gradient(g: &mut Rule<'_>, axes: std::ops::Range<usize>) -
 impl Operator for Softmax {
     fn name(&self) -> &'static str {
         match self.form {
-            Form::Max => "softmax",
-            Form::Log => "log_softmax",
-            Form::Min => "softmin",
+            SoftmaxForm::Max => "softmax",
+            SoftmaxForm::Log => "log_softmax",
+            SoftmaxForm::Min => "softmin",
         }
     }
 
-    fn input_names(&self) -> &[&'static str] {
-        if self.use_length { &["data", "length"] } else { &["data"] }
+    fn ports(&self) -> Ports<'_> {
+        Ports::new(if self.use_length { &["data", "length"] } else { &["data"] })
+    }
+
+    fn properties(&self) -> Properties {
+        Properties {
+            weight_type: WeightType::Fixed(DType::I32),
+            items: Items::ApartUnlessAlong(self.axis),
+            ..Properties::NONE
+        }
     }
 
     fn check(&self) -> Result<()> {
         ensure!(self.temperature != Some(0.0), "its temperature must not be zero");
-        ensure!(!self.use_length || self.form == Form::Max, "only softmax has use_length");
+        ensure!(!self.use_length || self.form == SoftmaxForm::Max, "only softmax has use_length");
         ensure!(self.dtype.is_none_or(DType::is_float), "its dtype must be a floating-point type");
         Ok(())
     }
@@ -115,10 +131,6 @@ impl Operator for Softmax {
         Ok(if self.use_length { vec![lengths] } else { Vec::new() })
     }
 
-    fn weight_dtype(&self, _: DType) -> DType {
-        DType::I32
-    }
-
     fn infer(&self, inputs: &[&Spec]) -> Result<Specs> {
         check_weights(self, inputs)?;
         output(inputs[0].shape(), self.dtype.unwrap_or(same_float(&inputs[..1])?))
@@ -126,11 +138,11 @@ impl Operator for Softmax {
 
     fn run(&self, call: Call<'_, '_>) -> Result<()> {
         let channels = Channels::around(call.shape(0), axis_of(self.axis, call.shape(0))?);
-        with_simd!(call.outputs[0].spec().dtype(), s => self.compute(s, channels, call))
+        with_kernels!(call.outputs[0].spec().dtype(), kernels => self.compute(kernels, channels, call))
     }
 
-    fn kernels(&self, work: &mut Work, inputs: &[Tensor], outputs: &[Tensor]) -> Result<()> {
-        let (channels, log) = (along(Some(self.axis), &inputs[0].shape())?, self.form == Form::Log);
+    fn gpu(&self, work: &mut Work, inputs: &[Tensor], outputs: &[Tensor]) -> Result<()> {
+        let (channels, log) = (along(Some(self.axis), &inputs[0].shape())?, self.form == SoftmaxForm::Log);
         let kernel = softmax::Softmax { channels, temperature: self.divisor(), log, lengths: inputs.get(1) };
         kernel.compute(work, &inputs[0], &outputs[0]);
         Ok(())
@@ -138,7 +150,7 @@ impl Operator for Softmax {
 
     fn gradient(&self, g: &mut Rule<'_>) -> Result<Slots> {
         let axis = axis_of(self.axis, &g.shape(Input(0)))?;
-        let gradient = if self.form == Form::Log {
+        let gradient = if self.form == SoftmaxForm::Log {
             let (total, chances) = (g.sum(Head(0), [axis])?, g.apply(Unary::Exp, &[Output(0)])?);
             let shares = g.mul(chances, total)?;
             g.sub(Head(0), shares)?
@@ -185,6 +197,10 @@ impl Operator for SoftmaxActivation {
         "SoftmaxActivation"
     }
 
+    fn properties(&self) -> Properties {
+        Properties { items: Items::ApartInData, ..Properties::NONE }
+    }
+
     fn infer(&self, inputs: &[&Spec]) -> Result<Specs> {
         axis_of(1, inputs[0].shape())?;
         same_float(inputs)?;
@@ -196,7 +212,7 @@ impl Operator for SoftmaxActivation {
         run_softmax(call, channels)
     }
 
-    fn kernels(&self, work: &mut Work, inputs: &[Tensor], outputs: &[Tensor]) -> Result<()> {
+    fn gpu(&self, work: &mut Work, inputs: &[Tensor], outputs: &[Tensor]) -> Result<()> {
         let shape = inputs[0].shape();
         softmax_kernels(work, Channels::across(&shape, self.axes(&shape)), &inputs[0], &outputs[0])
     }

@@ -1,6 +1,7 @@
+use mxrs_base::geometry::Channels;
+
 use super::softmax::run_softmax;
 use super::softmax_output::{class_of, one_label_per_row};
-use crate::cpu::channels::Channels;
 use crate::op::prelude::*;
 
 pub(super) fn register(registry: &mut Registry) {
@@ -34,8 +35,8 @@ impl Operator for SoftmaxCrossEntropy {
         "softmax_cross_entropy"
     }
 
-    fn input_names(&self) -> &[&'static str] {
-        &["data", "label"]
+    fn ports(&self) -> Ports<'_> {
+        Ports::new(&["data", "label"])
     }
 
     fn weight_shapes(&self, data: &Shape) -> Result<Vec<Shape>> {

@@ -1,5 +1,6 @@
+use mxrs_base::geometry::Channels;
+
 use super::softmax::{run_softmax, softmax_gradient, softmax_kernels};
-use crate::cpu::channels::Channels;
 use crate::op::prelude::*;
 
 pub(super) fn register(registry: &mut Registry) {
@@ -75,16 +76,12 @@ impl Operator for SoftmaxOutput {
         "SoftmaxOutput"
     }
 
-    fn input_names(&self) -> &[&'static str] {
-        if self.unlabelled { &["data"] } else { &["data", "label"] }
+    fn ports(&self) -> Ports<'_> {
+        Ports::new(if self.unlabelled { &["data"] } else { &["data", "label"] })
     }
 
-    fn unlabelled(&self) -> Option<Op> {
-        (!self.unlabelled).then(|| Self { unlabelled: true, ..*self }.into())
-    }
-
-    fn for_file(&self) -> Option<Op> {
-        self.unlabelled.then(|| Self { unlabelled: false, ..*self }.into())
+    fn properties(&self) -> Properties {
+        Properties { items: Items::Apart, ..Properties::NONE }
     }
 
     fn weight_shapes(&self, data: &Shape) -> Result<Vec<Shape>> {
@@ -111,7 +108,7 @@ impl Operator for SoftmaxOutput {
         run_softmax(call, channels)
     }
 
-    fn kernels(&self, work: &mut Work, inputs: &[Tensor], outputs: &[Tensor]) -> Result<()> {
+    fn gpu(&self, work: &mut Work, inputs: &[Tensor], outputs: &[Tensor]) -> Result<()> {
         let shape = inputs[0].shape();
         softmax_kernels(work, Channels::across(&shape, self.class_axes(&shape)?), &inputs[0], &outputs[0])
     }
@@ -123,6 +120,14 @@ impl Operator for SoftmaxOutput {
         let label = g.apply(crate::op::Cast::new(DType::F64), &[Input(1)])?;
         let gradient = g.apply(CrossEntropyGradient(self.clone()), &[Output(0), label])?;
         Ok(vec![Some(if self.out_grad { g.mul(gradient, Head(0))? } else { gradient })])
+    }
+
+    fn variant(&self, variant: Variant) -> Option<Op> {
+        match variant {
+            Variant::Unlabelled => (!self.unlabelled).then(|| Self { unlabelled: true, ..*self }.into()),
+            Variant::ForFile => self.unlabelled.then(|| Self { unlabelled: false, ..*self }.into()),
+            _ => None,
+        }
     }
 }
 
@@ -169,8 +174,8 @@ impl Operator for CrossEntropyGradient {
         "_mxrs_softmax_output_gradient"
     }
 
-    fn input_names(&self) -> &[&'static str] {
-        &["output", "label"]
+    fn ports(&self) -> Ports<'_> {
+        Ports::new(&["output", "label"])
     }
 
     fn infer(&self, inputs: &[&Spec]) -> Result<Specs> {
@@ -192,7 +197,7 @@ impl Operator for CrossEntropyGradient {
         Ok(())
     }
 
-    fn kernels(&self, work: &mut Work, inputs: &[Tensor], outputs: &[Tensor]) -> Result<()> {
+    fn gpu(&self, work: &mut Work, inputs: &[Tensor], outputs: &[Tensor]) -> Result<()> {
         let (head, shape, labels) = (&self.0, inputs[0].shape(), inputs[1].flat());
         if inputs[1].shape() == shape {
             let map =

@@ -27,12 +27,12 @@ impl Operator for SvmOutput {
         "SVMOutput"
     }
 
-    fn input_names(&self) -> &[&'static str] {
-        &["data", "label"]
+    fn ports(&self) -> Ports<'_> {
+        Ports::new(&["data", "label"])
     }
 
-    fn unlabelled(&self) -> Option<Op> {
-        Some(Identity::new().into())
+    fn properties(&self) -> Properties {
+        Properties { items: Items::Apart, ..Properties::NONE }
     }
 
     fn weight_shapes(&self, data: &Shape) -> Result<Vec<Shape>> {
@@ -52,6 +52,13 @@ impl Operator for SvmOutput {
     fn gradient(&self, g: &mut Rule<'_>) -> Result<Slots> {
         let label = g.apply(Cast::new(DType::F64), &[Input(1)])?;
         Ok(vec![Some(g.apply(HingeGradient(self.clone()), &[Output(0), label])?)])
+    }
+
+    fn variant(&self, variant: Variant) -> Option<Op> {
+        match variant {
+            Variant::Unlabelled => Some(Identity::new().into()),
+            _ => None,
+        }
     }
 }
 
@@ -83,8 +90,8 @@ impl Operator for HingeGradient {
         "_mxrs_svm_output_gradient"
     }
 
-    fn input_names(&self) -> &[&'static str] {
-        &["output", "label"]
+    fn ports(&self) -> Ports<'_> {
+        Ports::new(&["output", "label"])
     }
 
     fn infer(&self, inputs: &[&Spec]) -> Result<Specs> {

@@ -1,14 +1,16 @@
-use super::convolution_passes::Pass;
+use mxrs_base::geometry::Sampling;
+use mxrs_cpu::elementwise::{accumulate, copy};
+use mxrs_cpu::memory::Workspace;
+
 use super::deconvolution::Deconvolution;
 use super::resample::{Resample, image_size};
-use crate::cpu::elementwise::{accumulate, copy};
-use crate::cpu::memory::Workspace;
-use crate::cpu::resample::Sampling;
+use crate::kernel::Conv;
 use crate::op::SliceAxis;
 use crate::op::prelude::*;
 
 pub(super) fn register(registry: &mut Registry) {
     registry.add(&["UpSampling"], UpSampling::parse);
+    registry.order("UpSampling", "scale num_filter sample_type multi_input_mode num_args workspace");
 }
 
 choice! {
@@ -52,10 +54,10 @@ impl UpSampling {
         op.stride(vec![self.scale; 2]).pad(vec![self.scale / 2; 2]).num_group(self.num_filter)
     }
 
-    fn pass(&self, data: &Shape) -> Result<Pass> {
+    fn conv(&self, data: &Shape) -> Result<Conv> {
         image_size(data)?;
         ensure!(data[1] == self.num_filter, "its num_filter {} must be the number of channels", self.num_filter);
-        self.deconvolution().pass(data)
+        self.deconvolution().conv(data)
     }
 
     /// What enlarges `input` to the size that `first` gets.
@@ -76,7 +78,7 @@ impl UpSampling {
         for index in 0..self.num_args {
             let (x, enlarging) = (call.input::<T>(index), self.enlarging(first, call.shape(index))?);
             let len = enlarging.shape().size();
-            if self.num_args == 1 || self.multi_input_mode == MultiInputMode::Sum && index == 0 {
+            if self.multi_input_mode == MultiInputMode::Sum && index == 0 {
                 enlarging.compute(x, call.output());
                 continue;
             }
@@ -101,12 +103,13 @@ impl Operator for UpSampling {
         "UpSampling"
     }
 
-    fn input_names(&self) -> &[&'static str] {
-        if self.is_bilinear() { &["data", "weight"] } else { &["data"] }
+    fn ports(&self) -> Ports<'_> {
+        Ports::new(if self.is_bilinear() { &["data", "weight"] } else { &["data"] })
+            .with_input_count(if self.is_bilinear() { 2 } else { self.num_args })
     }
 
-    fn input_count(&self) -> usize {
-        if self.is_bilinear() { 2 } else { self.num_args }
+    fn properties(&self) -> Properties {
+        Properties { items: Items::Apart, ..Properties::NONE }
     }
 
     fn check(&self) -> Result<()> {
@@ -116,14 +119,14 @@ impl Operator for UpSampling {
     }
 
     fn weight_shapes(&self, data: &Shape) -> Result<Vec<Shape>> {
-        if self.is_bilinear() { self.pass(data).and(self.deconvolution().weight_shapes(data)) } else { Ok(Vec::new()) }
+        if self.is_bilinear() { self.conv(data).and(self.deconvolution().weight_shapes(data)) } else { Ok(Vec::new()) }
     }
 
     fn infer(&self, inputs: &[&Spec]) -> Result<Specs> {
         let (first, dtype) = (inputs[0].shape(), same_float(inputs)?);
         if self.is_bilinear() {
             check_weights(self, inputs)?;
-            return output(self.pass(first)?.shape, dtype);
+            return output(self.conv(first)?.shape, dtype);
         }
         let mut shape = self.enlarging(first, first)?.shape();
         for input in &inputs[1..] {
@@ -135,26 +138,26 @@ impl Operator for UpSampling {
         output(shape, dtype)
     }
 
-    fn run(&self, call: Call<'_, '_>) -> Result<()> {
-        if self.is_bilinear() {
-            return self.pass(call.shape(0))?.run(call);
-        }
-        with_float!(call.dtype(), T => self.nearest::<T>(call))
+    fn definition(&self, inputs: &[&Spec]) -> Result<Definition<'_>> {
+        let first = inputs[0].shape();
+        Ok(match (self.is_bilinear(), self.num_args) {
+            (true, _) => self.conv(first)?.into(),
+            (false, 1) => self.enlarging(first, first)?.into(),
+            (false, _) => Definition::Primitive,
+        })
     }
 
-    fn kernels(&self, work: &mut Work, inputs: &[Tensor], outputs: &[Tensor]) -> Result<()> {
-        let first = inputs[0].shape();
-        match (self.is_bilinear(), self.num_args) {
-            (true, _) => work.include(&self.pass(&first)?, inputs, outputs),
-            (false, 1) => work.include(&self.enlarging(&first, &first)?, inputs, outputs),
-            (false, _) => work.go_through_host(),
+    fn run(&self, call: Call<'_, '_>) -> Result<()> {
+        match self.definition(&call.specs())? {
+            Definition::Primitive => with_float!(call.dtype(), T => self.nearest::<T>(call)),
+            other => other.run(call),
         }
     }
 
     fn gradient(&self, g: &mut Rule<'_>) -> Result<Slots> {
         let (inputs, mut end) = (g.inputs(), 0);
         if self.is_bilinear() {
-            return self.pass(inputs[0].shape())?.gradient(g);
+            return self.conv(inputs[0].shape())?.gradient(g);
         }
         let joined = self.multi_input_mode == MultiInputMode::Concat && inputs.len() > 1;
         let gradient = |input: &&Spec| {
@@ -164,13 +167,5 @@ impl Operator for UpSampling {
             g.apply(self.enlarging(inputs[0].shape(), input.shape())?.transposed(), &[head]).map(Some)
         };
         inputs.iter().map(gradient).collect()
-    }
-
-    fn channels_last(&self, inputs: &[&Spec], arriving: bool) -> Option<ChannelsLast> {
-        let data = inputs[0].shape();
-        if self.is_bilinear() {
-            return Some(self.pass(data).ok()?.writing_channels_last(arriving));
-        }
-        self.enlarging(data, data).ok().filter(|_| self.num_args == 1)?.channels_last(inputs, arriving)
     }
 }

@@ -2,7 +2,8 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use crate::cpu::rows::{add_scaled, for_rows};
+use mxrs_cpu::rows::{add_scaled, for_rows};
+
 use crate::op::prelude::*;
 
 /// A matrix with rows of `columns` elements, or its transpose.

@@ -1,9 +1,9 @@
 //! Operators on the diagonals of matrices.
 
+use mxrs_base::geometry::Selection;
+
 use super::square::square_side;
-use crate::cpu::tensor::selection::Selection;
 use crate::op::prelude::*;
-use crate::op::recipe::{Recipe, by_recipe};
 use crate::op::{Diag, Reduce, Spread, Unary};
 
 pub(super) fn register(registry: &mut Registry) {
@@ -29,7 +29,19 @@ impl Recipe for ExtractDiag {
     }
 }
 
-by_recipe!(ExtractDiag, "_linalg_extractdiag", ["A"], {});
+impl Operator for ExtractDiag {
+    fn name(&self) -> &'static str {
+        "_linalg_extractdiag"
+    }
+
+    fn ports(&self) -> Ports<'_> {
+        Ports::new(&["A"])
+    }
+
+    fn definition(&self, _: &[&Spec]) -> Result<Definition<'_>> {
+        Ok(Definition::Recipe(self))
+    }
+}
 
 attributes! {
     /// `linalg_makediag`: for each vector along the last axis, the square matrix with that diagonal.
@@ -54,7 +66,19 @@ impl Recipe for MakeDiag {
     }
 }
 
-by_recipe!(MakeDiag, "_linalg_makediag", ["A"], {});
+impl Operator for MakeDiag {
+    fn name(&self) -> &'static str {
+        "_linalg_makediag"
+    }
+
+    fn ports(&self) -> Ports<'_> {
+        Ports::new(&["A"])
+    }
+
+    fn definition(&self, _: &[&Spec]) -> Result<Definition<'_>> {
+        Ok(Definition::Recipe(self))
+    }
+}
 
 attributes! {
     /// `linalg_sumlogdiag`: the sum of the logarithms of each square matrix's diagonal.
@@ -68,4 +92,16 @@ impl Recipe for SumLogDiag {
     }
 }
 
-by_recipe!(SumLogDiag, "_linalg_sumlogdiag", ["A"], {});
+impl Operator for SumLogDiag {
+    fn name(&self) -> &'static str {
+        "_linalg_sumlogdiag"
+    }
+
+    fn ports(&self) -> Ports<'_> {
+        Ports::new(&["A"])
+    }
+
+    fn definition(&self, _: &[&Spec]) -> Result<Definition<'_>> {
+        Ok(Definition::Recipe(self))
+    }
+}

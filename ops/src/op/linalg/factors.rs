@@ -1,14 +1,13 @@
 //! Operators that factorise square matrices.
 
+use mxrs_cpu::rows::rows_per_task;
 use mxrs_engine::parallel_chunks;
 
 use super::Trsm;
 use super::dense::{cholesky, determinant_factors, inverse, map_matrices, widened};
 use super::square::square_side;
 use super::triangular::Triangle;
-use crate::cpu::rows::rows_per_task;
 use crate::op::prelude::*;
-use crate::op::recipe::{Recipe, by_recipe};
 use crate::op::{Arithmetic, Binary};
 
 pub(super) fn register(registry: &mut Registry) {
@@ -35,8 +34,8 @@ impl Operator for Potrf {
         "_linalg_potrf"
     }
 
-    fn input_names(&self) -> &[&'static str] {
-        &["A"]
+    fn ports(&self) -> Ports<'_> {
+        Ports::new(&["A"])
     }
 
     fn infer(&self, inputs: &[&Spec]) -> Result<Specs> {
@@ -82,7 +81,19 @@ impl Recipe for Potri {
     }
 }
 
-by_recipe!(Potri, "_linalg_potri", ["A"], {});
+impl Operator for Potri {
+    fn name(&self) -> &'static str {
+        "_linalg_potri"
+    }
+
+    fn ports(&self) -> Ports<'_> {
+        Ports::new(&["A"])
+    }
+
+    fn definition(&self, _: &[&Spec]) -> Result<Definition<'_>> {
+        Ok(Definition::Recipe(self))
+    }
+}
 
 attributes! {
     /// `linalg_inverse`: the inverse of each matrix. A singular one makes the work fail.
@@ -94,8 +105,8 @@ impl Operator for Inverse {
         if self.zeros_if_singular { "_mxrs_inverse_or_zeros" } else { "_linalg_inverse" }
     }
 
-    fn input_names(&self) -> &[&'static str] {
-        &["A"]
+    fn ports(&self) -> Ports<'_> {
+        Ports::new(&["A"])
     }
 
     fn run(&self, mut call: Call<'_, '_>) -> Result<()> {
@@ -143,19 +154,15 @@ impl Operator for Determinant {
         if *self == Self::Plain { "_linalg_det" } else { "_linalg_slogdet" }
     }
 
-    fn input_names(&self) -> &[&'static str] {
-        &["A"]
-    }
-
-    fn output_names(&self) -> &[&'static str] {
-        if *self == Self::Plain { &["output"] } else { &["output0", "output1"] }
+    fn ports(&self) -> Ports<'_> {
+        Ports::new(&["A"]).with_outputs(if *self == Self::Plain { &["output"] } else { &["output0", "output1"] })
     }
 
     fn infer(&self, inputs: &[&Spec]) -> Result<Specs> {
         square_side(inputs)?;
         let shape = inputs[0].shape();
         let each = Spec::new(without_axes(shape, |axis| axis + 2 >= shape.len()), inputs[0].dtype())?;
-        Ok(smallvec![each; self.output_count()])
+        Ok(smallvec![each; self.ports().output_count])
     }
 
     fn run(&self, mut call: Call<'_, '_>) -> Result<()> {

@@ -1,11 +1,11 @@
 //! Linear algebra on each matrix of a stack. The matrices are the last two axes.
 
 mod dense;
+mod diagonals;
+mod factors;
+mod products;
 mod square;
+mod triangular;
 
-super::declare::family! {
-    diagonals,
-    factors,
-    products,
-    triangular,
-}
+// The exports and the `register` of the files above, from `build.rs`.
+include!(concat!(env!("OUT_DIR"), "/linalg.rs"));

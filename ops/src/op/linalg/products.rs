@@ -1,7 +1,6 @@
 //! Products of general matrices, beyond [`Gemm2`].
 
 use crate::op::prelude::*;
-use crate::op::recipe::{Recipe, by_recipe};
 use crate::op::{Arithmetic, Binary, Gemm2};
 
 pub(super) fn register(registry: &mut Registry) {
@@ -41,7 +40,19 @@ impl Recipe for Gemm {
     }
 }
 
-by_recipe!(Gemm, "_linalg_gemm", ["A", "B", "C"], {});
+impl Operator for Gemm {
+    fn name(&self) -> &'static str {
+        "_linalg_gemm"
+    }
+
+    fn ports(&self) -> Ports<'_> {
+        Ports::new(&["A", "B", "C"])
+    }
+
+    fn definition(&self, _: &[&Spec]) -> Result<Definition<'_>> {
+        Ok(Definition::Recipe(self))
+    }
+}
 
 attributes! {
     /// `linalg_syrk`: `alpha` times the product of each matrix and its transpose.
@@ -61,4 +72,16 @@ impl Recipe for Syrk {
     }
 }
 
-by_recipe!(Syrk, "_linalg_syrk", ["A"], {});
+impl Operator for Syrk {
+    fn name(&self) -> &'static str {
+        "_linalg_syrk"
+    }
+
+    fn ports(&self) -> Ports<'_> {
+        Ports::new(&["A"])
+    }
+
+    fn definition(&self, _: &[&Spec]) -> Result<Definition<'_>> {
+        Ok(Definition::Recipe(self))
+    }
+}

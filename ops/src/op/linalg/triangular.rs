@@ -1,10 +1,10 @@
 //! Operators that read only one triangle of their first input.
 
+use mxrs_cpu::rows::for_rows;
+
 use super::dense::{substitute, widened};
 use super::square::square_side;
-use crate::cpu::rows::for_rows;
 use crate::op::prelude::*;
-use crate::op::recipe::{Recipe, by_recipe};
 
 pub(super) fn register(registry: &mut Registry) {
     registry.add(&["_linalg_trmm", "linalg_trmm"], Trmm::parse);
@@ -105,7 +105,19 @@ impl Recipe for Trmm {
     }
 }
 
-by_recipe!(Trmm, "_linalg_trmm", ["A", "B"], {});
+impl Operator for Trmm {
+    fn name(&self) -> &'static str {
+        "_linalg_trmm"
+    }
+
+    fn ports(&self) -> Ports<'_> {
+        Ports::new(&["A", "B"])
+    }
+
+    fn definition(&self, _: &[&Spec]) -> Result<Definition<'_>> {
+        Ok(Definition::Recipe(self))
+    }
+}
 
 impl Trsm {
     /// A solve from the right is the transpose of one from the left.
@@ -126,8 +138,8 @@ impl Operator for Trsm {
         "_linalg_trsm"
     }
 
-    fn input_names(&self) -> &[&'static str] {
-        &["A", "B"]
+    fn ports(&self) -> Ports<'_> {
+        Ports::new(&["A", "B"])
     }
 
     fn infer(&self, inputs: &[&Spec]) -> Result<Specs> {

@@ -1,4 +1,5 @@
-use crate::cpu::elementwise::for_chunks;
+use mxrs_cpu::elementwise::for_chunks;
+
 use crate::op::prelude::*;
 
 pub(super) fn register(registry: &mut Registry) {
@@ -15,12 +16,12 @@ impl Operator for AddN {
         "add_n"
     }
 
-    fn input_count(&self) -> usize {
-        self.num_args
+    fn ports(&self) -> Ports<'_> {
+        Ports::new(&["data"]).with_input_count(self.num_args)
     }
 
-    fn is_elementwise(&self) -> bool {
-        true
+    fn properties(&self) -> Properties {
+        Properties::ELEMENTWISE
     }
 
     fn check(&self) -> Result<()> {

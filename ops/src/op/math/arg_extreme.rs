@@ -1,7 +1,7 @@
+use mxrs_base::geometry::Channels;
+use mxrs_cpu::elementwise::CHUNK;
 use mxrs_engine::parallel_chunks;
 
-use crate::cpu::channels::Channels;
-use crate::cpu::elementwise::CHUNK;
 use crate::op::prelude::*;
 
 pub(super) fn register(registry: &mut Registry) {
@@ -20,7 +20,10 @@ attributes! {
             /// Keeps the axis, with length one.
             keepdims: bool = false,
         }
-        inner { least: bool }
+        inner {
+            /// Whether it is `argmin`.
+            pub least: bool,
+        }
     }
 }
 
@@ -76,6 +79,10 @@ impl Operator for ArgExtreme {
         if self.least { "argmin" } else { "argmax" }
     }
 
+    fn properties(&self) -> Properties {
+        Properties { items: Items::Apart, ..Properties::NONE }
+    }
+
     fn infer(&self, inputs: &[&Spec]) -> Result<Specs> {
         let (shape, dtype) = (inputs[0].shape(), same_number(inputs)?);
         let count = along(self.axis, shape)?.count;
@@ -90,7 +97,7 @@ impl Operator for ArgExtreme {
         Ok(())
     }
 
-    fn kernels(&self, work: &mut Work, inputs: &[Tensor], outputs: &[Tensor]) -> Result<()> {
+    fn gpu(&self, work: &mut Work, inputs: &[Tensor], outputs: &[Tensor]) -> Result<()> {
         let lines = along(self.axis, &inputs[0].shape())?;
         let (x, y, total) = (
             inputs[0].by_channel(lines),
@@ -118,9 +125,21 @@ attributes! {
 }
 
 impl ArgmaxChannel {
-    fn lower(&self, _: &Spec) -> Result<ArgExtreme> {
+    fn resolved(&self, _: &Spec) -> Result<ArgExtreme> {
         Ok(ArgExtreme::max().axis(Some(1)))
     }
 }
 
-crate::op::lowered!(ArgmaxChannel, "argmax_channel", (data) {});
+impl Operator for ArgmaxChannel {
+    fn name(&self) -> &'static str {
+        "argmax_channel"
+    }
+
+    fn properties(&self) -> Properties {
+        Properties { items: Items::ApartInData, ..Properties::NONE }
+    }
+
+    fn definition(&self, inputs: &[&Spec]) -> Result<Definition<'_>> {
+        Ok(self.resolved(inputs[0])?.into())
+    }
+}

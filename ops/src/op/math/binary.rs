@@ -1,8 +1,9 @@
 //! Arithmetic and comparisons on two arrays.
 
+use mxrs_cpu::elementwise::accumulate;
+use mxrs_cpu::strided::{Walk, broadcast};
+
 use super::{Arithmetic, Gate, ScalarKind, Unary};
-use crate::cpu::elementwise::accumulate;
-use crate::cpu::strided::{Walk, broadcast};
 use crate::op::prelude::*;
 
 pub(super) fn register(registry: &mut Registry) {
@@ -15,7 +16,8 @@ pub(super) fn register(registry: &mut Registry) {
 /// `elemwise_add`, `broadcast_add` and their kin.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Binary {
-    kind: Arithmetic,
+    /// What it computes.
+    pub kind: Arithmetic,
     broadcast: bool,
 }
 
@@ -42,12 +44,12 @@ impl Operator for Binary {
         Arithmetic::NAMES[self.kind as usize].1[usize::from(self.broadcast)][0]
     }
 
-    fn input_names(&self) -> &[&'static str] {
-        &["lhs", "rhs"]
+    fn ports(&self) -> Ports<'_> {
+        Ports::new(&["lhs", "rhs"])
     }
 
-    fn is_elementwise(&self) -> bool {
-        !self.broadcast
+    fn properties(&self) -> Properties {
+        Properties { is_elementwise: !self.broadcast, items: Items::Apart, ..Properties::NONE }
     }
 
     fn infer(&self, inputs: &[&Spec]) -> Result<Specs> {
@@ -117,19 +119,16 @@ impl Operator for Binary {
         Ok(vec![Some(left), Some(right)])
     }
 
-    fn channels_last(&self, inputs: &[&Spec], arriving: bool) -> Option<ChannelsLast> {
-        (arriving && inputs.iter().all(|input| input.shape().len() == 4))
-            .then(|| ChannelsLast { op: (*self).into(), images: 2 })
-    }
-
-    fn as_stage(&self, inputs: &[&Spec]) -> Option<Stage> {
-        (self.kind == Arithmetic::Add && inputs[0] == inputs[1]).then_some(Stage::Add)
+    fn lower(&self, inputs: &[&Spec]) -> Option<Kernel> {
+        if self.kind == Arithmetic::Add && inputs[0] == inputs[1] {
+            return Some(Kernel::Pointwise(PostOp::Add));
+        }
+        inputs.iter().all(|input| input.shape().len() == 4).then(|| Kernel::images(*self, 2))
     }
 }
 
 /// Adds the first input to the second, in place.
 #[derive(Debug)]
-#[doc(hidden)]
 pub struct Accumulate;
 
 impl Attributes for Accumulate {}
@@ -139,16 +138,8 @@ impl Operator for Accumulate {
         "_mxrs_accumulate"
     }
 
-    fn input_names(&self) -> &[&'static str] {
-        &["addend", "sum"]
-    }
-
-    fn updated_count(&self) -> usize {
-        1
-    }
-
-    fn output_names(&self) -> &[&'static str] {
-        &[]
+    fn ports(&self) -> Ports<'_> {
+        Ports::new(&["addend", "sum"]).with_updated_count(1).with_outputs(&[])
     }
 
     fn infer(&self, inputs: &[&Spec]) -> Result<Specs> {
@@ -162,7 +153,7 @@ impl Operator for Accumulate {
         Ok(())
     }
 
-    fn kernels(&self, work: &mut Work, inputs: &[Tensor], outputs: &[Tensor]) -> Result<()> {
+    fn gpu(&self, work: &mut Work, inputs: &[Tensor], outputs: &[Tensor]) -> Result<()> {
         Map::over(&outputs[0])
             .read("addend", &inputs[0])
             .update("sum", &outputs[0])

@@ -1,10 +1,9 @@
 //! Conversions between data types.
 
+use mxrs_base::number::{typed, typed_mut};
+use mxrs_cpu::elementwise::{copy, map};
 use mxrs_storage::{View, ViewMut};
 
-use crate::call::{typed, typed_mut};
-use crate::cpu::elementwise::{copy, map};
-use crate::op::lowered;
 use crate::op::prelude::*;
 
 pub(super) fn register(registry: &mut Registry) {
@@ -24,7 +23,7 @@ pub(super) fn convert(input: View<'_>, output: &mut ViewMut<'_>) {
     with_stored!(input.dtype(), From => match dtype {
         _ if dtype == input.dtype() => copy(x, y),
         DType::Bool => map(typed(x), y, |x: From| u8::from(x.is_true())),
-        _ => with_stored!(dtype, To => map(typed(x), typed_mut(y), From::convert::<To>)),
+        DType::F32 | DType::F64 | DType::F16 | DType::U8 | DType::I32 | DType::I8 | DType::I64 => with_stored!(dtype, To => map(typed(x), typed_mut(y), From::convert::<To>)),
     });
 }
 
@@ -39,16 +38,12 @@ impl Operator for Cast {
         "Cast"
     }
 
-    fn is_elementwise(&self) -> bool {
-        true
+    fn properties(&self) -> Properties {
+        Properties { takes_f16: true, ..Properties::ELEMENTWISE }
     }
 
-    fn is_view(&self, inputs: &[&Spec]) -> bool {
-        inputs[0].dtype() == self.dtype
-    }
-
-    fn takes_f16(&self) -> bool {
-        true
+    fn definition(&self, inputs: &[&Spec]) -> Result<Definition<'_>> {
+        Ok(if inputs[0].dtype() == self.dtype { Definition::View } else { Definition::Primitive })
     }
 
     fn infer(&self, inputs: &[&Spec]) -> Result<Specs> {
@@ -64,7 +59,7 @@ impl Operator for Cast {
         let text = match self.dtype {
             DType::Bool => "T(a != 0)",
             DType::F16 => "rounded_to_half(T(a))",
-            _ => "convert<T>(a)",
+            DType::F32 | DType::F64 | DType::U8 | DType::I32 | DType::I8 | DType::I64 => "convert<T>(a)",
         };
         Some(Expression::new(inputs, text).giving(self.dtype))
     }
@@ -85,20 +80,24 @@ attributes! {
 }
 
 impl AmpCast {
-    fn lower(&self, data: &Spec) -> Result<Cast> {
+    fn resolved(&self, data: &Spec) -> Result<Cast> {
         Ok(Cast::new(if is_mixed(data.dtype()) { self.dtype } else { data.dtype() }))
     }
 }
 
-lowered!(AmpCast, "amp_cast", (data) {
-    fn is_elementwise(&self) -> bool {
-        true
+impl Operator for AmpCast {
+    fn name(&self) -> &'static str {
+        "amp_cast"
     }
 
-    fn takes_f16(&self) -> bool {
-        true
+    fn properties(&self) -> Properties {
+        Properties { takes_f16: true, ..Properties::ELEMENTWISE }
     }
-});
+
+    fn definition(&self, inputs: &[&Spec]) -> Result<Definition<'_>> {
+        Ok(self.resolved(inputs[0])?.into())
+    }
+}
 
 attributes! {
     /// `amp_multicast`: each of `num_outputs` inputs, with float16 and float32 converted to the wider that there is.
@@ -116,20 +115,12 @@ impl Operator for AmpMulticast {
         "amp_multicast"
     }
 
-    fn input_count(&self) -> usize {
-        self.num_outputs
+    fn ports(&self) -> Ports<'_> {
+        Ports::new(&["data"]).with_input_count(self.num_outputs).with_output_count(self.num_outputs)
     }
 
-    fn output_names(&self) -> &[&'static str] {
-        &[]
-    }
-
-    fn output_count(&self) -> usize {
-        self.num_outputs
-    }
-
-    fn takes_f16(&self) -> bool {
-        true
+    fn properties(&self) -> Properties {
+        Properties { takes_f16: true, items: Items::Apart, ..Properties::NONE }
     }
 
     fn check(&self) -> Result<()> {
@@ -148,7 +139,7 @@ impl Operator for AmpMulticast {
         Ok(())
     }
 
-    fn kernels(&self, work: &mut Work, inputs: &[Tensor], outputs: &[Tensor]) -> Result<()> {
+    fn gpu(&self, work: &mut Work, inputs: &[Tensor], outputs: &[Tensor]) -> Result<()> {
         inputs.iter().zip(outputs).for_each(|(input, output)| work.copy(input, output));
         Ok(())
     }

@@ -1,4 +1,5 @@
-use crate::cpu::elementwise::{map, zip};
+use mxrs_cpu::elementwise::{map, zip};
+
 use crate::op::prelude::*;
 
 pub(super) fn register(registry: &mut Registry) {
@@ -15,8 +16,8 @@ impl Operator for Clip {
         "clip"
     }
 
-    fn is_elementwise(&self) -> bool {
-        true
+    fn properties(&self) -> Properties {
+        Properties::ELEMENTWISE
     }
 
     fn check(&self) -> Result<()> {
@@ -45,8 +46,8 @@ impl Operator for Clip {
         Ok(vec![Some(g.apply(Gate::Within(self.a_min, self.a_max), &[Head(0), Input(0)])?)])
     }
 
-    fn as_stage(&self, _: &[&Spec]) -> Option<Stage> {
-        Some(Stage::Clip(self.a_min, self.a_max))
+    fn lower(&self, _: &[&Spec]) -> Option<Kernel> {
+        Some(Kernel::Pointwise(PostOp::Clip(self.a_min, self.a_max)))
     }
 }
 
@@ -65,8 +66,8 @@ impl Operator for Gate {
         "_mxrs_gate"
     }
 
-    fn input_names(&self) -> &[&'static str] {
-        &["head", "data"]
+    fn ports(&self) -> Ports<'_> {
+        Ports::new(&["head", "data"])
     }
 
     fn infer(&self, inputs: &[&Spec]) -> Result<Specs> {

@@ -1,5 +1,6 @@
+use mxrs_cpu::tensor::lines::running_sums;
+
 use super::cast::{cast_like, convert};
-use crate::cpu::tensor::lines::running_sums;
 use crate::op::prelude::*;
 
 pub(super) fn register(registry: &mut Registry) {
@@ -24,8 +25,8 @@ impl Operator for Cumsum {
         "_np_cumsum"
     }
 
-    fn input_names(&self) -> &[&'static str] {
-        &["a"]
+    fn ports(&self) -> Ports<'_> {
+        Ports::new(&["a"])
     }
 
     fn infer(&self, inputs: &[&Spec]) -> Result<Specs> {

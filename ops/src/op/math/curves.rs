@@ -1,9 +1,9 @@
 //! Functions of one array that have attributes, or depend on its shape.
 
+use mxrs_cpu::elementwise::map;
+
 use super::rules::ops;
 use super::{Clip, Gate, Scalar, ScalarKind};
-use crate::cpu::elementwise::map;
-use crate::op::lowered;
 use crate::op::prelude::*;
 
 pub(super) fn register(registry: &mut Registry) {
@@ -19,8 +19,8 @@ macro_rules! curve {
                 $name
             }
 
-            fn is_elementwise(&self) -> bool {
-                true
+            fn properties(&self) -> Properties {
+                Properties::ELEMENTWISE
             }
 
             fn infer(&self, inputs: &[&Spec]) -> Result<Specs> {
@@ -100,10 +100,18 @@ attributes! {
 }
 
 impl DivSqrtDim {
-    fn lower(&self, data: &Spec) -> Result<Scalar> {
+    fn resolved(&self, data: &Spec) -> Result<Scalar> {
         same_float(&[data])?;
         Ok(ScalarKind::Div.by((along(Some(-1), data.shape())?.count as f64).sqrt()))
     }
 }
 
-lowered!(DivSqrtDim, "_contrib_div_sqrt_dim", (data) {});
+impl Operator for DivSqrtDim {
+    fn name(&self) -> &'static str {
+        "_contrib_div_sqrt_dim"
+    }
+
+    fn definition(&self, inputs: &[&Spec]) -> Result<Definition<'_>> {
+        Ok(self.resolved(inputs[0])?.into())
+    }
+}

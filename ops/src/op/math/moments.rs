@@ -1,6 +1,7 @@
+use mxrs_cpu::memory::Workspace;
+use mxrs_cpu::strided::{Walk, broadcast};
+
 use super::{Arithmetic, Reduce};
-use crate::cpu::memory::Workspace;
-use crate::cpu::strided::{Walk, broadcast};
 use crate::op::prelude::*;
 
 pub(super) fn register(registry: &mut Registry) {
@@ -43,8 +44,12 @@ impl Operator for MeanVariance {
         "moments"
     }
 
-    fn output_names(&self) -> &[&'static str] {
-        &["output0", "output1"]
+    fn properties(&self) -> Properties {
+        Properties { items: Items::Apart, ..Properties::NONE }
+    }
+
+    fn ports(&self) -> Ports<'_> {
+        Ports::new(&["data"]).with_outputs(&["output0", "output1"])
     }
 
     fn infer(&self, inputs: &[&Spec]) -> Result<Specs> {
@@ -56,7 +61,7 @@ impl Operator for MeanVariance {
         with_float!(call.dtype(), T => self.compute::<T>(&mut call))
     }
 
-    fn kernels(&self, work: &mut Work, inputs: &[Tensor], outputs: &[Tensor]) -> Result<()> {
+    fn gpu(&self, work: &mut Work, inputs: &[Tensor], outputs: &[Tensor]) -> Result<()> {
         let (x, means) = (&inputs[0], outputs[0].flat());
         let totals = Map::over(x).read("x", x).fold(work, &self.mean().reduced(&x.shape())?, Total::Moments, "x");
         let map = Map::over(&means).totals(&totals).write("mean", &means).write("variance", &outputs[1].flat());

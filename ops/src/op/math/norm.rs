@@ -41,6 +41,10 @@ impl Operator for Norm {
         "norm"
     }
 
+    fn properties(&self) -> Properties {
+        Properties { items: Items::Apart, ..Properties::NONE }
+    }
+
     fn check(&self) -> Result<()> {
         ensure!(matches!(self.ord, 1 | 2), "its ord must be 1 or 2, not {}", self.ord);
         ensure!(self.out_dtype.is_none_or(DType::is_float), "its out_dtype must be a floating-point type");
@@ -56,7 +60,7 @@ impl Operator for Norm {
         with_float!(call.dtype(), T => with_float!(call.outputs[0].spec().dtype(), U => self.compute::<T, U>(&mut call)))
     }
 
-    fn kernels(&self, work: &mut Work, inputs: &[Tensor], outputs: &[Tensor]) -> Result<()> {
+    fn gpu(&self, work: &mut Work, inputs: &[Tensor], outputs: &[Tensor]) -> Result<()> {
         let (x, y) = (&inputs[0], outputs[0].flat());
         let (terms, code) =
             if self.ord == 2 { ("T(x) * x", "y = sqrt(total.value);") } else { ("fabs(x)", "y = total.value;") };

@@ -1,10 +1,11 @@
 //! Sorting. It is stable, and a NaN counts as greater than infinity.
 
+use mxrs_cpu::elementwise::for_chunks;
+use mxrs_cpu::tensor::lines::rank;
+
 use super::cast::convert;
-use crate::cpu::elementwise::for_chunks;
-use crate::cpu::tensor::lines::rank;
 use crate::op::prelude::*;
-use crate::op::{Indexing, PickMany, lowered, put_back};
+use crate::op::{Indexing, PickMany, put_back};
 
 pub(super) fn register(registry: &mut Registry) {
     registry.add(&["argsort"], Argsort::parse);
@@ -54,12 +55,16 @@ impl Operator for TopK {
         "topk"
     }
 
-    fn output_names(&self) -> &[&'static str] {
-        match self.ret_typ {
+    fn ports(&self) -> Ports<'_> {
+        Ports::new(&["data"]).with_outputs(match self.ret_typ {
             TopKOutput::Value => &["output0"],
             TopKOutput::Both => &["output0", "output1"],
             _ => &["output"],
-        }
+        })
+    }
+
+    fn properties(&self) -> Properties {
+        Properties { items: Items::ApartUnlessAlong(self.axis.unwrap_or(0)), ..Properties::NONE }
     }
 
     /// The hidden last output holds the indices as int64.
@@ -84,7 +89,7 @@ impl Operator for TopK {
 
     fn run(&self, call: Call<'_, '_>) -> Result<()> {
         let (lines, dtype) = (along(self.axis, call.shape(0))?, call.dtype());
-        let (outputs, hidden) = call.outputs.split_at_mut(self.output_count());
+        let (outputs, hidden) = call.outputs.split_at_mut(self.ports().output_count);
         let mut ranking = Call { outputs: hidden, ..call };
         let size = (lines, self.chosen(lines.count));
         with_number!(dtype, T => rank(call.context, size, self.is_ascend, ranking.input::<T>(0), ranking.output()))?;
@@ -111,7 +116,9 @@ impl Operator for TopK {
 
     fn gradient(&self, g: &mut Rule<'_>) -> Result<Slots> {
         match self.ret_typ {
-            TopKOutput::Value | TopKOutput::Both => put_back(&PickMany(self.axis), g, Output(self.output_count())),
+            TopKOutput::Value | TopKOutput::Both => {
+                put_back(&PickMany(self.axis), g, Output(self.ports().output_count))
+            }
             _ => Ok(Vec::new()),
         }
     }
@@ -130,16 +137,28 @@ attributes! {
 }
 
 impl Sort {
-    fn lower(&self, _: &Spec) -> Result<TopK> {
+    fn resolved(&self, _: &Spec) -> Result<TopK> {
         Ok(TopK::new().axis(self.axis).k(0).is_ascend(self.is_ascend).ret_typ(TopKOutput::Value))
     }
 }
 
-lowered!(Sort, "sort", (data) {
-    fn output_names(&self) -> &[&'static str] {
-        &["output0"]
+impl Operator for Sort {
+    fn name(&self) -> &'static str {
+        "sort"
     }
-});
+
+    fn ports(&self) -> Ports<'_> {
+        Ports::new(&["data"]).with_outputs(&["output0"])
+    }
+
+    fn properties(&self) -> Properties {
+        Properties { items: Items::ApartUnlessAlong(self.axis.unwrap_or(0)), ..Properties::NONE }
+    }
+
+    fn definition(&self, inputs: &[&Spec]) -> Result<Definition<'_>> {
+        Ok(self.resolved(inputs[0])?.into())
+    }
+}
 
 attributes! {
     /// `argsort`: the indices that [`Sort`] takes the elements from. Equal ones keep their order.
@@ -156,9 +175,21 @@ attributes! {
 }
 
 impl Argsort {
-    fn lower(&self, _: &Spec) -> Result<TopK> {
+    fn resolved(&self, _: &Spec) -> Result<TopK> {
         Ok(TopK::new().axis(self.axis).k(0).is_ascend(self.is_ascend).dtype(self.dtype))
     }
 }
 
-lowered!(Argsort, "argsort", (data) {});
+impl Operator for Argsort {
+    fn name(&self) -> &'static str {
+        "argsort"
+    }
+
+    fn properties(&self) -> Properties {
+        Properties { items: Items::ApartUnlessAlong(self.axis.unwrap_or(0)), ..Properties::NONE }
+    }
+
+    fn definition(&self, inputs: &[&Spec]) -> Result<Definition<'_>> {
+        Ok(self.resolved(inputs[0])?.into())
+    }
+}

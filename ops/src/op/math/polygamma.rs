@@ -1,6 +1,7 @@
+use mxrs_cpu::elementwise::map;
+use mxrs_cpu::tensor::special::polygamma;
+
 use super::rules::ops;
-use crate::cpu::elementwise::map;
-use crate::cpu::tensor::special::polygamma;
 use crate::op::prelude::*;
 
 /// The derivatives of `gammaln`, of which the first is number 0.

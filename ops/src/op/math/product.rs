@@ -1,7 +1,7 @@
 //! Matrix products.
 
-use crate::cpu::tensor::product::Products;
-use crate::op::lowered;
+use mxrs_cpu::tensor::product::Products;
+
 use crate::op::prelude::*;
 
 pub(super) fn register(registry: &mut Registry) {
@@ -21,8 +21,8 @@ impl Operator for Multiply {
         "_mxrs_multiply"
     }
 
-    fn input_names(&self) -> &[&'static str] {
-        &["lhs", "rhs"]
+    fn ports(&self) -> Ports<'_> {
+        Ports::new(&["lhs", "rhs"])
     }
 
     fn infer(&self, inputs: &[&Spec]) -> Result<Specs> {
@@ -30,10 +30,10 @@ impl Operator for Multiply {
     }
 
     fn run(&self, mut call: Call<'_, '_>) -> Result<()> {
-        with_simd!(call.dtype(), s => self.0.compute(s, call.context, [call.input(0), call.input(1)], call.output()))
+        with_kernels!(call.dtype(), kernels => kernels.multiply(call.context, &self.0, [call.input(0), call.input(1)], call.output()))
     }
 
-    fn kernels(&self, work: &mut Work, inputs: &[Tensor], outputs: &[Tensor]) -> Result<()> {
+    fn gpu(&self, work: &mut Work, inputs: &[Tensor], outputs: &[Tensor]) -> Result<()> {
         let Products { outer, middle, rows, depth, columns, transposed: [left, right], scale } = self.0;
         let matrices = |array: &Tensor, (rows, columns), transposed| match transposed {
             true => array.reshaped(&[outer, columns, middle, rows]).permuted(&[0, 2, 3, 1]),
@@ -101,7 +101,7 @@ attributes! {
 }
 
 impl Dot {
-    fn lower(&self, lhs: &Spec, rhs: &Spec) -> Result<Multiply> {
+    fn resolved(&self, lhs: &Spec, rhs: &Spec) -> Result<Multiply> {
         fn parted(shape: &Shape, first: bool) -> Result<(&usize, &[usize])> {
             (if first { shape.split_first() } else { shape.split_last() })
                 .map_or_else(|| bail!("an input has no axes"), Ok)
@@ -115,7 +115,23 @@ impl Dot {
     }
 }
 
-lowered!(Dot, "dot", (lhs, rhs) {});
+impl Operator for Dot {
+    fn name(&self) -> &'static str {
+        "dot"
+    }
+
+    fn ports(&self) -> Ports<'_> {
+        Ports::new(&["lhs", "rhs"])
+    }
+
+    fn properties(&self) -> Properties {
+        Properties { items: Items::ApartInData, ..Properties::NONE }
+    }
+
+    fn definition(&self, inputs: &[&Spec]) -> Result<Definition<'_>> {
+        Ok(self.resolved(inputs[0], inputs[1])?.into())
+    }
+}
 
 attributes! {
     /// `batch_dot`: the product of each pair of matrices, which are the last two axes.
@@ -131,13 +147,29 @@ attributes! {
 }
 
 impl BatchDot {
-    fn lower(&self, lhs: &Spec, rhs: &Spec) -> Result<Multiply> {
+    fn resolved(&self, lhs: &Spec, rhs: &Spec) -> Result<Multiply> {
         ensure!(lhs.shape().len() > 2, "its inputs must have at least 3 axes");
         batched([lhs.shape(), rhs.shape()], -2, [self.transpose_a, self.transpose_b], 1.0)
     }
 }
 
-lowered!(BatchDot, "batch_dot", (lhs, rhs) {});
+impl Operator for BatchDot {
+    fn name(&self) -> &'static str {
+        "batch_dot"
+    }
+
+    fn ports(&self) -> Ports<'_> {
+        Ports::new(&["lhs", "rhs"])
+    }
+
+    fn properties(&self) -> Properties {
+        Properties { items: Items::Apart, ..Properties::NONE }
+    }
+
+    fn definition(&self, inputs: &[&Spec]) -> Result<Definition<'_>> {
+        Ok(self.resolved(inputs[0], inputs[1])?.into())
+    }
+}
 
 attributes! {
     /// `linalg_gemm2`: `alpha` times the product of each pair of matrices, whose columns are the last axis.
@@ -156,9 +188,21 @@ attributes! {
 }
 
 impl Gemm2 {
-    fn lower(&self, a: &Spec, b: &Spec) -> Result<Multiply> {
+    fn resolved(&self, a: &Spec, b: &Spec) -> Result<Multiply> {
         batched([a.shape(), b.shape()], self.axis, [self.transpose_a, self.transpose_b], self.alpha)
     }
 }
 
-lowered!(Gemm2, "_linalg_gemm2", (A, B) {});
+impl Operator for Gemm2 {
+    fn name(&self) -> &'static str {
+        "_linalg_gemm2"
+    }
+
+    fn ports(&self) -> Ports<'_> {
+        Ports::new(&["A", "B"])
+    }
+
+    fn definition(&self, inputs: &[&Spec]) -> Result<Definition<'_>> {
+        Ok(self.resolved(inputs[0], inputs[1])?.into())
+    }
+}

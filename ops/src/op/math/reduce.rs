@@ -1,7 +1,8 @@
+use mxrs_cpu::reduce::Reduction;
+
 use super::{Arithmetic, Gate, ScalarKind, Unary};
-use crate::cpu::reduce::Reduction;
 use crate::op::prelude::*;
-use crate::op::{BatchNormGradient, BroadcastTo, Full, Like, Where};
+use crate::op::{BroadcastTo, Like, Where};
 
 pub(super) fn register(registry: &mut Registry) {
     for &(kind, names) in NAMES {
@@ -9,26 +10,34 @@ pub(super) fn register(registry: &mut Registry) {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-enum Kind {
+/// What a [`Reduce`] computes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum ReduceKind {
+    /// `sum`
     #[default]
     Sum,
+    /// `mean`
     Mean,
+    /// `nansum`
     NanSum,
+    /// `prod`
     Prod,
+    /// `nanprod`
     NanProd,
+    /// `max`
     Max,
+    /// `min`
     Min,
 }
 
-const NAMES: &[(Kind, &[&str])] = &[
-    (Kind::Sum, &["sum", "sum_axis"]),
-    (Kind::Mean, &["mean"]),
-    (Kind::NanSum, &["nansum"]),
-    (Kind::Prod, &["prod"]),
-    (Kind::NanProd, &["nanprod"]),
-    (Kind::Max, &["max", "max_axis"]),
-    (Kind::Min, &["min", "min_axis"]),
+const NAMES: &[(ReduceKind, &[&str])] = &[
+    (ReduceKind::Sum, &["sum", "sum_axis"]),
+    (ReduceKind::Mean, &["mean"]),
+    (ReduceKind::NanSum, &["nansum"]),
+    (ReduceKind::Prod, &["prod"]),
+    (ReduceKind::NanProd, &["nanprod"]),
+    (ReduceKind::Max, &["max", "max_axis"]),
+    (ReduceKind::Min, &["min", "min_axis"]),
 ];
 
 attributes! {
@@ -43,7 +52,10 @@ attributes! {
             /// Reduces the axes that are not named.
             exclude: bool = false,
         }
-        inner { kind: Kind }
+        inner {
+            /// What it computes.
+            pub kind: ReduceKind,
+        }
     }
 }
 
@@ -51,7 +63,7 @@ macro_rules! constructors {
     ($($(#[$doc:meta])* $name:ident = $kind:ident;)*) => {$(
         $(#[$doc])*
         pub fn $name() -> Self {
-            Self { kind: Kind::$kind, ..Self::new() }
+            Self { kind: ReduceKind::$kind, ..Self::new() }
         }
     )*};
 }
@@ -89,29 +101,31 @@ impl Reduce {
 
     fn compute<T: Number>(&self, reduction: &Reduction, arrays: (&[T], &mut [T])) {
         let (zero, one) = (T::Wide::default(), T::Wide::from_i64(1));
-        let divisor = T::Wide::from_i64(if self.kind == Kind::Mean { reduction.population as i64 } else { 1 });
+        let divisor = T::Wide::from_i64(if self.kind == ReduceKind::Mean { reduction.population as i64 } else { 1 });
         let finish = |total: T::Wide| total.over(divisor).convert();
         let nan_as = |neutral: T::Wide| move |x: T| if x.is_not_a_number() { neutral } else { x.convert() };
         match self.kind {
-            Kind::NanSum if const { T::DTYPE.is_float() } => {
+            ReduceKind::NanSum if const { T::DTYPE.is_float() } => {
                 reduction.fold(arrays, zero, nan_as(zero), T::Wide::plus, finish);
             }
-            Kind::NanProd if const { T::DTYPE.is_float() } => {
+            ReduceKind::NanProd if const { T::DTYPE.is_float() } => {
                 reduction.fold(arrays, one, nan_as(one), T::Wide::times, finish);
             }
-            Kind::Sum | Kind::Mean | Kind::NanSum => reduction.fold(arrays, zero, T::convert, T::Wide::plus, finish),
-            Kind::Prod | Kind::NanProd => reduction.fold(arrays, one, T::convert, T::Wide::times, finish),
-            Kind::Max => reduction.fold(arrays, T::from_f64(f64::NEG_INFINITY), |x| x, T::larger, |y| y),
-            Kind::Min => reduction.fold(arrays, T::from_f64(f64::INFINITY), |x| x, T::smaller, |y| y),
+            ReduceKind::Sum | ReduceKind::Mean | ReduceKind::NanSum => {
+                reduction.fold(arrays, zero, T::convert, T::Wide::plus, finish)
+            }
+            ReduceKind::Prod | ReduceKind::NanProd => reduction.fold(arrays, one, T::convert, T::Wide::times, finish),
+            ReduceKind::Max => reduction.fold(arrays, T::from_f64(f64::NEG_INFINITY), |x| x, T::larger, |y| y),
+            ReduceKind::Min => reduction.fold(arrays, T::from_f64(f64::INFINITY), |x| x, T::smaller, |y| y),
         }
     }
 
     /// For each element, the product of those that it is multiplied with. Dividing by it would fail for a zero.
     fn product_of_others(&self, g: &mut Rule<'_>, x: Slot) -> Result<Slot> {
         let along = |kind| Self { kind, keepdims: true, ..self.clone() };
-        let sum_of_others = |g: &mut Rule<'_>, x| g.apply(along(Kind::Sum), &[x]).and_then(|sum| g.sub(sum, x));
+        let sum_of_others = |g: &mut Rule<'_>, x| g.apply(along(ReduceKind::Sum), &[x]).and_then(|sum| g.sub(sum, x));
         let (is_zero, safe) = (g.apply(Unary::LogicalNot, &[x])?, g.one_for_zero(x)?);
-        let product = g.apply(along(Kind::Prod), &[safe]).and_then(|product| g.div(product, safe))?;
+        let product = g.apply(along(ReduceKind::Prod), &[safe]).and_then(|product| g.div(product, safe))?;
         let zeros = sum_of_others(g, is_zero)?;
         let (none, single) = (g.apply(Unary::LogicalNot, &[zeros])?, g.apply(ScalarKind::Equal.by(1.0), &[zeros])?);
         // A single zero stays a factor, for the second derivative's sake.
@@ -126,10 +140,14 @@ impl Operator for Reduce {
         NAMES[self.kind as usize].1[0]
     }
 
+    fn properties(&self) -> Properties {
+        Properties { items: Items::Apart, ..Properties::NONE }
+    }
+
     fn infer(&self, inputs: &[&Spec]) -> Result<Specs> {
         let (shape, dtype) = (inputs[0].shape(), same_number(inputs)?);
         let (kept, reduced) = (self.kept_shape(shape)?, self.reduced(shape)?);
-        if matches!(self.kind, Kind::Max | Kind::Min) && kept.size() > 0 {
+        if matches!(self.kind, ReduceKind::Max | ReduceKind::Min) && kept.size() > 0 {
             not_empty(shape)?;
         }
         output(if self.keepdims { kept } else { without_axes(shape, |axis| reduced[axis]) }, dtype)
@@ -137,10 +155,10 @@ impl Operator for Reduce {
 
     fn run(&self, mut call: Call<'_, '_>) -> Result<()> {
         let (dtype, reduction) = (call.dtype(), self.reduction(call.shape(0))?);
-        let adds_floats = matches!(self.kind, Kind::Sum | Kind::Mean) && dtype.is_float();
+        let adds_floats = matches!(self.kind, ReduceKind::Sum | ReduceKind::Mean) && dtype.is_float();
         if let Some(channels) = reduction.as_channels().filter(|_| adds_floats) {
-            let divisor = if self.kind == Kind::Mean { reduction.population } else { 1 };
-            let sums = with_simd!(dtype, s => channels.sums(s, call.input(0)));
+            let divisor = if self.kind == ReduceKind::Mean { reduction.population } else { 1 };
+            let sums = with_kernels!(dtype, kernels => kernels.channel_sums(channels, call.input(0)));
             with_float!(dtype, T => {
                 call.output().iter_mut().zip(sums).for_each(|(y, sum): (&mut T, _)| *y = T::from_f64(sum / divisor as f64));
             });
@@ -150,15 +168,15 @@ impl Operator for Reduce {
         Ok(())
     }
 
-    fn kernels(&self, work: &mut Work, inputs: &[Tensor], outputs: &[Tensor]) -> Result<()> {
+    fn gpu(&self, work: &mut Work, inputs: &[Tensor], outputs: &[Tensor]) -> Result<()> {
         let (x, y) = (&inputs[0], outputs[0].flat());
         let (total, terms) = match self.kind {
-            Kind::Sum | Kind::Mean => (Total::Sum, "x"),
-            Kind::NanSum => (Total::Sum, "x == x ? x : 0"),
-            Kind::Prod => (Total::Product, "x"),
-            Kind::NanProd => (Total::Product, "x == x ? x : 1"),
-            Kind::Max => (Total::Highest, "x"),
-            Kind::Min => (Total::Lowest, "x"),
+            ReduceKind::Sum | ReduceKind::Mean => (Total::Sum, "x"),
+            ReduceKind::NanSum => (Total::Sum, "x == x ? x : 0"),
+            ReduceKind::Prod => (Total::Product, "x"),
+            ReduceKind::NanProd => (Total::Product, "x == x ? x : 1"),
+            ReduceKind::Max => (Total::Highest, "x"),
+            ReduceKind::Min => (Total::Lowest, "x"),
         };
         let wide = match (total, x.dtype().is_float()) {
             (Total::Sum | Total::Product, false) => DType::I64,
@@ -166,7 +184,7 @@ impl Operator for Reduce {
             _ => x.dtype(),
         };
         let totals = Map::new(&x.shape(), wide).read("x", x).fold(work, &self.reduced(&x.shape())?, total, terms);
-        let divisor = if self.kind == Kind::Mean { x.size() / y.size() } else { 1 };
+        let divisor = if self.kind == ReduceKind::Mean { x.size() / y.size() } else { 1 };
         let map = Map::new(&y.shape(), wide).totals(&totals).write("y", &y).number("divisor", divisor as f64);
         map.run(work, "y = over(total.value, divisor);");
         Ok(())
@@ -175,20 +193,20 @@ impl Operator for Reduce {
     fn gradient(&self, g: &mut Rule<'_>) -> Result<Slots> {
         let (x, shape) = (Input(0), g.shape(Input(0)));
         let kept = self.kept_shape(&shape)?;
-        let share = if self.kind == Kind::Mean { kept.size() as f64 / shape.size() as f64 } else { 1.0 };
+        let share = if self.kind == ReduceKind::Mean { kept.size() as f64 / shape.size() as f64 } else { 1.0 };
         let head = g.reshape(Head(0), kept.clone()).and_then(|head| g.scale(head, share))?;
         let head = g.apply(BroadcastTo::exactly(&shape), &[head])?;
         let is_number = g.binary(Arithmetic::Equal, x, x)?;
         let gradient = match self.kind {
-            Kind::Sum | Kind::Mean => head,
-            Kind::NanSum => g.apply(Gate::Positive, &[head, is_number])?,
-            Kind::Prod => self.product_of_others(g, x).and_then(|slope| g.mul(head, slope))?,
-            Kind::NanProd => {
+            ReduceKind::Sum | ReduceKind::Mean => head,
+            ReduceKind::NanSum => g.apply(Gate::Positive, &[head, is_number])?,
+            ReduceKind::Prod => self.product_of_others(g, x).and_then(|slope| g.mul(head, slope))?,
+            ReduceKind::NanProd => {
                 let x = g.apply(Like::Ones, &[x]).and_then(|ones| g.apply(Where::new(), &[is_number, x, ones]))?;
                 let gradient = self.product_of_others(g, x).and_then(|slope| g.mul(head, slope))?;
                 g.apply(Gate::Positive, &[gradient, is_number])?
             }
-            Kind::Max | Kind::Min => {
+            ReduceKind::Max | ReduceKind::Min => {
                 let is_extreme = g.reshape(Output(0), kept).and_then(|y| g.binary(Arithmetic::Equal, x, y))?;
                 g.apply(Gate::Positive, &[head, is_extreme])?
             }
@@ -196,13 +214,8 @@ impl Operator for Reduce {
         Ok(vec![Some(g.reshape(gradient, shape)?)])
     }
 
-    /// The gradient of a bias just before a BatchNorm is zero, and summing would only find rounding errors.
-    fn knowing(&self, producer: &Op, inputs: &[&Spec]) -> Option<Op> {
-        let shape = inputs[0].shape();
-        let balanced = producer.downcast::<BatchNormGradient>()?.balanced_channels(shape)?;
-        let summed =
-            self.reduction(shape).ok()?.as_channels().filter(|_| matches!(self.kind, Kind::Sum | Kind::Mean))?;
-        let output = self.infer(inputs).ok().filter(|_| summed == balanced)?.pop()?;
-        Some(Full::new(output.shape().to_vec(), 0.0).dtype(output.dtype()).into())
+    fn lower(&self, inputs: &[&Spec]) -> Option<Kernel> {
+        let is_sum = matches!(self.kind, ReduceKind::Sum | ReduceKind::Mean);
+        self.reduction(inputs[0].shape()).ok()?.as_channels().filter(|_| is_sum).map(Kernel::ChannelSum)
     }
 }

@@ -1,9 +1,10 @@
 //! Arithmetic and comparisons on an array and a number.
 
+use mxrs_cpu::elementwise::{copy, for_chunks, map};
+
 use super::rules::ops;
 use super::{Arithmetic, Gate, Unary};
 use crate::attributes::{Attribute, Unread};
-use crate::cpu::elementwise::{copy, for_chunks, map};
 use crate::op::prelude::*;
 
 pub(super) fn register(registry: &mut Registry) {
@@ -54,7 +55,13 @@ impl ScalarKind {
         Scalar::new(self, scalar)
     }
 
-    fn arithmetic(self) -> Arithmetic {
+    /// Whether the number is the left operand.
+    pub fn is_reversed(self) -> bool {
+        matches!(self, Self::RMinus | Self::RDiv | Self::RMod | Self::RPower)
+    }
+
+    /// The same function of two arrays.
+    pub fn arithmetic(self) -> Arithmetic {
         KINDS[self as usize].2
     }
 
@@ -64,7 +71,7 @@ impl ScalarKind {
             Self::Power if scalar.as_f64() == 1.0 => copy(x, y),
             Self::Power if scalar.as_f64() == 2.0 => map(x, y, |x| x.times(x)),
             Self::Power if scalar.as_f64() == 3.0 => map(x, y, |x| x.times(x).times(x)),
-            Self::RMinus | Self::RDiv | Self::RMod | Self::RPower => {
+            _ if self.is_reversed() => {
                 for_chunks(y, |start, y| kernel([0, 1], &[scalar], &x[start..], y));
             }
             _ => for_chunks(y, |start, y| kernel([1, 0], &x[start..], &[scalar], y)),
@@ -75,8 +82,10 @@ impl ScalarKind {
 /// `_plus_scalar` and its kin. The number is first converted to the array's data type.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Scalar {
-    kind: ScalarKind,
-    scalar: f64,
+    /// What it computes.
+    pub kind: ScalarKind,
+    /// The number.
+    pub scalar: f64,
 }
 
 impl Scalar {
@@ -86,8 +95,9 @@ impl Scalar {
     }
 
     pub(crate) fn parse(kind: ScalarKind, unread: &mut Unread<'_>) -> Result<Self> {
+        let scalar = unread.or("scalar", 1.0)?;
         unread.ignore(&["is_int"]);
-        Ok(Self::new(kind, unread.take("scalar")?.unwrap_or(1.0)))
+        Ok(Self::new(kind, scalar))
     }
 
     fn bounds(&self) -> Option<(f64, f64)> {
@@ -115,8 +125,8 @@ impl Operator for Scalar {
         KINDS[self.kind as usize].1[0]
     }
 
-    fn is_elementwise(&self) -> bool {
-        true
+    fn properties(&self) -> Properties {
+        Properties::ELEMENTWISE
     }
 
     fn infer(&self, inputs: &[&Spec]) -> Result<Specs> {
@@ -164,7 +174,7 @@ impl Operator for Scalar {
         Ok(vec![Some(gradient)])
     }
 
-    fn as_stage(&self, _: &[&Spec]) -> Option<Stage> {
-        self.bounds().map(|(low, high)| Stage::Clip(low, high))
+    fn lower(&self, _: &[&Spec]) -> Option<Kernel> {
+        self.bounds().map(|(low, high)| Kernel::Pointwise(PostOp::Clip(low, high)))
     }
 }

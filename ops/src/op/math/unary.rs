@@ -2,11 +2,12 @@
 
 use std::f64::consts::{FRAC_2_SQRT_PI, LOG2_E, LOG10_E, PI};
 
+use mxrs_cpu::elementwise::{map, map_vectorized};
+use mxrs_cpu::tensor::special::erfinv;
+
 use super::ScalarKind::{Minus, Mul, Plus, RDiv, RMinus};
 use super::polygamma::Polygamma;
 use super::rules::ops;
-use crate::cpu::elementwise::{map, map_vectorized};
-use crate::cpu::tensor::special::erfinv;
 use crate::op::Gate;
 use crate::op::prelude::*;
 
@@ -147,8 +148,8 @@ impl Operator for Unary {
         Self::NAMES[*self as usize].1
     }
 
-    fn is_elementwise(&self) -> bool {
-        true
+    fn properties(&self) -> Properties {
+        Properties::ELEMENTWISE
     }
 
     fn infer(&self, inputs: &[&Spec]) -> Result<Specs> {
@@ -216,7 +217,7 @@ impl Operator for Unary {
         Ok(vec![Some(gradient?)])
     }
 
-    fn as_stage(&self, _: &[&Spec]) -> Option<Stage> {
-        (*self == Self::Relu).then_some(Stage::Relu)
+    fn lower(&self, _: &[&Spec]) -> Option<Kernel> {
+        (*self == Self::Relu).then_some(Kernel::Pointwise(PostOp::Relu))
     }
 }

@@ -146,18 +146,24 @@ fn register_truths(registry: &mut Registry) {
 }
 
 fn register_choices(registry: &mut Registry) {
-    registry.compose(&["_npi_where"], Form::Takes(3), |_| steps(|g| g.choose(Input(0), Input(1), Input(2))));
+    registry.compose(&["_npi_where"], Form::Takes(3), |_| {
+        steps_of(NumpyFunction::Where { then: None, otherwise: None }, |g| g.choose(Input(0), Input(1), Input(2)))
+    });
     registry.compose(&["_npi_where_rscalar"], Form::Takes(2), |a| {
         let y = a.require("scalar")?;
-        steps(move |g| g.or_else(Input(0), Input(1), y))
+        steps_of(NumpyFunction::Where { then: None, otherwise: Some(y) }, move |g| g.or_else(Input(0), Input(1), y))
     });
     registry.compose(&["_npi_where_lscalar"], Form::Takes(2), |a| {
         let x = a.require("scalar")?;
-        steps(move |g| g.filled(&[], x, g.dtype(Input(1))).and_then(|x| g.choose(Input(0), x, Input(1))))
+        steps_of(NumpyFunction::Where { then: Some(x), otherwise: None }, move |g| {
+            g.filled(&[], x, g.dtype(Input(1))).and_then(|x| g.choose(Input(0), x, Input(1)))
+        })
     });
     registry.compose(&["_npi_where_scalar2"], Form::Elementwise, |a| {
         let (x, y) = (a.require("x")?, a.require("y")?);
-        steps(move |g| g.filled(&[], x, DType::F32).and_then(|x| g.or_else(Input(0), x, y)))
+        steps_of(NumpyFunction::Where { then: Some(x), otherwise: Some(y) }, move |g| {
+            g.filled(&[], x, DType::F32).and_then(|x| g.or_else(Input(0), x, y))
+        })
     });
 }
 
@@ -167,16 +173,20 @@ pub(super) fn register(registry: &mut Registry) {
     }
     for &(name, function) in FRACTIONAL {
         registry.compose(&[name], Form::Elementwise, move |_| {
-            steps(move |g| g.as_type(Input(0), fractional(g.dtype(Input(0)))).and_then(|x| g.apply(function, &[x])))
+            steps_of(NumpyFunction::Fractional(function), move |g| {
+                g.as_type(Input(0), fractional(g.dtype(Input(0)))).and_then(|x| g.apply(function, &[x]))
+            })
         });
     }
     for &(name, kind, gives, with_numbers) in PAIRS {
-        registry.compose(&[name], Form::Takes(2), move |_| steps(move |g| of_arrays(g, kind, gives)));
+        registry.compose(&[name], Form::Takes(2), move |_| {
+            steps_of(NumpyFunction::Binary(kind), move |g| of_arrays(g, kind, gives))
+        });
         for &(name, kind) in with_numbers {
             registry.compose(&[name], Form::Elementwise, move |a| {
-                let scalar = a.get("scalar")?.unwrap_or(1.0);
-                let is_int = a.get("is_int")?.unwrap_or(f64::fract(scalar) == 0.0);
-                steps(move |g| of_array(g, kind.by(scalar), is_int, gives))
+                let scalar = a.or("scalar", 1.0)?;
+                let is_int = a.or("is_int", f64::fract(scalar) == 0.0)?;
+                steps_of(NumpyFunction::Scalar(kind, scalar), move |g| of_array(g, kind.by(scalar), is_int, gives))
             });
         }
     }

@@ -143,23 +143,23 @@ fn pad(g: &mut Rule<'_>, widths: &[usize], mode: Padding, value: f64) -> Result<
 pub(super) fn register(registry: &mut Registry) {
     registry.compose(&["_npi_transpose", "_np_transpose"], Form::Takes(1), |a| {
         let op = op::Transpose::new().axes(a.get::<Vec<_>>("axes")?.unwrap_or_default());
-        steps(move |g| g.apply(op.clone(), &[Input(0)]))
+        steps_of(NumpyFunction::Transpose, move |g| g.apply(op.clone(), &[Input(0)]))
     });
     registry.compose(&["_npi_moveaxis", "_np_moveaxis"], Form::Takes(1), |a| {
         let (source, destination): (Vec<_>, Vec<_>) = (a.require("source")?, a.require("destination")?);
         steps(move |g| moveaxis(g, &source, &destination))
     });
     registry.compose(&["_npi_rollaxis"], Form::Takes(1), |a| {
-        let (axis, start) = (a.require("axis")?, a.get("start")?.unwrap_or(0));
+        let (axis, start) = (a.require("axis")?, a.or("start", 0)?);
         steps(move |g| rollaxis(g, axis, start))
     });
     registry.compose(&["_npi_rot90"], Form::Takes(1), |a| {
-        let (turns, axes) = (a.get("k")?.unwrap_or(1), a.get("axes")?.unwrap_or(vec![0, 1]));
+        let (turns, axes) = (a.or("k", 1)?, a.or("axes", vec![0, 1])?);
         steps(move |g| rot90(g, turns, &axes))
     });
     registry.compose(&["_npi_broadcast_to", "_np_broadcast_to"], Form::Takes(1), |a| {
         let codes: Vec<_> = a.require("shape")?;
-        steps(move |g| broadcast_to(g, &codes))
+        steps_of(NumpyFunction::BroadcastTo, move |g| broadcast_to(g, &codes))
     });
     registry.compose(&["_npi_flip"], Form::Takes(1), |a| {
         let axes: Option<Vec<_>> = a.get("axis")?;
@@ -200,7 +200,7 @@ pub(super) fn register(registry: &mut Registry) {
         steps(|g| g.apply(op::GatherNd::new(), &[Input(0), Input(1)]))
     });
     registry.compose(&["_npi_stack"], Form::Variadic, |a| {
-        let axis = a.get("axis")?.unwrap_or(0);
+        let axis = a.or("axis", 0)?;
         steps(move |g| g.promoted_inputs().and_then(|parts| g.apply(op::Stack::new(parts.len()).axis(axis), &parts)))
     });
     registry.compose(&["_npi_pad"], Form::Takes(1), |a| {
@@ -209,9 +209,20 @@ pub(super) fn register(registry: &mut Registry) {
         let Some(widths) = <Vec<usize> as crate::attributes::Attribute>::read(&widths) else {
             bail!("its pad_width must be pairs of whole numbers that are not negative");
         };
-        let mode = a.get("mode")?.unwrap_or(Padding::Constant);
+        let mode = a.or("mode", Padding::Constant)?;
         let value = a.get("constant_values")?.or(a.get("constant_value")?).unwrap_or(0.0);
         ensure!(a.get::<String>("reflect_type")?.is_none_or(|it| it == "even"), "its reflect_type must be even");
-        steps(move |g| pad(g, &widths, mode, value))
+        let plain_mode = match mode {
+            Padding::Constant => Some(op::PadMode::Constant),
+            Padding::Edge => Some(op::PadMode::Edge),
+            Padding::Reflect => Some(op::PadMode::Reflect),
+            Padding::Symmetric => None,
+        };
+        steps_of(plain_mode.map(|mode| NumpyFunction::Pad { widths: widths.clone(), mode, value }), move |g| {
+            pad(g, &widths, mode, value)
+        })
     });
+    registry.order("_npi_concatenate", "num_args dim");
+    registry.order("_npi_stack", "axis num_args");
+    registry.order("_npi_pad", "pad_width mode constant_value reflect_type");
 }

@@ -2,10 +2,9 @@
 
 use std::fmt;
 
-use crate::attributes::Reader;
-use crate::attributes::Unread;
+use super::function::NumpyFunction;
+use crate::attributes::{Reader, Unread};
 use crate::op::prelude::*;
-use crate::op::recipe::{self, Recipe};
 
 /// What an operator's inputs are, and what a plan may assume of it.
 #[derive(Clone, Copy, PartialEq)]
@@ -24,37 +23,69 @@ pub(super) enum Form {
     Random,
 }
 
-pub(super) type Steps = Box<dyn Fn(&mut Rule<'_>) -> Result<Slot> + Send + Sync>;
+type Record = dyn Fn(&mut Rule<'_>) -> Result<Slot> + Send + Sync;
 
-pub(super) fn steps(steps: impl Fn(&mut Rule<'_>) -> Result<Slot> + Send + Sync + 'static) -> Result<Steps> {
-    Ok(Box::new(steps))
+pub(super) struct Steps {
+    record: Box<Record>,
+    function: Option<NumpyFunction>,
 }
 
-pub(super) struct Composite {
+pub(super) fn steps(record: impl Fn(&mut Rule<'_>) -> Result<Slot> + Send + Sync + 'static) -> Result<Steps> {
+    Ok(Steps { record: Box::new(record), function: None })
+}
+
+/// [`steps`] that say what they compute.
+pub(super) fn steps_of(
+    function: impl Into<Option<NumpyFunction>>,
+    record: impl Fn(&mut Rule<'_>) -> Result<Slot> + Send + Sync + 'static,
+) -> Result<Steps> {
+    Ok(Steps { record: Box::new(record), function: function.into() })
+}
+
+/// Those that keep a batch's [items](Items) apart, and are not element-wise.
+const KEEP_ITEMS_APART: &str = "_npi_add _npi_subtract _npi_multiply _npi_true_divide _npi_maximum _npi_minimum _npi_power \
+    _npi_concatenate _npi_stack _npi_transpose _npi_sum _npi_mean _npi_max _npi_min _npi_argmax Concat";
+/// Those that do so for their first input.
+const KEEP_ITEMS_OF_DATA_APART: &str = "_npi_dot _image_to_tensor _image_normalize";
+
+/// One of MXNet 2.0's `np` and `npx` operators. They are made [by name](Op::parse).
+pub struct Composite {
     name: &'static str,
     attributes: Vec<(&'static str, String)>,
     form: Form,
     inputs: usize,
+    items: Items,
     steps: Steps,
 }
 
 impl Composite {
+    /// What it computes, if that is more than its steps tell.
+    pub fn function(&self) -> Option<&NumpyFunction> {
+        self.steps.function.as_ref()
+    }
+
     pub(super) fn parse(
         name: &'static str,
         form: Form,
         unread: &mut Unread<'_>,
-        read: impl FnOnce(&mut Reader<'_, '_>) -> Result<Steps>,
+        read: &dyn Fn(&mut Reader<'_, '_>) -> Result<Steps>,
     ) -> Result<Op> {
         let mut reader = Reader::new(unread);
         let inputs = match form {
             Form::Takes(count) => count,
             Form::Variadic => reader.require("num_args").and_then(|count| some_inputs(count).map(|()| count))?,
-            Form::Weighted => 1 + usize::from(reader.get("weighted")?.unwrap_or(true)),
+            Form::Weighted => 1 + usize::from(reader.or("weighted", true)?),
             Form::Elementwise | Form::Reshape => 1,
             Form::Random => 0,
         };
         let steps = read(&mut reader)?;
-        Ok(Self { name, attributes: reader.into_texts(), form, inputs, steps }.into())
+        let is_among = |names: &str| names.split(' ').any(|listed| listed == name);
+        let items = match (is_among(KEEP_ITEMS_APART), is_among(KEEP_ITEMS_OF_DATA_APART)) {
+            (true, _) => Items::Apart,
+            (_, true) => Items::ApartInData,
+            _ => Items::MayMix,
+        };
+        Ok(Self { name, attributes: reader.into_texts(), form, inputs, items, steps }.into())
     }
 }
 
@@ -72,7 +103,7 @@ impl Registry {
 
 impl Recipe for Composite {
     fn steps(&self, g: &mut Rule<'_>) -> Result<Slot> {
-        (self.steps)(g)
+        (self.steps.record)(g)
     }
 }
 
@@ -93,42 +124,28 @@ impl Operator for Composite {
         self.name
     }
 
-    fn input_names(&self) -> &[&'static str] {
-        match self.inputs {
+    fn ports(&self) -> Ports<'_> {
+        Ports::new(match self.inputs {
             0 => &[],
             2 => &["lhs", "rhs"],
             _ => &["data"],
-        }
-    }
-
-    fn input_count(&self) -> usize {
-        self.inputs
-    }
-
-    fn is_elementwise(&self) -> bool {
-        self.form == Form::Elementwise
-    }
-
-    fn is_reshape(&self) -> bool {
-        self.form == Form::Reshape
-    }
-
-    fn is_view(&self, inputs: &[&Spec]) -> bool {
-        recipe::is_view(self, inputs)
-    }
-
-    fn is_random(&self) -> bool {
-        self.form == Form::Random
+        })
+        .with_input_count(self.inputs)
     }
 
     /// Each step widens for itself.
-    fn takes_f16(&self) -> bool {
-        true
+    fn properties(&self) -> Properties {
+        Properties {
+            is_elementwise: self.form == Form::Elementwise,
+            is_reshape: self.form == Form::Reshape,
+            is_random: self.form == Form::Random,
+            takes_f16: true,
+            items: self.items,
+            ..Properties::NONE
+        }
     }
 
-    fn infer(&self, inputs: &[&Spec]) -> Result<Specs> {
-        recipe::infer(self, inputs)
+    fn definition(&self, _: &[&Spec]) -> Result<Definition<'_>> {
+        Ok(Definition::Recipe(self))
     }
-
-    recipe::recipe_methods!();
 }

@@ -46,17 +46,19 @@ fn register_constants(registry: &mut Registry) {
     }
     registry.compose(&["_npi_full_like"], Form::Elementwise, |a| {
         let (value, dtype) = (a.require("fill_value")?, given_dtype(a)?);
-        steps(move |g| g.filled(&g.shape(Input(0)), value, dtype.unwrap_or(g.dtype(Input(0)))))
+        steps_of(NumpyFunction::FullLike(value), move |g| {
+            g.filled(&g.shape(Input(0)), value, dtype.unwrap_or(g.dtype(Input(0))))
+        })
     });
     registry.compose(&["_npi_arange"], Form::Takes(0), |a| {
-        let range = op::Arange::new(a.require("start")?).stop(a.get("stop")?).step(a.get("step")?.unwrap_or(1.0));
-        let range = range.repeat(a.get("repeat")?.unwrap_or(1)).infer_range(a.get("infer_range")?.unwrap_or(false));
+        let range = op::Arange::new(a.require("start")?).stop(a.get("stop")?).step(a.or("step", 1.0)?);
+        let range = range.repeat(a.or("repeat", 1)?).infer_range(a.or("infer_range", false)?);
         made_by(range.dtype(dtype(a)?))
     });
     registry.compose(&["_npi_linspace"], Form::Takes(0), |a| {
         let start = number(a, ["start", "start_int", "start_uint", "start_double"])?;
         let stop = number(a, ["stop", "stop_int", "stop_uint", "stop_double"])?;
-        let range = op::Linspace::new(start, stop, a.require("num")?).endpoint(a.get("endpoint")?.unwrap_or(true));
+        let range = op::Linspace::new(start, stop, a.require("num")?).endpoint(a.or("endpoint", true)?);
         made_by(range.dtype(dtype(a)?))
     });
     registry.compose(&["_npi_uniform"], Form::Random, |a| {
@@ -72,7 +74,7 @@ fn register_constants(registry: &mut Registry) {
 fn register_matrices(registry: &mut Registry) {
     let sides = |a: &mut Reader<'_, '_>| -> Result<([usize; 2], isize, DType)> {
         let rows = a.require("N")?;
-        Ok(([rows, a.get("M")?.unwrap_or(rows)], a.get("k")?.unwrap_or(0), dtype(a)?))
+        Ok(([rows, a.or("M", rows)?], a.or("k", 0)?, dtype(a)?))
     };
     for (name, side) in [("_npi_eye", Arithmetic::Equal), ("_npi_tri", Arithmetic::GreaterEqual)] {
         registry.compose(&[name], Form::Takes(0), move |a| {
@@ -80,14 +82,16 @@ fn register_matrices(registry: &mut Registry) {
             steps(move |g| triangle(g, sides, k as f64, side).and_then(|truth| g.as_type(truth, dtype)))
         });
     }
-    registry.compose(&["_npi_identity"], Form::Takes(0), |a| match a.require::<Vec<usize>>("shape")?[..] {
-        [rows, columns] if rows == columns => made_by(op::Eye::new(rows, rows).dtype(dtype(a)?)),
-        _ => bail!("its shape must be that of a square matrix"),
+    registry.compose(&["_npi_identity"], Form::Takes(0), |a| {
+        match (&a.require::<Vec<usize>>("shape")?[..], dtype(a)?) {
+            (&[rows, columns], dtype) if rows == columns => made_by(op::Eye::new(rows, rows).dtype(dtype)),
+            _ => bail!("its shape must be that of a square matrix"),
+        }
     });
     for (name, side) in [("_npi_tril", Arithmetic::GreaterEqual), ("_npi_triu", Arithmetic::LesserEqual)] {
         registry.compose(&[name], Form::Takes(1), move |a| {
-            let k: isize = a.get("k")?.unwrap_or(0);
-            steps(move |g| {
+            let k: isize = a.or("k", 0)?;
+            steps_of(NumpyFunction::Triangle { upper: side == Arithmetic::LesserEqual, k }, move |g| {
                 let sides = match g.shape(Input(0))[..] {
                     [] => bail!("its input needs at least one axis"),
                     [len] => [len, len],
@@ -102,4 +106,6 @@ fn register_matrices(registry: &mut Registry) {
 pub(super) fn register(registry: &mut Registry) {
     register_constants(registry);
     register_matrices(registry);
+    registry.order("_npi_uniform", "low high size ctx dtype");
+    registry.order("_npi_normal", "loc scale size ctx dtype");
 }

@@ -28,7 +28,7 @@ pub(super) fn register(registry: &mut Registry) {
         })
     });
     registry.compose(&["_npi_diag"], Form::Takes(1), |a| {
-        let k = a.get("k")?.unwrap_or(0);
+        let k = a.or("k", 0)?;
         steps(move |g| {
             let shape = g.shape(Input(0));
             ensure!(matches!(shape.len(), 1 | 2), "its input must have one or two axes, not shape {shape}");
@@ -36,7 +36,7 @@ pub(super) fn register(registry: &mut Registry) {
         })
     });
     registry.compose(&["_npi_diagflat"], Form::Takes(1), |a| {
-        let k = a.get("k")?.unwrap_or(0);
+        let k = a.or("k", 0)?;
         steps(move |g| g.flattened(Input(0)).and_then(|x| g.apply(op::Diag::new().k(k), &[x])))
     });
 }

@@ -38,7 +38,7 @@ fn largest(float: DType) -> f64 {
     match float {
         DType::F16 => 65504.0,
         DType::F32 => f32::MAX.into(),
-        _ => f64::MAX,
+        DType::F64 | DType::U8 | DType::I32 | DType::I8 | DType::I64 | DType::Bool => f64::MAX,
     }
 }
 
@@ -166,8 +166,8 @@ pub(super) fn register(registry: &mut Registry) {
         });
         for (&name, reversed) in with_numbers.iter().zip([false, true]) {
             registry.compose(&[name], Form::Elementwise, move |a| {
-                let scalar = a.get("scalar")?.unwrap_or(1.0);
-                let is_int = a.get("is_int")?.unwrap_or(f64::fract(scalar) == 0.0);
+                let scalar = a.or("scalar", 1.0)?;
+                let is_int = a.or("is_int", f64::fract(scalar) == 0.0)?;
                 steps(move |g| {
                     let dtype = match gives(g.dtype(Input(0))) {
                         dtype if !dtype.is_float() && !is_int => DType::F64,
@@ -186,7 +186,7 @@ pub(super) fn register(registry: &mut Registry) {
     });
     registry.compose(&["_npi_nan_to_num"], Form::Elementwise, |a| {
         a.get::<bool>("copy")?;
-        let (nan, posinf, neginf) = (a.get("nan")?.unwrap_or(0.0), a.get("posinf")?, a.get("neginf")?);
+        let (nan, posinf, neginf) = (a.or("nan", 0.0)?, a.get("posinf")?, a.get("neginf")?);
         steps(move |g| nan_to_num(g, nan, posinf, neginf))
     });
 }

@@ -33,7 +33,7 @@ fn crop(g: &mut Rule<'_>, [top, left, height, width]: [usize; 4]) -> Result<Slot
 }
 
 pub(super) fn register(registry: &mut Registry) {
-    registry.compose(&["_image_to_tensor"], Form::Takes(1), |_| steps(to_tensor));
+    registry.compose(&["_image_to_tensor"], Form::Takes(1), |_| steps_of(NumpyFunction::ToTensor, to_tensor));
     let flips = [
         ["_image_flip_top_bottom", "_npx__image_flip_top_bottom"],
         ["_image_flip_left_right", "_npx__image_flip_left_right"],
@@ -44,7 +44,7 @@ pub(super) fn register(registry: &mut Registry) {
         });
     }
     registry.compose(&["_image_normalize"], Form::Takes(1), |a| {
-        let (mean, std) = (a.get("mean")?.unwrap_or(vec![0.0]), a.get("std")?.unwrap_or(vec![1.0]));
+        let (mean, std) = (a.or("mean", vec![0.0])?, a.or("std", vec![1.0])?);
         steps(move |g| {
             let (mean, std) = (by_channel(g, &mean)?, by_channel(g, &std)?);
             g.sub(Input(0), mean).and_then(|centred| g.div(centred, std))
@@ -54,4 +54,5 @@ pub(super) fn register(registry: &mut Registry) {
         let area = [a.require("y")?, a.require("x")?, a.require("height")?, a.require("width")?];
         steps(move |g| crop(g, area))
     });
+    registry.order("_image_crop", "x y width height");
 }

@@ -3,19 +3,23 @@
 //! Each is a [recipe](crate::op::recipe) of the other families' operators, with NumPy's rules for shapes and data types.
 //! It keeps the name and the attributes that it was read with, so a saved graph means to MXNet what it meant before.
 
+mod arithmetic;
+mod arrangement;
 mod composite;
+mod creation;
+mod diagonals;
+mod formulas;
+mod function;
+mod images;
+mod layers;
 mod prelude;
+mod products;
 mod promotion;
+mod reductions;
+mod reshape;
 
-super::declare::family! {
-    arithmetic,
-    arrangement,
-    creation,
-    diagonals,
-    formulas,
-    images,
-    layers,
-    products,
-    reductions,
-    reshape,
-}
+pub use composite::Composite;
+pub use function::NumpyFunction;
+
+// The exports and the `register` of the files above, from `build.rs`.
+include!(concat!(env!("OUT_DIR"), "/numpy.rs"));

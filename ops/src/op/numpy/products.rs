@@ -168,11 +168,11 @@ pub(super) fn register(registry: &mut Registry) {
     registry.compose(&["_npi_einsum"], Form::Variadic, |a| {
         a.get::<String>("optimize")?;
         let subscripts = a.require::<String>("subscripts")?.replace(' ', "");
-        steps(move |g| einsum(g, &subscripts))
+        steps_of(NumpyFunction::Einsum(subscripts.clone()), move |g| einsum(g, &subscripts))
     });
-    registry.compose(&["_npi_matmul"], Form::Takes(2), |_| steps(matmul));
+    registry.compose(&["_npi_matmul"], Form::Takes(2), |_| steps_of(NumpyFunction::Matmul, matmul));
     registry.compose(&["_npi_dot", "_np_dot"], Form::Takes(2), |_| {
-        steps(|g| match ranks(g) {
+        steps_of(NumpyFunction::Dot, |g| match ranks(g) {
             [0, _] | [_, 0] => tensordot(g, [&[], &[]]),
             [_, 1] => tensordot(g, [&[-1], &[-1]]),
             _ => tensordot(g, [&[-1], &[-2]]),
@@ -180,12 +180,13 @@ pub(super) fn register(registry: &mut Registry) {
     });
     registry.compose(&["_npi_tensordot"], Form::Takes(2), |a| {
         let (left, right): (Vec<_>, Vec<_>) = (a.require("a_axes_summed")?, a.require("b_axes_summed")?);
-        steps(move |g| tensordot(g, [&left, &right]))
+        steps_of(NumpyFunction::Tensordot([left.clone(), right.clone()]), move |g| tensordot(g, [&left, &right]))
     });
     registry.compose(&["_npi_tensordot_int_axes"], Form::Takes(2), |a| {
         let count: isize = a.require("axes")?;
         ensure!((0..=Spec::MAX_RANK as isize).contains(&count), "it cannot sum along {count} axes");
         let (left, right): (Vec<_>, Vec<_>) = ((-count..0).collect(), (0..count).collect());
-        steps(move |g| tensordot(g, [&left, &right]))
+        steps_of(NumpyFunction::Tensordot([left.clone(), right.clone()]), move |g| tensordot(g, [&left, &right]))
     });
+    registry.order("_npi_einsum", "num_args subscripts optimize");
 }

@@ -12,7 +12,7 @@ struct Axes {
 
 impl Axes {
     fn read(a: &mut Reader<'_, '_>) -> Result<Self> {
-        Ok(Self { axis: a.get("axis")?, keepdims: a.get("keepdims")?.unwrap_or(false) })
+        Ok(Self { axis: a.get("axis")?, keepdims: a.or("keepdims", false)? })
     }
 
     fn reduced(&self, shape: &Shape) -> Result<Vec<bool>> {
@@ -162,7 +162,7 @@ pub(super) fn register(registry: &mut Registry) {
     register_extremes(registry);
     for (name, root) in [("_npi_var", false), ("_npi_std", true)] {
         registry.compose(&[name], Form::Takes(1), move |a| {
-            let (axes, ddof, dtype) = (Axes::read(a)?, a.get("ddof")?.unwrap_or(0.0), a.get("dtype")?);
+            let (axes, ddof, dtype) = (Axes::read(a)?, a.or("ddof", 0.0)?, a.get("dtype")?);
             steps(move |g| {
                 let y = variance(g, &axes, ddof, dtype)?;
                 if root { g.apply(Unary::Sqrt, &[y]) } else { Ok(y) }
@@ -175,11 +175,17 @@ pub(super) fn register(registry: &mut Registry) {
         steps(move |g| average(g, &axes))
     });
     registry.compose(&["_npi_diff"], Form::Takes(1), |a| {
-        let (times, axis) = (a.get("n")?.unwrap_or(1), a.get("axis")?.unwrap_or(-1));
+        let (times, axis) = (a.or("n", 1)?, a.or("axis", -1)?);
         steps(move |g| diff(g, times, axis))
     });
     registry.compose(&["_npi_norm"], Form::Takes(1), |a| {
-        let (axes, ord, flag) = (Axes::read(a)?, a.get("ord")?.unwrap_or(2.0), a.get("flag")?.unwrap_or(-1));
+        let (axes, ord, flag) = (Axes::read(a)?, a.or("ord", 2.0)?, a.or("flag", -1)?);
         steps(move |g| norm(g, &axes, ord, flag))
     });
+    registry.order("_npi_sum", "axis dtype keepdims initial");
+    registry.order("_npi_prod", "axis dtype keepdims initial");
+    registry.order("_npi_mean", "axis dtype keepdims initial");
+    registry.order("_npi_var", "axis dtype ddof keepdims");
+    registry.order("_npi_std", "axis dtype ddof keepdims");
+    registry.order("_npi_average", "axis returned weighted");
 }

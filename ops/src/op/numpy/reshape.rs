@@ -45,7 +45,7 @@ fn row_major(a: &mut Reader<'_, '_>) -> Result<()> {
 
 pub(super) fn register(registry: &mut Registry) {
     registry.compose(&["_npx_reshape", "_np_reshape", "_npi_reshape"], Form::Reshape, |a| {
-        let (codes, reverse): (Vec<_>, _) = (a.require("newshape")?, a.get("reverse")?.unwrap_or(false));
+        let (codes, reverse): (Vec<_>, _) = (a.require("newshape")?, a.or("reverse", false)?);
         row_major(a)?;
         steps(move |g| reshape(g, &codes, reverse))
     });

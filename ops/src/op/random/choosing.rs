@@ -6,6 +6,7 @@ use crate::op::prelude::*;
 pub(super) fn register(registry: &mut Registry) {
     registry.add(&["_random_randint", "random_randint"], RandomInt::parse);
     registry.add(&["_shuffle", "shuffle"], Shuffle::parse);
+    registry.order("_random_randint", "low high shape ctx dtype");
 }
 
 attributes! {
@@ -25,12 +26,12 @@ impl Operator for RandomInt {
         "_random_randint"
     }
 
-    fn input_names(&self) -> &[&'static str] {
-        &[]
+    fn ports(&self) -> Ports<'_> {
+        Ports::new(&[])
     }
 
-    fn is_random(&self) -> bool {
-        true
+    fn properties(&self) -> Properties {
+        Properties { is_random: true, ..Properties::NONE }
     }
 
     fn check(&self) -> Result<()> {
@@ -48,9 +49,9 @@ impl Operator for RandomInt {
 
     fn run(&self, mut call: Call<'_, '_>) -> Result<()> {
         let (stream, low, count) = (call.random, self.low as i64, self.high.abs_diff(self.low) as u64);
-        crate::cpu::number::with_type!(self.dtype, T => {
+        mxrs_base::with_type!(self.dtype, T => {
             fill(stream, call.output(), |_, draws| T::from_i64(low.wrapping_add_unsigned(draws.below(count))))
-        }, [I64 i64] else i32);
+        }, [I64 => i64, I32 => i32], F16 | F32 | F64 | U8 | I8 | Bool);
         Ok(())
     }
 }
@@ -65,12 +66,8 @@ impl Operator for Shuffle {
         "_shuffle"
     }
 
-    fn is_random(&self) -> bool {
-        true
-    }
-
-    fn takes_f16(&self) -> bool {
-        true
+    fn properties(&self) -> Properties {
+        Properties { is_random: true, takes_f16: true, ..Properties::NONE }
     }
 
     /// The second output is where each row went.
@@ -110,8 +107,8 @@ impl Operator for Unshuffle {
         "_mxrs_unshuffle"
     }
 
-    fn input_names(&self) -> &[&'static str] {
-        &["head", "places"]
+    fn ports(&self) -> Ports<'_> {
+        Ports::new(&["head", "places"])
     }
 
     fn infer(&self, inputs: &[&Spec]) -> Result<Specs> {

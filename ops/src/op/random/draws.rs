@@ -2,8 +2,8 @@
 
 use std::f64::consts::TAU;
 
-use crate::cpu::elementwise::for_chunks;
-use crate::random::Stream;
+use mxrs_base::random::Stream;
+use mxrs_cpu::elementwise::for_chunks;
 
 /// Below this mean, multiplying uniform numbers is quicker than rejection.
 const SMALL_POISSON: f64 = 10.0;

@@ -1,7 +1,8 @@
 //! Draws classes by their probabilities.
 
+use mxrs_cpu::elementwise::map;
+
 use super::draws::fill;
-use crate::cpu::elementwise::map;
 use crate::op::prelude::*;
 
 pub(super) fn register(registry: &mut Registry) {
@@ -49,12 +50,12 @@ impl Operator for SampleMultinomial {
         "_sample_multinomial"
     }
 
-    fn output_names(&self) -> &[&'static str] {
-        if self.get_prob { &["output0", "output1"] } else { &["output"] }
+    fn ports(&self) -> Ports<'_> {
+        Ports::new(&["data"]).with_outputs(if self.get_prob { &["output0", "output1"] } else { &["output"] })
     }
 
-    fn is_random(&self) -> bool {
-        true
+    fn properties(&self) -> Properties {
+        Properties { is_random: true, ..Properties::NONE }
     }
 
     fn infer(&self, inputs: &[&Spec]) -> Result<Specs> {
@@ -63,7 +64,7 @@ impl Operator for SampleMultinomial {
         };
         holds_indices(self.dtype, classes)?;
         let shape = if rows.is_empty() && self.shape.is_empty() { vec![1] } else { [rows, &self.shape].concat() };
-        let dtypes = [self.dtype, dtype].into_iter().take(self.output_count());
+        let dtypes = [self.dtype, dtype].into_iter().take(self.ports().output_count);
         dtypes.map(|dtype| Ok(Spec::new(&shape[..], dtype)?)).collect()
     }
 
@@ -71,7 +72,7 @@ impl Operator for SampleMultinomial {
         let count = call.outputs[0].spec().size();
         let (classes, run) = classes_and_run(call.shape(0), count);
         let sums = with_float!(call.dtype(), T => running_sums(call.input::<T>(0), classes))?;
-        let mut places = crate::cpu::memory::Workspace::<usize>::new(call.context, count)?;
+        let mut places = mxrs_cpu::memory::Workspace::<usize>::new(call.context, count)?;
         fill(call.random, &mut places, |index, draws| {
             let start = index / run * classes;
             let (row, point) = (&sums[start..][..classes], sums[start + classes - 1] * draws.fraction());
@@ -104,8 +105,8 @@ impl Operator for MultinomialGradient {
         "_mxrs_multinomial_gradient"
     }
 
-    fn input_names(&self) -> &[&'static str] {
-        &["head", "data", "drawn"]
+    fn ports(&self) -> Ports<'_> {
+        Ports::new(&["head", "data", "drawn"])
     }
 
     fn infer(&self, inputs: &[&Spec]) -> Result<Specs> {

@@ -2,11 +2,16 @@
 
 use std::f64::consts::TAU;
 
+use mxrs_base::with_stored_float;
+use mxrs_cpu::random::fill_randomly;
+
 use crate::op::prelude::*;
 
 pub(super) fn register(registry: &mut Registry) {
     registry.add(&["_random_normal", "random_normal", "normal"], RandomNormal::parse);
     registry.add(&["_random_uniform", "random_uniform", "uniform"], RandomUniform::parse);
+    registry.order("_random_normal", "loc scale shape ctx dtype");
+    registry.order("_random_uniform", "low high shape ctx dtype");
 }
 
 attributes! {
@@ -83,50 +88,79 @@ impl RandomNormal {
     }
 }
 
-macro_rules! sampler {
-    ($type:ty, $name:literal) => {
-        impl Operator for $type {
-            fn name(&self) -> &'static str {
-                $name
-            }
-
-            fn input_names(&self) -> &[&'static str] {
-                &[]
-            }
-
-            fn is_random(&self) -> bool {
-                true
-            }
-
-            fn takes_f16(&self) -> bool {
-                true
-            }
-
-            fn check(&self) -> Result<()> {
-                ensure!(self.dtype.is_float(), "it draws floating-point numbers, not {}", self.dtype);
-                self.is_valid()
-            }
-
-            fn infer(&self, _: &[&Spec]) -> Result<Specs> {
-                output(&self.shape[..], self.dtype)
-            }
-
-            fn run(&self, mut call: Call<'_, '_>) -> Result<()> {
-                let stream = call.random;
-                crate::cpu::number::with_type!(self.dtype, T => stream.fill(call.output(), |u| self.draw::<T>(u)),
-                    [F16 mxrs_storage::f16, F64 f64] else f32);
-                Ok(())
-            }
-
-            fn kernels(&self, work: &mut Work, _: &[Tensor], outputs: &[Tensor]) -> Result<()> {
-                let y = outputs[0].flat();
-                let (map, code) = self.drawing(Map::new(&y.shape(), DType::F64).write("y", &y).position("index", &y.shape()).random());
-                map.run(work, &code);
-                Ok(())
-            }
-        }
-    };
+fn check_floats(dtype: DType) -> Result<()> {
+    ensure!(dtype.is_float(), "it draws floating-point numbers, not {dtype}");
+    Ok(())
 }
 
-sampler!(RandomUniform, "_random_uniform");
-sampler!(RandomNormal, "_random_normal");
+/// A map that writes `y`, and has each element's `index` and the `stream`.
+fn random_map(output: &Tensor) -> Map {
+    let y = output.flat();
+    Map::new(&y.shape(), DType::F64).write("y", &y).position("index", &y.shape()).random()
+}
+
+impl Operator for RandomUniform {
+    fn name(&self) -> &'static str {
+        "_random_uniform"
+    }
+
+    fn ports(&self) -> Ports<'_> {
+        Ports::new(&[])
+    }
+
+    fn properties(&self) -> Properties {
+        Properties { is_random: true, takes_f16: true, ..Properties::NONE }
+    }
+
+    fn check(&self) -> Result<()> {
+        check_floats(self.dtype).and_then(|()| self.is_valid())
+    }
+
+    fn infer(&self, _: &[&Spec]) -> Result<Specs> {
+        output(&self.shape[..], self.dtype)
+    }
+
+    fn run(&self, mut call: Call<'_, '_>) -> Result<()> {
+        with_stored_float!(self.dtype, T => fill_randomly(call.random, call.output(), |u| self.draw::<T>(u)));
+        Ok(())
+    }
+
+    fn gpu(&self, work: &mut Work, _: &[Tensor], outputs: &[Tensor]) -> Result<()> {
+        let (map, code) = self.drawing(random_map(&outputs[0]));
+        map.run(work, &code);
+        Ok(())
+    }
+}
+
+impl Operator for RandomNormal {
+    fn name(&self) -> &'static str {
+        "_random_normal"
+    }
+
+    fn ports(&self) -> Ports<'_> {
+        Ports::new(&[])
+    }
+
+    fn properties(&self) -> Properties {
+        Properties { is_random: true, takes_f16: true, ..Properties::NONE }
+    }
+
+    fn check(&self) -> Result<()> {
+        check_floats(self.dtype).and_then(|()| self.is_valid())
+    }
+
+    fn infer(&self, _: &[&Spec]) -> Result<Specs> {
+        output(&self.shape[..], self.dtype)
+    }
+
+    fn run(&self, mut call: Call<'_, '_>) -> Result<()> {
+        with_stored_float!(self.dtype, T => fill_randomly(call.random, call.output(), |u| self.draw::<T>(u)));
+        Ok(())
+    }
+
+    fn gpu(&self, work: &mut Work, _: &[Tensor], outputs: &[Tensor]) -> Result<()> {
+        let (map, code) = self.drawing(random_map(&outputs[0]));
+        map.run(work, &code);
+        Ok(())
+    }
+}

@@ -10,21 +10,21 @@ pub(super) fn register(registry: &mut Registry) {
         let names = distribution.names();
         if !matches!(distribution, Distribution::Uniform | Distribution::Normal) {
             registry.add(&names.random, move |unread| {
-                unread.ignore(&["ctx"]);
                 let (parameters, shape) = (parameters(distribution, unread)?, unread.require("shape")?);
-                Ok(Random::new(distribution, &parameters, shape, unread.take("dtype")?.unwrap_or(DType::F32)))
+                unread.ignore(&["ctx"]);
+                Ok(Random::new(distribution, &parameters, shape, unread.or("dtype", DType::F32)?))
             });
         }
         registry.add(&[names.like], move |unread| Ok(Random::like(distribution, &parameters(distribution, unread)?)));
         registry.add(&names.sample, move |unread| {
             let sample = Sample::new(distribution).shape(unread.take("shape")?.unwrap_or_default());
-            Ok(sample.dtype(unread.take("dtype")?.unwrap_or(DType::F32)))
+            Ok(sample.dtype(unread.or("dtype", DType::F32)?))
         });
     }
 }
 
 fn parameters(distribution: Distribution, unread: &mut Unread<'_>) -> Result<Vec<f64>> {
-    distribution.names().attributes.iter().map(|&(key, default)| Ok(unread.take(key)?.unwrap_or(default))).collect()
+    distribution.names().attributes.iter().map(|&(key, default)| unread.or(key, default)).collect()
 }
 
 fn floats(shape: impl Into<Shape>, dtype: DType) -> Result<Specs> {
@@ -36,16 +36,18 @@ fn floats(shape: impl Into<Shape>, dtype: DType) -> Result<Specs> {
 fn draw(distribution: Distribution, parameters: &[[f64; 2]], mut call: Call<'_, '_>) {
     let (stream, spec) = (call.random, call.outputs[0].spec().clone());
     let run = spec.size() / parameters.len();
-    crate::cpu::number::with_type!(spec.dtype(), T => {
+    mxrs_base::with_stored_float!(spec.dtype(), T => {
         fill(stream, call.output::<T>(), |index, draws| distribution.draw(parameters[index / run], draws))
-    }, [F16 mxrs_storage::f16, F64 f64] else f32);
+    });
 }
 
 /// `_random_gamma`, `_random_gamma_like` and their kin: values from one distribution.
 #[derive(Clone, Debug)]
 pub struct Random {
-    distribution: Distribution,
-    parameters: Vec<f64>,
+    /// What it draws from.
+    pub distribution: Distribution,
+    /// The distribution's, in MXNet's order.
+    pub parameters: Vec<f64>,
     /// `None` to follow the input.
     output: Option<(Vec<usize>, DType)>,
 }
@@ -94,16 +96,12 @@ impl Operator for Random {
         if self.output.is_some() { names.random[0] } else { names.like }
     }
 
-    fn input_names(&self) -> &[&'static str] {
-        if self.output.is_some() { &[] } else { &["data"] }
+    fn ports(&self) -> Ports<'_> {
+        Ports::new(if self.output.is_some() { &[] } else { &["data"] })
     }
 
-    fn is_random(&self) -> bool {
-        true
-    }
-
-    fn takes_f16(&self) -> bool {
-        true
+    fn properties(&self) -> Properties {
+        Properties { is_random: true, takes_f16: true, ..Properties::NONE }
     }
 
     fn check(&self) -> Result<()> {
@@ -122,15 +120,15 @@ impl Operator for Random {
 
     fn run(&self, call: Call<'_, '_>) -> Result<()> {
         if let Some(plain) = self.plain(call.outputs[0].spec().shape(), call.outputs[0].spec().dtype()) {
-            return plain.run(call);
+            return plain.0.run(call);
         }
         draw(self.distribution, &[self.pair()], call);
         Ok(())
     }
 
-    fn kernels(&self, work: &mut Work, _: &[Tensor], outputs: &[Tensor]) -> Result<()> {
+    fn gpu(&self, work: &mut Work, _: &[Tensor], outputs: &[Tensor]) -> Result<()> {
         let Some(plain) = self.plain(&outputs[0].shape(), outputs[0].dtype()) else { return work.go_through_host() };
-        work.include(&*plain, &[], outputs)
+        work.include(&*plain.0, &[], outputs)
     }
 
     fn gradient(&self, _: &mut Rule<'_>) -> Result<Slots> {
@@ -144,7 +142,8 @@ impl Operator for Random {
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Sample {
-    distribution: Distribution,
+    /// What it draws from.
+    pub distribution: Distribution,
     shape: Vec<usize>,
     dtype: DType,
 }
@@ -177,16 +176,12 @@ impl Operator for Sample {
         self.distribution.names().sample[0]
     }
 
-    fn input_names(&self) -> &[&'static str] {
-        self.distribution.names().inputs
+    fn ports(&self) -> Ports<'_> {
+        Ports::new(self.distribution.names().inputs)
     }
 
-    fn is_random(&self) -> bool {
-        true
-    }
-
-    fn takes_f16(&self) -> bool {
-        true
+    fn properties(&self) -> Properties {
+        Properties { is_random: true, takes_f16: true, ..Properties::NONE }
     }
 
     fn infer(&self, inputs: &[&Spec]) -> Result<Specs> {

@@ -1,9 +1,11 @@
 //! The two products of multi-head attention, on projections that are interleaved head by head.
 
+use AttentionProduct::{EncdecQk, EncdecValatt, SelfattQk, SelfattValatt};
+use mxrs_cpu::memory::Workspace;
+use mxrs_cpu::tensor::gather::gather;
+use mxrs_cpu::tensor::product::Products;
+
 use crate::attributes::{Attribute, Unread};
-use crate::cpu::memory::Workspace;
-use crate::cpu::tensor::gather::gather;
-use crate::cpu::tensor::product::Products;
 use crate::op::prelude::*;
 use crate::op::{BatchDot, Concat, Like, SliceAxis, Transpose};
 
@@ -21,8 +23,6 @@ pub enum AttentionProduct {
     EncdecValatt,
 }
 
-use AttentionProduct::{EncdecQk, EncdecValatt, SelfattQk, SelfattValatt};
-
 pub(super) fn register(registry: &mut Registry) {
     for product in [SelfattQk, SelfattValatt, EncdecQk, EncdecValatt] {
         let parse = move |unread: &mut Unread<'_>| Ok(InterleavedMatmul::new(product, unread.require("heads")?));
@@ -36,8 +36,10 @@ pub(super) fn register(registry: &mut Registry) {
 /// divided by the root of a head's size.
 #[derive(Clone, Copy, Debug)]
 pub struct InterleavedMatmul {
-    product: AttentionProduct,
-    heads: usize,
+    /// Which of the four it is.
+    pub product: AttentionProduct,
+    /// How many heads the projections have.
+    pub heads: usize,
 }
 
 /// Where a projection is: in which input, and at which of how many places within each head's features.
@@ -74,7 +76,7 @@ impl InterleavedMatmul {
     }
 
     fn heads_of(&self, place: Place, shape: &Shape) -> Result<Heads> {
-        let (name, parts) = (self.input_names()[place.input], self.heads.saturating_mul(place.count));
+        let (name, parts) = (self.ports().inputs[place.input], self.heads.saturating_mul(place.count));
         let [steps, batch, features] = shape[..] else {
             bail!("its {name} must have three axes: steps, batch and features")
         };
@@ -114,10 +116,9 @@ impl InterleavedMatmul {
         Ok(Products { rows, ..plain })
     }
 
-    fn compute<S: Simd>(&self, s: S, mut call: Call<'_, '_>) -> Result<()> {
-        let (context, products, zero) =
-            (call.context, self.products(|input| call.shape(input).clone())?, S::T::default());
-        let apart = |place: Place| -> Result<Workspace<S::T>> {
+    fn compute<T: Float>(&self, kernels: &dyn Kernels<T>, mut call: Call<'_, '_>) -> Result<()> {
+        let (context, products, zero) = (call.context, self.products(|input| call.shape(input).clone())?, T::default());
+        let apart = |place: Place| -> Result<Workspace<T>> {
             let Heads { matrices, steps, size } = self.heads_of(place, call.shape(place.input))?;
             let mut copy = Workspace::new(context, matrices * steps * size)?;
             let source = |row: usize| Some((row % steps * matrices + row / steps) * place.count + place.index);
@@ -127,11 +128,11 @@ impl InterleavedMatmul {
         let (queries, other) = self.places();
         let (queries, other) = (queries.map(apart).transpose()?, apart(other)?);
         if let Some(queries) = queries {
-            return products.compute(s, context, [&queries, &other], call.output());
+            return kernels.multiply(context, &products, [&queries, &other], call.output());
         }
         let Products { outer, rows, columns, .. } = products;
         let mut by_head = Workspace::new(context, outer * rows * columns)?;
-        products.compute(s, context, [call.input(1), &other], &mut by_head)?;
+        kernels.multiply(context, &products, [call.input(1), &other], &mut by_head)?;
         gather((&by_head, call.output()), columns, zero, |row| Some(row % outer * rows + row / outer));
         Ok(())
     }
@@ -171,13 +172,13 @@ impl Operator for InterleavedMatmul {
         }
     }
 
-    fn input_names(&self) -> &[&'static str] {
-        match self.product {
+    fn ports(&self) -> Ports<'_> {
+        Ports::new(match self.product {
             SelfattQk => &["queries_keys_values"],
             SelfattValatt => &["queries_keys_values", "attention"],
             EncdecQk => &["queries", "keys_values"],
             EncdecValatt => &["keys_values", "attention"],
-        }
+        })
     }
 
     fn check(&self) -> Result<()> {
@@ -195,10 +196,10 @@ impl Operator for InterleavedMatmul {
     }
 
     fn run(&self, call: Call<'_, '_>) -> Result<()> {
-        with_simd!(call.dtype(), s => self.compute(s, call))
+        with_kernels!(call.dtype(), kernels => self.compute(kernels, call))
     }
 
-    fn kernels(&self, work: &mut Work, inputs: &[Tensor], outputs: &[Tensor]) -> Result<()> {
+    fn gpu(&self, work: &mut Work, inputs: &[Tensor], outputs: &[Tensor]) -> Result<()> {
         let by_head = |array: &Tensor, place: Place| -> Result<Tensor> {
             let Heads { matrices, steps, size } = self.heads_of(place, &array.shape())?;
             Ok(array.reshaped(&[steps, matrices, place.count, size]).at(2, place.index).permuted(&[1, 0, 2]))

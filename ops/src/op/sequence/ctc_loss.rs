@@ -1,5 +1,6 @@
+use mxrs_cpu::sequence::ctc::{Alignments, Item};
+
 use super::lengths::{lengths, numbers};
-use crate::cpu::sequence::ctc::{Alignments, Item};
 use crate::op::prelude::*;
 
 pub(super) fn register(registry: &mut Registry) {
@@ -43,7 +44,7 @@ impl CtcLoss {
         let steps = if self.use_data_lengths { lengths("data_lengths", call, 2, steps)? } else { vec![steps; batch] };
         let widths = self
             .use_label_lengths
-            .then(|| lengths("label_lengths", call, self.input_count() - 1, width))
+            .then(|| lengths("label_lengths", call, self.ports().input_count - 1, width))
             .transpose()?;
         let labels = numbers(call, 1);
         let item = |(index, steps): (usize, usize)| {
@@ -70,17 +71,14 @@ impl Operator for CtcLoss {
         "CTCLoss"
     }
 
-    fn input_names(&self) -> &[&'static str] {
-        match (self.use_data_lengths, self.use_label_lengths) {
+    fn ports(&self) -> Ports<'_> {
+        Ports::new(match (self.use_data_lengths, self.use_label_lengths) {
             (true, true) => &["data", "label", "data_lengths", "label_lengths"],
             (true, false) => &["data", "label", "data_lengths"],
             (false, true) => &["data", "label", "label_lengths"],
             (false, false) => &["data", "label"],
-        }
-    }
-
-    fn output_names(&self) -> &[&'static str] {
-        &["output0"]
+        })
+        .with_outputs(&["output0"])
     }
 
     fn infer(&self, inputs: &[&Spec]) -> Result<Specs> {
@@ -90,7 +88,7 @@ impl Operator for CtcLoss {
         ensure!(alphabet >= 2, "its alphabet must have a blank and at least one symbol");
         let by_item = matches!(inputs[1].shape()[..], [rows, _] if rows == batch);
         ensure!(by_item, "its label must have two axes, with a row for each of the {batch} items");
-        for (lengths, name) in inputs.iter().zip(self.input_names()).skip(2) {
+        for (lengths, name) in inputs.iter().zip(self.ports().inputs).skip(2) {
             ensure!(lengths.shape()[..] == [batch], "its {name} must have shape {}", Shape::from([batch]));
         }
         output([batch], same_float(&inputs[..1])?)
@@ -104,7 +102,7 @@ impl Operator for CtcLoss {
     }
 
     fn gradient(&self, g: &mut Rule<'_>) -> Result<Slots> {
-        let operands: Vec<_> = (0..self.input_count()).map(Input).chain([Head(0)]).collect();
+        let operands: Vec<_> = (0..self.ports().input_count).map(Input).chain([Head(0)]).collect();
         Ok(vec![Some(g.apply(CtcGradient(self.clone()), &operands)?)])
     }
 }
@@ -120,8 +118,8 @@ impl Operator for CtcGradient {
         "_mxrs_ctc_gradient"
     }
 
-    fn input_count(&self) -> usize {
-        self.0.input_count() + 1
+    fn ports(&self) -> Ports<'_> {
+        Ports::new(&["data"]).with_input_count(self.0.ports().input_count + 1)
     }
 
     fn infer(&self, inputs: &[&Spec]) -> Result<Specs> {
@@ -132,7 +130,7 @@ impl Operator for CtcGradient {
         let (items, alphabet) = (&self.0.items(&call)?, call.shape(0)[2]);
         with_float!(call.dtype(), T => {
             let alignments = Alignments { scores: call.input::<T>(0), alphabet, items };
-            alignments.gradient(call.context, call.input(self.0.input_count()), call.output())
+            alignments.gradient(call.context, call.input(self.0.ports().input_count), call.output())
         })
     }
 }

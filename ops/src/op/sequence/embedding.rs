@@ -1,7 +1,8 @@
+use mxrs_base::geometry::Channels;
+use mxrs_cpu::tensor::gather::{gather, scatter_sum};
+use mxrs_cuda::kernels::lookup::Choice;
+
 use super::lengths::numbers;
-use crate::cpu::channels::Channels;
-use crate::cpu::tensor::gather::{gather, scatter_sum};
-use crate::cuda::kernels::lookup::Choice;
 use crate::op::PickMode;
 use crate::op::prelude::*;
 
@@ -37,12 +38,17 @@ impl Operator for Embedding {
         "Embedding"
     }
 
-    fn input_names(&self) -> &[&'static str] {
-        &["data", "weight"]
+    fn ports(&self) -> Ports<'_> {
+        Ports::new(&["data", "weight"]).with_role(0, Role::Indices)
     }
 
-    fn takes_f16(&self) -> bool {
-        true
+    fn properties(&self) -> Properties {
+        Properties {
+            takes_f16: true,
+            weight_type: WeightType::Fixed(self.dtype),
+            items: Items::ApartInData,
+            ..Properties::NONE
+        }
     }
 
     fn check(&self) -> Result<()> {
@@ -52,10 +58,6 @@ impl Operator for Embedding {
 
     fn weight_shapes(&self, _: &Shape) -> Result<Vec<Shape>> {
         Ok(vec![[self.input_dim, self.output_dim].into()])
-    }
-
-    fn weight_dtype(&self, _: DType) -> DType {
-        self.dtype
     }
 
     fn infer(&self, inputs: &[&Spec]) -> Result<Specs> {
@@ -71,7 +73,7 @@ impl Operator for Embedding {
         Ok(())
     }
 
-    fn kernels(&self, work: &mut Work, inputs: &[Tensor], outputs: &[Tensor]) -> Result<()> {
+    fn gpu(&self, work: &mut Work, inputs: &[Tensor], outputs: &[Tensor]) -> Result<()> {
         self.choice().gather(work, PickMode::Clip, [&inputs[1], &inputs[0]], &outputs[0]);
         Ok(())
     }
@@ -91,8 +93,8 @@ impl Operator for EmbeddingGradient {
         "_mxrs_embedding_gradient"
     }
 
-    fn input_names(&self) -> &[&'static str] {
-        &["data", "head"]
+    fn ports(&self) -> Ports<'_> {
+        Ports::new(&["data", "head"])
     }
 
     fn infer(&self, inputs: &[&Spec]) -> Result<Specs> {
@@ -107,7 +109,7 @@ impl Operator for EmbeddingGradient {
         Ok(())
     }
 
-    fn kernels(&self, work: &mut Work, inputs: &[Tensor], outputs: &[Tensor]) -> Result<()> {
+    fn gpu(&self, work: &mut Work, inputs: &[Tensor], outputs: &[Tensor]) -> Result<()> {
         self.0.choice().scatter_sum(work, PickMode::Clip, [&inputs[1], &inputs[0]], &outputs[0])
     }
 }

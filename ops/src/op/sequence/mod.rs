@@ -1,12 +1,13 @@
 //! Operators on sequences: embeddings, recurrent layers, attention and their loss.
 
+mod attention;
+mod ctc_loss;
+mod embedding;
 mod lengths;
+mod rnn;
+mod rnn_attributes;
 mod rnn_gradient;
+mod steps;
 
-super::declare::family! {
-    attention,
-    ctc_loss,
-    embedding,
-    rnn,
-    steps,
-}
+// The exports and the `register` of the files above, from `build.rs`.
+include!(concat!(env!("OUT_DIR"), "/sequence.rs"));

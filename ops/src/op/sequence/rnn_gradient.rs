@@ -1,6 +1,8 @@
-use super::rnn::Rnn;
-use crate::cpu::sequence::rnn::{Given, Gradients, SAVED, backward};
-use crate::cuda::kernels::rnn;
+use mxrs_base::geometry::rnn::SAVED;
+use mxrs_cpu::sequence::rnn::{Given, Gradients};
+use mxrs_cuda::kernels::rnn;
+
+use super::rnn_attributes::Rnn;
 use crate::op::prelude::*;
 
 /// The gradients of an [`Rnn`]'s data, parameters and states.
@@ -13,28 +15,28 @@ const FIRST_HEAD: usize = 2 + SAVED;
 
 impl RnnGradient {
     pub(super) fn of(rnn: &Rnn, g: &mut Rule<'_>) -> Result<Slots> {
-        let (saved, heads) = ((1 + rnn.states()..).take(SAVED).map(Output), (0..rnn.output_count()).map(Head));
-        let lengths = (2 + rnn.states()..rnn.input_count()).map(Input);
+        let (saved, heads) = ((1 + rnn.states()..).take(SAVED).map(Output), (0..rnn.ports().output_count).map(Head));
+        let lengths = (2 + rnn.states()..rnn.ports().input_count).map(Input);
         let operands: Vec<_> = [Input(0), Input(1)].into_iter().chain(saved).chain(heads).chain(lengths).collect();
         let gradients = g.apply_many(Self(rnn.clone()), &operands)?;
         // A state that only stands for zeros has nothing to take a gradient.
         Ok(gradients.into_iter().zip(g.inputs()).map(|(slot, input)| (input.size() > 0).then_some(slot)).collect())
     }
 
-    fn compute<S: Simd>(&self, s: S, mut call: Call<'_, '_>) -> Result<()> {
+    fn compute<T: Float>(&self, kernels: &dyn Kernels<T>, mut call: Call<'_, '_>) -> Result<()> {
         let (context, stack) = (call.context, self.0.stack(call.shape(0))?);
-        let lengths = &self.0.lengths(&stack, &call, self.input_count() - 1)?;
+        let lengths = &self.0.lengths(&stack, &call, self.ports().input_count - 1)?;
         let given = Given { data: call.input(0), parameters: call.input(1), lengths };
         let saved = std::array::from_fn(|index| call.input(2 + index));
-        let heads: Vec<&[S::T]> = (0..self.0.output_count()).map(|index| call.input(FIRST_HEAD + index)).collect();
-        let [data, parameters, mut states @ ..] = call.outputs::<S::T, 4>();
+        let heads: Vec<&[T]> = (0..self.0.ports().output_count).map(|index| call.input(FIRST_HEAD + index)).collect();
+        let [data, parameters, mut states @ ..] = call.outputs::<T, 4>();
         for (index, state) in states.iter_mut().enumerate() {
             match heads.get(1 + index) {
                 Some(head) => state.copy_from_slice(head),
-                None => state.fill(S::T::default()),
+                None => state.fill(T::default()),
             }
         }
-        backward(s, context, &stack, (given, saved), heads[0], Gradients { data, parameters, states })
+        kernels.rnn_backward(context, &stack, (given, saved), heads[0], Gradients { data, parameters, states })
     }
 }
 
@@ -45,8 +47,10 @@ impl Operator for RnnGradient {
         "_mxrs_rnn_gradient"
     }
 
-    fn input_count(&self) -> usize {
-        FIRST_HEAD + self.0.output_count() + self.0.input_count() - (2 + self.0.states())
+    fn ports(&self) -> Ports<'_> {
+        Ports::new(&["data"]).with_input_count(
+            FIRST_HEAD + self.0.ports().output_count + self.0.ports().input_count - (2 + self.0.states()),
+        )
     }
 
     fn infer(&self, inputs: &[&Spec]) -> Result<Specs> {
@@ -56,13 +60,13 @@ impl Operator for RnnGradient {
     }
 
     fn run(&self, call: Call<'_, '_>) -> Result<()> {
-        with_simd!(call.dtype(), s => self.compute(s, call))
+        with_kernels!(call.dtype(), kernels => self.compute(kernels, call))
     }
 
-    fn kernels(&self, work: &mut Work, inputs: &[Tensor], outputs: &[Tensor]) -> Result<()> {
+    fn gpu(&self, work: &mut Work, inputs: &[Tensor], outputs: &[Tensor]) -> Result<()> {
         let (stack, lengths) = (self.0.stack(&inputs[0].shape())?, self.0.given_lengths(inputs));
         let network = rnn::Network::new(work, stack, inputs, &inputs[2..], lengths);
-        rnn::backward(work, &network, &inputs[FIRST_HEAD..][..self.0.output_count()], outputs);
+        rnn::backward(work, &network, &inputs[FIRST_HEAD..][..self.0.ports().output_count], outputs);
         Ok(())
     }
 

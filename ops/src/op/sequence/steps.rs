@@ -1,7 +1,8 @@
 //! The operators that mask, pick or reorder the steps of sequences of different lengths.
 
+use mxrs_cpu::tensor::gather::gather;
+
 use super::lengths::{check_lengths, lengths};
-use crate::cpu::tensor::gather::gather;
 use crate::op::prelude::*;
 
 pub(super) fn register(registry: &mut Registry) {
@@ -118,35 +119,28 @@ fn names(use_sequence_length: bool) -> &'static [&'static str] {
     &["data", "sequence_length"][..1 + usize::from(use_sequence_length)]
 }
 
-/// The methods that the three share.
-macro_rules! takes_lengths {
-    ($name:literal) => {
-        fn name(&self) -> &'static str {
-            $name
-        }
-
-        fn input_names(&self) -> &[&'static str] {
-            names(self.use_sequence_length)
-        }
-
-        fn takes_f16(&self) -> bool {
-            true
-        }
-
-        fn weight_shapes(&self, data: &Shape) -> Result<Vec<Shape>> {
-            Ok(vec![[Sequences::new(data, self.axis)?.batch].into()])
-        }
-    };
-}
-
 /// The gradient of a rule that is one operator on the head and the lengths.
 fn backward(op: impl Operator, g: &mut Rule<'_>) -> Result<Slots> {
-    let count = op.input_count();
+    let count = op.ports().input_count;
     Ok(vec![Some(g.apply(op, &[Head(0), Input(1)][..count])?)])
 }
 
 impl Operator for SequenceMask {
-    takes_lengths!("SequenceMask");
+    fn name(&self) -> &'static str {
+        "SequenceMask"
+    }
+
+    fn ports(&self) -> Ports<'_> {
+        Ports::new(names(self.use_sequence_length))
+    }
+
+    fn properties(&self) -> Properties {
+        Properties { takes_f16: true, ..Properties::NONE }
+    }
+
+    fn weight_shapes(&self, data: &Shape) -> Result<Vec<Shape>> {
+        Ok(vec![[Sequences::new(data, self.axis)?.batch].into()])
+    }
 
     fn infer(&self, inputs: &[&Spec]) -> Result<Specs> {
         check_weights(self, inputs)?;
@@ -163,7 +157,7 @@ impl Operator for SequenceMask {
         Ok(())
     }
 
-    fn kernels(&self, work: &mut Work, inputs: &[Tensor], outputs: &[Tensor]) -> Result<()> {
+    fn gpu(&self, work: &mut Work, inputs: &[Tensor], outputs: &[Tensor]) -> Result<()> {
         let all = Sequences::new(&inputs[0].shape(), self.axis)?;
         let value = if inputs[0].dtype() == DType::Bool { f64::from(self.value != 0.0) } else { self.value };
         let map = all.map(work, &all.by_step(&outputs[0]), inputs.get(1), usize::MAX);
@@ -179,7 +173,21 @@ impl Operator for SequenceMask {
 }
 
 impl Operator for SequenceReverse {
-    takes_lengths!("SequenceReverse");
+    fn name(&self) -> &'static str {
+        "SequenceReverse"
+    }
+
+    fn ports(&self) -> Ports<'_> {
+        Ports::new(names(self.use_sequence_length))
+    }
+
+    fn properties(&self) -> Properties {
+        Properties { takes_f16: true, ..Properties::NONE }
+    }
+
+    fn weight_shapes(&self, data: &Shape) -> Result<Vec<Shape>> {
+        Ok(vec![[Sequences::new(data, self.axis)?.batch].into()])
+    }
 
     fn check(&self) -> Result<()> {
         ensure!(self.axis == 0, "its axis must be 0, not {}", self.axis);
@@ -201,7 +209,7 @@ impl Operator for SequenceReverse {
         Ok(())
     }
 
-    fn kernels(&self, work: &mut Work, inputs: &[Tensor], outputs: &[Tensor]) -> Result<()> {
+    fn gpu(&self, work: &mut Work, inputs: &[Tensor], outputs: &[Tensor]) -> Result<()> {
         let all = Sequences::new(&inputs[0].shape(), self.axis)?;
         let map = all.map(work, &all.by_step(&outputs[0]), inputs.get(1), all.steps).whole("steps", all.steps);
         let source = "const Whole end = at_most(whole(length), steps), source = step < end ? end - 1 - step : step;";
@@ -215,7 +223,21 @@ impl Operator for SequenceReverse {
 }
 
 impl Operator for SequenceLast {
-    takes_lengths!("SequenceLast");
+    fn name(&self) -> &'static str {
+        "SequenceLast"
+    }
+
+    fn ports(&self) -> Ports<'_> {
+        Ports::new(names(self.use_sequence_length))
+    }
+
+    fn properties(&self) -> Properties {
+        Properties { takes_f16: true, ..Properties::NONE }
+    }
+
+    fn weight_shapes(&self, data: &Shape) -> Result<Vec<Shape>> {
+        Ok(vec![[Sequences::new(data, self.axis)?.batch].into()])
+    }
 
     fn infer(&self, inputs: &[&Spec]) -> Result<Specs> {
         check_weights(self, inputs)?;
@@ -231,7 +253,7 @@ impl Operator for SequenceLast {
         Ok(())
     }
 
-    fn kernels(&self, work: &mut Work, inputs: &[Tensor], outputs: &[Tensor]) -> Result<()> {
+    fn gpu(&self, work: &mut Work, inputs: &[Tensor], outputs: &[Tensor]) -> Result<()> {
         let all = Sequences::new(&inputs[0].shape(), self.axis)?;
         let y = outputs[0].reshaped(&[1, all.batch, all.width]);
         let map = all.map(work, &y, inputs.get(1), all.steps).whole("steps", all.steps);
@@ -259,8 +281,8 @@ impl Operator for SequenceLastGradient {
         "_mxrs_sequence_last_gradient"
     }
 
-    fn input_names(&self) -> &[&'static str] {
-        self.last.input_names()
+    fn ports(&self) -> Ports<'_> {
+        Ports::new(self.last.ports().inputs)
     }
 
     fn infer(&self, inputs: &[&Spec]) -> Result<Specs> {
@@ -277,7 +299,7 @@ impl Operator for SequenceLastGradient {
         Ok(())
     }
 
-    fn kernels(&self, work: &mut Work, inputs: &[Tensor], outputs: &[Tensor]) -> Result<()> {
+    fn gpu(&self, work: &mut Work, inputs: &[Tensor], outputs: &[Tensor]) -> Result<()> {
         let all = Sequences::new(&self.shape, self.last.axis)?;
         let map = all.map(work, &all.by_step(&outputs[0]), inputs.get(1), all.steps);
         map.read("head", &inputs[0].reshaped(&[all.batch, all.width]))

@@ -3,13 +3,13 @@
 use super::select::{Select, Spread};
 use super::{Full, Like, ScatterNd, Slice, Where};
 use crate::op::prelude::*;
-use crate::op::recipe::{Recipe, by_recipe};
 
 pub(super) fn register(registry: &mut Registry) {
     registry.add(&["_contrib_index_copy"], IndexCopy::parse);
     registry.add(&["_slice_assign", "_crop_assign", "_npi_slice_assign"], SliceAssign::parse);
     registry
         .add(&["_slice_assign_scalar", "_crop_assign_scalar", "_npi_slice_assign_scalar"], SliceAssignScalar::parse);
+    registry.order("_slice_assign_scalar", "scalar begin end step");
 }
 
 /// The first input, but for the places where `place` puts `values` among zeros.
@@ -52,7 +52,19 @@ impl Recipe for SliceAssign {
     }
 }
 
-by_recipe!(SliceAssign, "_slice_assign", ["lhs", "rhs"], {});
+impl Operator for SliceAssign {
+    fn name(&self) -> &'static str {
+        "_slice_assign"
+    }
+
+    fn ports(&self) -> Ports<'_> {
+        Ports::new(&["lhs", "rhs"])
+    }
+
+    fn definition(&self, _: &[&Spec]) -> Result<Definition<'_>> {
+        Ok(Definition::Recipe(self))
+    }
+}
 
 attributes! {
     /// `_slice_assign_scalar`: a copy of the input, with one number throughout a [`Slice`].
@@ -76,7 +88,15 @@ impl Recipe for SliceAssignScalar {
     }
 }
 
-by_recipe!(SliceAssignScalar, "_slice_assign_scalar", ["data"], {});
+impl Operator for SliceAssignScalar {
+    fn name(&self) -> &'static str {
+        "_slice_assign_scalar"
+    }
+
+    fn definition(&self, _: &[&Spec]) -> Result<Definition<'_>> {
+        Ok(Definition::Recipe(self))
+    }
+}
 
 attributes! {
     /// `_contrib_index_copy`: a copy of the first input, with the third's rows at the second's indices. If an index
@@ -97,4 +117,16 @@ impl Recipe for IndexCopy {
     }
 }
 
-by_recipe!(IndexCopy, "_contrib_index_copy", ["old_tensor", "index_vector", "new_tensor"], {});
+impl Operator for IndexCopy {
+    fn name(&self) -> &'static str {
+        "_contrib_index_copy"
+    }
+
+    fn ports(&self) -> Ports<'_> {
+        Ports::new(&["old_tensor", "index_vector", "new_tensor"])
+    }
+
+    fn definition(&self, _: &[&Spec]) -> Result<Definition<'_>> {
+        Ok(Definition::Recipe(self))
+    }
+}

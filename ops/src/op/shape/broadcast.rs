@@ -1,7 +1,8 @@
 //! Operators that repeat elements.
 
-use super::select::{Selected, as_it_is, selecting};
-use crate::cpu::tensor::selection::Selection;
+use mxrs_base::geometry::Selection;
+
+use super::select::{Select, Selected, as_it_is};
 use crate::op::prelude::*;
 
 pub(super) fn register(registry: &mut Registry) {
@@ -47,7 +48,19 @@ impl BroadcastTo {
     }
 }
 
-selecting!(BroadcastTo, "broadcast_to", data);
+impl Operator for BroadcastTo {
+    fn name(&self) -> &'static str {
+        "broadcast_to"
+    }
+
+    fn properties(&self) -> Properties {
+        Properties { items: Items::Apart, ..Properties::MOVES }
+    }
+
+    fn definition(&self, inputs: &[&Spec]) -> Result<Definition<'_>> {
+        self.select(inputs[0].shape()).map(Select::define)
+    }
+}
 
 attributes! {
     /// `broadcast_axis`: repeats some axes of length one.
@@ -77,7 +90,19 @@ impl BroadcastAxis {
     }
 }
 
-selecting!(BroadcastAxis, "broadcast_axis", data);
+impl Operator for BroadcastAxis {
+    fn name(&self) -> &'static str {
+        "broadcast_axis"
+    }
+
+    fn properties(&self) -> Properties {
+        Properties { items: Items::Apart, ..Properties::MOVES }
+    }
+
+    fn definition(&self, inputs: &[&Spec]) -> Result<Definition<'_>> {
+        self.select(inputs[0].shape()).map(Select::define)
+    }
+}
 
 attributes! {
     /// `broadcast_like`: repeats the first input's axes of length one, to the lengths that the second has.
@@ -104,7 +129,23 @@ impl BroadcastLike {
     }
 }
 
-selecting!(BroadcastLike, "broadcast_like", lhs, rhs);
+impl Operator for BroadcastLike {
+    fn name(&self) -> &'static str {
+        "broadcast_like"
+    }
+
+    fn ports(&self) -> Ports<'_> {
+        Ports::new(&["lhs", "rhs"]).with_role(1, Role::Shape)
+    }
+
+    fn properties(&self) -> Properties {
+        Properties { items: Items::Apart, ..Properties::MOVES }
+    }
+
+    fn definition(&self, inputs: &[&Spec]) -> Result<Definition<'_>> {
+        self.select(inputs[0].shape(), inputs[1].shape()).map(Select::define)
+    }
+}
 
 attributes! {
     /// `tile`: repeats the whole array along each axis. The shorter of the shape and `reps` gets ones in front.
@@ -122,7 +163,19 @@ impl Tile {
     }
 }
 
-selecting!(Tile, "tile", data);
+impl Operator for Tile {
+    fn name(&self) -> &'static str {
+        "tile"
+    }
+
+    fn properties(&self) -> Properties {
+        Properties { items: Items::Apart, ..Properties::MOVES }
+    }
+
+    fn definition(&self, inputs: &[&Spec]) -> Result<Definition<'_>> {
+        self.select(inputs[0].shape()).map(Select::define)
+    }
+}
 
 attributes! {
     /// `repeat`: repeats each element along an axis.
@@ -145,4 +198,16 @@ impl Repeat {
     }
 }
 
-selecting!(Repeat, "repeat", data);
+impl Operator for Repeat {
+    fn name(&self) -> &'static str {
+        "repeat"
+    }
+
+    fn properties(&self) -> Properties {
+        Properties { items: Items::Apart, ..Properties::MOVES }
+    }
+
+    fn definition(&self, inputs: &[&Spec]) -> Result<Definition<'_>> {
+        self.select(inputs[0].shape()).map(Select::define)
+    }
+}

@@ -1,5 +1,6 @@
+use mxrs_cpu::elementwise::for_chunks;
+
 use super::Like;
-use crate::cpu::elementwise::for_chunks;
 use crate::op::prelude::*;
 
 pub(super) fn register(registry: &mut Registry) {
@@ -42,12 +43,12 @@ impl Operator for Where {
         "where"
     }
 
-    fn input_names(&self) -> &[&'static str] {
-        &["condition", "x", "y"]
+    fn ports(&self) -> Ports<'_> {
+        Ports::new(&["condition", "x", "y"])
     }
 
-    fn takes_f16(&self) -> bool {
-        true
+    fn properties(&self) -> Properties {
+        Properties { items: Items::Apart, ..Properties::MOVES }
     }
 
     fn infer(&self, inputs: &[&Spec]) -> Result<Specs> {

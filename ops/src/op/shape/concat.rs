@@ -1,10 +1,12 @@
+use mxrs_cpu::strided::{Piece, join};
+
 use super::SliceAxis;
-use crate::cpu::strided::{Piece, join};
 use crate::op::prelude::*;
 
 pub(super) fn register(registry: &mut Registry) {
     registry.add(&["Concat", "concat", "_rnn_param_concat"], Concat::parse);
     registry.add(&["stack"], Stack::parse);
+    registry.order("stack", "axis num_args");
 }
 
 attributes! {
@@ -54,28 +56,22 @@ fn join_tensors(work: &mut Work, axis: usize, inputs: &[Tensor], output: &Tensor
     Ok(())
 }
 
-macro_rules! takes_num_args {
-    () => {
-        fn input_count(&self) -> usize {
-            self.num_args
-        }
-
-        fn takes_f16(&self) -> bool {
-            true
-        }
-
-        fn check(&self) -> Result<()> {
-            some_inputs(self.num_args)
-        }
-    };
-}
-
 impl Operator for Concat {
     fn name(&self) -> &'static str {
         "Concat"
     }
 
-    takes_num_args!();
+    fn ports(&self) -> Ports<'_> {
+        Ports::new(&["data"]).with_input_count(self.num_args)
+    }
+
+    fn properties(&self) -> Properties {
+        Properties { is_proportional: true, items: Items::Apart, ..Properties::MOVES }
+    }
+
+    fn check(&self) -> Result<()> {
+        some_inputs(self.num_args)
+    }
 
     fn infer(&self, inputs: &[&Spec]) -> Result<Specs> {
         let mut shape = inputs[0].shape().clone();
@@ -92,7 +88,7 @@ impl Operator for Concat {
         join_inputs(axis_of(self.dim, call.shape(0))?, call)
     }
 
-    fn kernels(&self, work: &mut Work, inputs: &[Tensor], outputs: &[Tensor]) -> Result<()> {
+    fn gpu(&self, work: &mut Work, inputs: &[Tensor], outputs: &[Tensor]) -> Result<()> {
         join_tensors(work, axis_of(self.dim, &inputs[0].shape())?, inputs, &outputs[0])
     }
 
@@ -106,13 +102,8 @@ impl Operator for Concat {
         inputs.iter().map(part).collect()
     }
 
-    fn channels_last(&self, _: &[&Spec], arriving: bool) -> Option<ChannelsLast> {
-        let op = self.clone().dim(channels_last_axis(self.dim)?).into();
-        arriving.then_some(ChannelsLast { op, images: self.num_args })
-    }
-
-    fn joins_channels(&self, inputs: &[&Spec]) -> bool {
-        axis_of(self.dim, inputs[0].shape()).is_ok_and(|axis| axis + 1 == inputs[0].shape().len())
+    fn lower(&self, inputs: &[&Spec]) -> Option<Kernel> {
+        axis_of(self.dim, inputs[0].shape()).ok().map(Kernel::Concat)
     }
 }
 
@@ -121,7 +112,17 @@ impl Operator for Stack {
         "stack"
     }
 
-    takes_num_args!();
+    fn ports(&self) -> Ports<'_> {
+        Ports::new(&["data"]).with_input_count(self.num_args)
+    }
+
+    fn properties(&self) -> Properties {
+        Properties { items: Items::Apart, ..Properties::MOVES }
+    }
+
+    fn check(&self) -> Result<()> {
+        some_inputs(self.num_args)
+    }
 
     fn infer(&self, inputs: &[&Spec]) -> Result<Specs> {
         same_shape(inputs)?;
@@ -134,7 +135,7 @@ impl Operator for Stack {
         join_inputs(new_axis_of(self.axis, call.shape(0))?, call)
     }
 
-    fn kernels(&self, work: &mut Work, inputs: &[Tensor], outputs: &[Tensor]) -> Result<()> {
+    fn gpu(&self, work: &mut Work, inputs: &[Tensor], outputs: &[Tensor]) -> Result<()> {
         join_tensors(work, new_axis_of(self.axis, &inputs[0].shape())?, inputs, &outputs[0])
     }
 
@@ -145,37 +146,5 @@ impl Operator for Stack {
             g.reshape(slice, g.shape(Input(0))).map(Some)
         };
         (0..self.num_args as isize).map(part).collect()
-    }
-}
-
-/// Copies channels-last images to their place in wider ones, and leaves the other channels of those alone.
-#[derive(Debug)]
-#[doc(hidden)]
-pub struct PlaceChannels(pub Among);
-
-impl Attributes for PlaceChannels {}
-
-impl Operator for PlaceChannels {
-    fn name(&self) -> &'static str {
-        "_mxrs_place_channels"
-    }
-
-    fn infer(&self, inputs: &[&Spec]) -> Result<Specs> {
-        let mut shape = inputs[0].shape().clone();
-        let axis = axis_of(-1, &shape)?;
-        shape[axis] = self.0.total;
-        output(shape, inputs[0].dtype())
-    }
-
-    fn run(&self, mut call: Call<'_, '_>) -> Result<()> {
-        let (size, shape) = (call.dtype().size(), call.shape(0));
-        let len = shape[shape.len() - 1] * size;
-        let pieces = [
-            Piece::Kept { len: self.0.first * size },
-            Piece::Bytes { source: call.input(0), stride: len, len },
-            Piece::Kept { len: (self.0.total - self.0.first) * size - len },
-        ];
-        join(&pieces, call.output());
-        Ok(())
     }
 }

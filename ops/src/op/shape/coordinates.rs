@@ -1,13 +1,13 @@
 //! Operators that read or write at coordinates.
 
+use mxrs_base::geometry::Channels;
+use mxrs_cpu::elementwise::CHUNK;
+use mxrs_cpu::tensor::lookup::Lookup;
 use mxrs_engine::parallel_chunks;
 use mxrs_storage::View;
 
-use super::index::{Indexing, indexing, whole_numbers};
+use super::index::{Gather, Indexing, whole_numbers};
 use super::{ArangeLike, Like, SliceAxis, Where};
-use crate::cpu::channels::Channels;
-use crate::cpu::elementwise::CHUNK;
-use crate::cpu::tensor::lookup::Lookup;
 use crate::op::prelude::*;
 use crate::op::{Arithmetic, Binary, Cast};
 
@@ -46,7 +46,23 @@ impl Indexing for GatherNd {
     }
 }
 
-indexing!(GatherNd, "gather_nd", ["data", "indices"], {});
+impl Operator for GatherNd {
+    fn name(&self) -> &'static str {
+        "gather_nd"
+    }
+
+    fn ports(&self) -> Ports<'_> {
+        Ports::new(&["data", "indices"])
+    }
+
+    fn properties(&self) -> Properties {
+        Properties::MOVES
+    }
+
+    fn definition(&self, _: &[&Spec]) -> Result<Definition<'_>> {
+        Ok(Gather(self.clone()).into())
+    }
+}
 
 attributes! {
     /// `scatter_nd`: zeros in `shape`, with the data where [`GatherNd`] would find it. If coordinates repeat, the last
@@ -59,12 +75,12 @@ impl Operator for ScatterNd {
         "scatter_nd"
     }
 
-    fn input_names(&self) -> &[&'static str] {
-        &["data", "indices"]
+    fn ports(&self) -> Ports<'_> {
+        Ports::new(&["data", "indices"])
     }
 
-    fn takes_f16(&self) -> bool {
-        true
+    fn properties(&self) -> Properties {
+        Properties::MOVES
     }
 
     fn infer(&self, inputs: &[&Spec]) -> Result<Specs> {
@@ -122,12 +138,12 @@ impl Operator for OneHot {
         "one_hot"
     }
 
-    fn input_names(&self) -> &[&'static str] {
-        &["indices"]
+    fn ports(&self) -> Ports<'_> {
+        Ports::new(&["indices"])
     }
 
-    fn takes_f16(&self) -> bool {
-        true
+    fn properties(&self) -> Properties {
+        Properties { items: Items::ApartInData, ..Properties::MOVES }
     }
 
     fn infer(&self, inputs: &[&Spec]) -> Result<Specs> {
@@ -147,7 +163,7 @@ impl Operator for OneHot {
         Ok(())
     }
 
-    fn kernels(&self, work: &mut Work, inputs: &[Tensor], outputs: &[Tensor]) -> Result<()> {
+    fn gpu(&self, work: &mut Work, inputs: &[Tensor], outputs: &[Tensor]) -> Result<()> {
         let y = outputs[0].reshaped(&[inputs[0].size(), self.depth]);
         let map =
             Map::over(&y).write("y", &y).read("index", &inputs[0].per_channel()).position("column", &[self.depth]);

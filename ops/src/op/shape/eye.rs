@@ -3,6 +3,7 @@ use crate::op::prelude::*;
 
 pub(super) fn register(registry: &mut Registry) {
     registry.add(&["_eye"], Eye::parse);
+    registry.order("_eye", "N M k ctx dtype");
 }
 
 /// `_eye`: a matrix with ones on a diagonal, and zeros elsewhere.
@@ -34,8 +35,8 @@ impl Eye {
     /// Written out, since MXNet's names for the lengths are capitals.
     pub(super) fn parse(unread: &mut Unread<'_>) -> Result<Self> {
         unread.ignore(&["ctx"]);
-        let eye = Self::new(unread.require("N")?, unread.take("M")?.unwrap_or(0));
-        Ok(eye.k(unread.take("k")?.unwrap_or(0)).dtype(unread.take("dtype")?.unwrap_or(DType::F32)))
+        let eye = Self::new(unread.require("N")?, unread.or("M", 0)?);
+        Ok(eye.k(unread.or("k", 0)?).dtype(unread.or("dtype", DType::F32)?))
     }
 }
 
@@ -55,8 +56,8 @@ impl Operator for Eye {
         "_eye"
     }
 
-    fn input_names(&self) -> &[&'static str] {
-        &[]
+    fn ports(&self) -> Ports<'_> {
+        Ports::new(&[])
     }
 
     fn infer(&self, _: &[&Spec]) -> Result<Specs> {

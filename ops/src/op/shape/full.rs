@@ -1,5 +1,6 @@
+use mxrs_cpu::elementwise::for_chunks;
+
 use crate::attributes::Unread;
-use crate::cpu::elementwise::for_chunks;
 use crate::op::prelude::*;
 
 pub(super) fn register(registry: &mut Registry) {
@@ -9,6 +10,8 @@ pub(super) fn register(registry: &mut Registry) {
     registry.add(&["_zeros"], |unread| Full::parse_constant(unread, 0.0));
     registry.add(&["zeros_like"], |_| Ok(Like::Zeros));
     registry.add(&["_zeros_without_dtype"], Full::parse_untyped_zeros);
+    registry.order("_full", "shape ctx dtype value");
+    registry.order("_zeros_without_dtype", "shape ctx dtype");
 }
 
 attributes! {
@@ -25,16 +28,17 @@ attributes! {
 
 impl Full {
     pub(crate) fn parse_constant(unread: &mut Unread<'_>, value: f64) -> Result<Self> {
-        unread.0.push(("value", "0"));
-        Ok(Self { value, ..Self::parse(unread)? })
+        let full = Self::new(unread.require::<Vec<usize>>("shape")?, value);
+        unread.ignore(&["ctx"]);
+        Ok(Self { dtype: unread.or("dtype", full.dtype)?, ..full })
     }
 
     /// Its `dtype` is a number, as in parameter files, or -1 for the default.
     pub(super) fn parse_untyped_zeros(unread: &mut Unread<'_>) -> Result<Self> {
-        use DType::*;
         let code = unread.take::<isize>("dtype")?.filter(|&code| code != -1).unwrap_or(0);
-        let known = [F32, F64, F16, U8, I32, I8, I64, Bool];
-        let Some(&dtype) = known.get(code as usize) else { bail!("its dtype {code} is no data type that mxrs has") };
+        let Some(dtype) = i32::try_from(code).ok().and_then(DType::from_code) else {
+            bail!("its dtype {code} is no data type that mxrs has")
+        };
         Ok(Self::parse_constant(unread, 0.0)?.dtype(dtype))
     }
 }
@@ -44,12 +48,12 @@ impl Operator for Full {
         "_full"
     }
 
-    fn input_names(&self) -> &[&'static str] {
-        &[]
+    fn ports(&self) -> Ports<'_> {
+        Ports::new(&[])
     }
 
-    fn takes_f16(&self) -> bool {
-        true
+    fn properties(&self) -> Properties {
+        Properties::MOVES
     }
 
     fn infer(&self, _: &[&Spec]) -> Result<Specs> {
@@ -99,12 +103,12 @@ impl Operator for Like {
         if *self == Self::Ones { "ones_like" } else { "zeros_like" }
     }
 
-    fn is_elementwise(&self) -> bool {
-        true
+    fn ports(&self) -> Ports<'_> {
+        Ports::new(&["data"]).with_role(0, Role::Shape)
     }
 
-    fn takes_f16(&self) -> bool {
-        true
+    fn properties(&self) -> Properties {
+        Properties { takes_f16: true, ..Properties::ELEMENTWISE }
     }
 
     fn infer(&self, inputs: &[&Spec]) -> Result<Specs> {

@@ -1,8 +1,6 @@
 //! Operators whose output is their input.
 
-use crate::cpu::elementwise::copy;
 use crate::op::prelude::*;
-use crate::op::recipe::{Recipe, by_recipe};
 
 pub(super) fn register(registry: &mut Registry) {
     registry.add(&["BlockGrad", "stop_gradient"], BlockGrad::parse);
@@ -20,50 +18,37 @@ attributes! {
     BlockGrad {}
 }
 
-/// The kernel of every operator that [is a view](Operator::is_view), for when a copy is wanted.
-pub(crate) fn copy_bytes(mut call: Call<'_, '_>) -> Result<()> {
-    copy(call.input::<u8>(0), call.output());
-    Ok(())
+impl Operator for Identity {
+    fn name(&self) -> &'static str {
+        "_copy"
+    }
+
+    fn properties(&self) -> Properties {
+        Properties { takes_f16: true, ..Properties::ELEMENTWISE }
+    }
+
+    fn definition(&self, _: &[&Spec]) -> Result<Definition<'_>> {
+        Ok(Definition::View)
+    }
 }
 
-macro_rules! identity {
-    ($type:ty, $name:literal, $gradient:expr) => {
-        impl Operator for $type {
-            fn name(&self) -> &'static str {
-                $name
-            }
+impl Operator for BlockGrad {
+    fn name(&self) -> &'static str {
+        "BlockGrad"
+    }
 
-            fn is_elementwise(&self) -> bool {
-                true
-            }
+    fn properties(&self) -> Properties {
+        Properties { takes_f16: true, ..Properties::ELEMENTWISE }
+    }
 
-            fn is_view(&self, _: &[&Spec]) -> bool {
-                true
-            }
+    fn definition(&self, _: &[&Spec]) -> Result<Definition<'_>> {
+        Ok(Definition::View)
+    }
 
-            fn takes_f16(&self) -> bool {
-                true
-            }
-
-            fn infer(&self, inputs: &[&Spec]) -> Result<Specs> {
-                like_first(inputs)
-            }
-
-            fn run(&self, call: Call<'_, '_>) -> Result<()> {
-                $crate::op::copy_bytes(call)
-            }
-
-            fn gradient(&self, _: &mut Rule<'_>) -> Result<Slots> {
-                Ok(vec![$gradient])
-            }
-        }
-    };
+    fn gradient(&self, _: &mut Rule<'_>) -> Result<Slots> {
+        Ok(Vec::new())
+    }
 }
-
-pub(crate) use identity;
-
-identity!(Identity, "_copy", Some(Head(0)));
-identity!(BlockGrad, "BlockGrad", None);
 
 attributes! {
     /// `_identity_with_attr_like_rhs`: a copy of the first input, which must have the second's shape.
@@ -76,8 +61,20 @@ impl Recipe for IdentityLike {
     }
 }
 
-by_recipe!(IdentityLike, "_identity_with_attr_like_rhs", ["lhs", "rhs"], {
+impl Operator for IdentityLike {
+    fn name(&self) -> &'static str {
+        "_identity_with_attr_like_rhs"
+    }
+
+    fn ports(&self) -> Ports<'_> {
+        Ports::new(&["lhs", "rhs"])
+    }
+
     fn weight_shapes(&self, data: &Shape) -> Result<Vec<Shape>> {
         Ok(vec![data.clone()])
     }
-});
+
+    fn definition(&self, _: &[&Spec]) -> Result<Definition<'_>> {
+        Ok(Definition::Recipe(self))
+    }
+}

@@ -1,10 +1,10 @@
 //! What the operators that look elements up by an array of indices share.
 
+use mxrs_base::number::typed;
+use mxrs_cpu::tensor::lookup::Lookup;
+use mxrs_cuda::kernels::lookup::{Choice, Resolve};
 use mxrs_storage::View;
 
-use crate::call::typed;
-use crate::cpu::tensor::lookup::Lookup;
-use crate::cuda::kernels::lookup::{Choice, Resolve};
 use crate::op::prelude::*;
 
 choice! {
@@ -87,52 +87,41 @@ pub(crate) trait Indexing: Operator + Clone {
     }
 }
 
-/// Implements `Operator` for an [`Indexing`]. The methods in braces are added as they are.
-macro_rules! indexing {
-    ($type:ty, $name:literal, $inputs:expr, { $($method:item)* }) => {
-        impl Operator for $type {
-            fn name(&self) -> &'static str {
-                $name
-            }
+/// The operator that an [`Indexing`] comes to.
+#[derive(Debug)]
+pub(super) struct Gather<I>(pub(super) I);
 
-            fn input_names(&self) -> &[&'static str] {
-                &$inputs
-            }
+impl<I> Attributes for Gather<I> {}
 
-            fn takes_f16(&self) -> bool {
-                true
-            }
+impl<I: Indexing> Operator for Gather<I> {
+    fn name(&self) -> &'static str {
+        self.0.name()
+    }
 
-            fn infer(&self, inputs: &[&Spec]) -> Result<Specs> {
-                let shape = self.chosen(inputs[0].shape(), inputs[1].shape())?;
-                if shape.size() > 0 {
-                    not_empty(inputs[0].shape())?;
-                }
-                output(shape, inputs[0].dtype())
-            }
-
-            fn run(&self, mut call: Call<'_, '_>) -> Result<()> {
-                let lookup = self.lookup(call.shape(0), &call.inputs[1])?;
-                with_size!(call.dtype(), T => lookup.gather(call.input::<T>(0), call.output()));
-                Ok(())
-            }
-
-            fn kernels(&self, work: &mut Work, inputs: &[Tensor], outputs: &[Tensor]) -> Result<()> {
-                let Some((choice, mode)) = self.choice(&inputs[0].shape())? else { return work.go_through_host() };
-                choice.gather(work, mode, [&inputs[0], &inputs[1]], &outputs[0]);
-                Ok(())
-            }
-
-            fn gradient(&self, g: &mut Rule<'_>) -> Result<Slots> {
-                super::index::put_back(self, g, Input(1))
-            }
-
-            $($method)*
+    fn infer(&self, inputs: &[&Spec]) -> Result<Specs> {
+        let shape = self.0.chosen(inputs[0].shape(), inputs[1].shape())?;
+        if shape.size() > 0 {
+            not_empty(inputs[0].shape())?;
         }
-    };
-}
+        output(shape, inputs[0].dtype())
+    }
 
-pub(super) use indexing;
+    fn run(&self, mut call: Call<'_, '_>) -> Result<()> {
+        let lookup = self.0.lookup(call.shape(0), &call.inputs[1])?;
+        with_size!(call.dtype(), T => lookup.gather(call.input::<T>(0), call.output()));
+        Ok(())
+    }
+
+    fn gpu(&self, work: &mut Work, inputs: &[Tensor], outputs: &[Tensor]) -> Result<()> {
+        let Some((choice, mode)) = self.0.choice(&inputs[0].shape())? else { return work.go_through_host() };
+        choice.gather(work, mode, [&inputs[0], &inputs[1]], &outputs[0]);
+        Ok(())
+    }
+
+    fn gradient(&self, g: &mut Rule<'_>) -> Result<Slots> {
+        put_back(&self.0, g, Input(1))
+    }
+}
 
 /// The gradient of the first input, if the first output is what `op` chooses from it by `indices`.
 pub(crate) fn put_back(op: &impl Indexing, g: &mut Rule<'_>, indices: Slot) -> Result<Slots> {
@@ -156,8 +145,8 @@ impl<I: Indexing> Operator for PutBack<I> {
         "_mxrs_put_back"
     }
 
-    fn input_names(&self) -> &[&'static str] {
-        &["head", "indices"]
+    fn ports(&self) -> Ports<'_> {
+        Ports::new(&["head", "indices"])
     }
 
     fn infer(&self, inputs: &[&Spec]) -> Result<Specs> {
@@ -170,7 +159,7 @@ impl<I: Indexing> Operator for PutBack<I> {
         Ok(())
     }
 
-    fn kernels(&self, work: &mut Work, inputs: &[Tensor], outputs: &[Tensor]) -> Result<()> {
+    fn gpu(&self, work: &mut Work, inputs: &[Tensor], outputs: &[Tensor]) -> Result<()> {
         let Some((choice, mode)) = self.op.choice(&self.shape)? else { return work.go_through_host() };
         choice.scatter_sum(work, mode, [&inputs[0], &inputs[1]], &outputs[0])
     }

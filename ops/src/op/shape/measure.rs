@@ -28,8 +28,12 @@ impl Operator for Measure {
         if *self == Self::Size { "size_array" } else { "shape_array" }
     }
 
-    fn takes_f16(&self) -> bool {
-        true
+    fn ports(&self) -> Ports<'_> {
+        Ports::new(&["data"]).with_role(0, Role::Shape)
+    }
+
+    fn properties(&self) -> Properties {
+        Properties::MOVES
     }
 
     fn infer(&self, inputs: &[&Spec]) -> Result<Specs> {

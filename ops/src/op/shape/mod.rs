@@ -1,30 +1,28 @@
 //! Operators that make, reshape, cut, join and index arrays.
 
+mod assign;
+mod broadcast;
+mod choose;
+mod concat;
+mod coordinates;
+mod eye;
+mod full;
+mod identity;
 mod index;
-mod lowered;
+mod measure;
+mod pick;
+mod ranges;
+mod ravel;
+mod reshape;
 mod select;
+mod slice;
+mod slice_axis;
+mod split;
+mod transpose;
 
 pub use index::PickMode;
 pub(crate) use index::{Indexing, put_back};
-pub(crate) use lowered::lowered;
 pub(crate) use select::Spread;
 
-super::declare::family! {
-    assign,
-    broadcast,
-    choose,
-    concat,
-    coordinates,
-    eye,
-    full,
-    identity,
-    measure,
-    pick,
-    ranges,
-    ravel,
-    reshape,
-    slice,
-    slice_axis,
-    split,
-    transpose,
-}
+// The exports and the `register` of the files above, from `build.rs`.
+include!(concat!(env!("OUT_DIR"), "/shape.rs"));

@@ -1,8 +1,9 @@
 //! Operators that look elements up along one axis.
 
-use super::index::{Indexing, PickMode, indexing};
+use mxrs_cuda::kernels::lookup::Choice;
+
+use super::index::{Gather, Indexing, PickMode};
 use crate::attributes::Unread;
-use crate::cuda::kernels::lookup::Choice;
 use crate::op::prelude::*;
 
 pub(super) fn register(registry: &mut Registry) {
@@ -29,7 +30,7 @@ impl Pick {
     /// Elsewhere `None` is the default, but here it would mean the flattened array, which MXNet refuses too.
     pub(crate) fn parse_with_axis(unread: &mut Unread<'_>) -> Result<Self> {
         ensure!(
-            !unread.0.iter().any(|&(key, text)| key == "axis" && text.trim() == "None"),
+            !unread.pairs.iter().any(|&(key, text)| key == "axis" && text.trim() == "None"),
             "its axis must not be None"
         );
         Self::parse(unread)
@@ -51,11 +52,30 @@ impl Indexing for Pick {
     }
 }
 
-indexing!(Pick, "pick", ["data", "index"], {
-    fn for_file(&self) -> Option<Op> {
-        (self.mode == PickMode::Raise).then(|| self.clone().mode(PickMode::Clip).into())
+impl Operator for Pick {
+    fn name(&self) -> &'static str {
+        "pick"
     }
-});
+
+    fn ports(&self) -> Ports<'_> {
+        Ports::new(&["data", "index"])
+    }
+
+    fn properties(&self) -> Properties {
+        Properties { items: Items::Apart, ..Properties::MOVES }
+    }
+
+    fn definition(&self, _: &[&Spec]) -> Result<Definition<'_>> {
+        Ok(Gather(self.clone()).into())
+    }
+
+    fn variant(&self, variant: Variant) -> Option<Op> {
+        match variant {
+            Variant::ForFile => (self.mode == PickMode::Raise).then(|| self.clone().mode(PickMode::Clip).into()),
+            _ => None,
+        }
+    }
+}
 
 attributes! {
     /// `batch_take`: the [`Pick`] of older models, along the last axis.
@@ -63,12 +83,24 @@ attributes! {
 }
 
 impl BatchTake {
-    fn lower(&self, _: &Spec, _: &Spec) -> Result<Pick> {
+    fn resolved(&self, _: &Spec, _: &Spec) -> Result<Pick> {
         Ok(Pick::new())
     }
 }
 
-super::lowered!(BatchTake, "batch_take", (a, indices) {});
+impl Operator for BatchTake {
+    fn name(&self) -> &'static str {
+        "batch_take"
+    }
+
+    fn ports(&self) -> Ports<'_> {
+        Ports::new(&["a", "indices"])
+    }
+
+    fn definition(&self, inputs: &[&Spec]) -> Result<Definition<'_>> {
+        Ok(self.resolved(inputs[0], inputs[1])?.into())
+    }
+}
 
 attributes! {
     /// `take`: the slices along an axis that an array of indices chooses. Its axes take the place of that one.
@@ -93,7 +125,23 @@ impl Indexing for Take {
     }
 }
 
-indexing!(Take, "take", ["a", "indices"], {});
+impl Operator for Take {
+    fn name(&self) -> &'static str {
+        "take"
+    }
+
+    fn ports(&self) -> Ports<'_> {
+        Ports::new(&["a", "indices"])
+    }
+
+    fn properties(&self) -> Properties {
+        Properties::MOVES
+    }
+
+    fn definition(&self, _: &[&Spec]) -> Result<Definition<'_>> {
+        Ok(Gather(self.clone()).into())
+    }
+}
 
 /// As [`Pick`], but any number of elements from each line along this axis, or from the flattened array.
 #[derive(Clone, Debug)]
@@ -111,4 +159,20 @@ impl Indexing for PickMany {
     }
 }
 
-indexing!(PickMany, "_mxrs_pick_many", ["data", "indices"], {});
+impl Operator for PickMany {
+    fn name(&self) -> &'static str {
+        "_mxrs_pick_many"
+    }
+
+    fn ports(&self) -> Ports<'_> {
+        Ports::new(&["data", "indices"])
+    }
+
+    fn properties(&self) -> Properties {
+        Properties::MOVES
+    }
+
+    fn definition(&self, _: &[&Spec]) -> Result<Definition<'_>> {
+        Ok(Gather(self.clone()).into())
+    }
+}

@@ -1,12 +1,15 @@
 //! Operators that make evenly spaced numbers.
 
-use crate::cpu::elementwise::for_chunks;
+use mxrs_cpu::elementwise::for_chunks;
+
 use crate::op::prelude::*;
 
 pub(super) fn register(registry: &mut Registry) {
     registry.add(&["_arange"], Arange::parse);
     registry.add(&["_contrib_arange_like"], ArangeLike::parse);
     registry.add(&["_linspace"], Linspace::parse);
+    registry.order("_arange", "start stop step repeat infer_range ctx dtype");
+    registry.order("_contrib_arange_like", "start step repeat ctx axis");
 }
 
 /// The numbers `start + step * i`, each `repeat` times.
@@ -60,7 +63,7 @@ impl Operator for Progression {
         Ok(())
     }
 
-    fn kernels(&self, work: &mut Work, _: &[Tensor], outputs: &[Tensor]) -> Result<()> {
+    fn gpu(&self, work: &mut Work, _: &[Tensor], outputs: &[Tensor]) -> Result<()> {
         let y = outputs[0].flat();
         let map =
             Map::new(&y.shape(), DType::F64).write("y", &y).position("index", &y.shape()).whole("repeat", self.repeat);
@@ -86,7 +89,7 @@ attributes! {
             step: f64 = 1.0,
             /// How many times each number comes. The default is 1.
             repeat: usize = 1,
-            #[doc(hidden)]
+            /// MXNet would take the end from a later operator's shape. That is refused.
             infer_range: bool = false,
             /// The default is float32.
             dtype: DType = DType::F32,
@@ -96,7 +99,7 @@ attributes! {
 }
 
 impl Arange {
-    fn lower(&self) -> Result<Progression> {
+    fn resolved(&self) -> Result<Progression> {
         ensure!(self.stop.is_some() || !self.infer_range, "infer_range is not supported; give a stop");
         let ((start, stop), step) = (self.stop.map_or((0.0, self.start), |stop| (self.start, stop)), self.step);
         let count = ((stop - start) / step).ceil();
@@ -109,7 +112,19 @@ impl Arange {
     }
 }
 
-super::lowered!(Arange, "_arange", () {});
+impl Operator for Arange {
+    fn name(&self) -> &'static str {
+        "_arange"
+    }
+
+    fn ports(&self) -> Ports<'_> {
+        Ports::new(&[])
+    }
+
+    fn definition(&self, _: &[&Spec]) -> Result<Definition<'_>> {
+        Ok(self.resolved()?.into())
+    }
+}
 
 attributes! {
     /// `_contrib_arange_like`: evenly spaced numbers in the input's shape and data type.
@@ -129,14 +144,26 @@ attributes! {
 }
 
 impl ArangeLike {
-    fn lower(&self, data: &Spec) -> Result<Progression> {
+    fn resolved(&self, data: &Spec) -> Result<Progression> {
         let shape =
             if self.axis.is_some() { [along(self.axis, data.shape())?.count].into() } else { data.shape().clone() };
         Ok(Progression::of(self.start, self.step, self.repeat, Spec::new(shape, data.dtype())?))
     }
 }
 
-super::lowered!(ArangeLike, "_contrib_arange_like", (data) {});
+impl Operator for ArangeLike {
+    fn name(&self) -> &'static str {
+        "_contrib_arange_like"
+    }
+
+    fn ports(&self) -> Ports<'_> {
+        Ports::new(&["data"]).with_role(0, Role::Shape)
+    }
+
+    fn definition(&self, inputs: &[&Spec]) -> Result<Definition<'_>> {
+        Ok(self.resolved(inputs[0])?.into())
+    }
+}
 
 attributes! {
     /// `_linspace`: `num` evenly spaced numbers from `start` to `stop`.
@@ -153,11 +180,23 @@ attributes! {
 }
 
 impl Linspace {
-    fn lower(&self) -> Result<Progression> {
+    fn resolved(&self) -> Result<Progression> {
         let step = (self.stop - self.start) / self.num.saturating_sub(self.endpoint.into()).max(1) as f64;
         let last = self.endpoint.then_some(self.stop).filter(|_| self.num > 1);
         Ok(Progression { start: self.start, step, repeat: 1, last, spec: Spec::new([self.num], self.dtype)? })
     }
 }
 
-super::lowered!(Linspace, "_linspace", () {});
+impl Operator for Linspace {
+    fn name(&self) -> &'static str {
+        "_linspace"
+    }
+
+    fn ports(&self) -> Ports<'_> {
+        Ports::new(&[])
+    }
+
+    fn definition(&self, _: &[&Spec]) -> Result<Definition<'_>> {
+        Ok(self.resolved()?.into())
+    }
+}

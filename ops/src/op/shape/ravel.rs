@@ -1,9 +1,10 @@
 //! Operators between the places of elements and their coordinates.
 
+use mxrs_base::geometry::dense;
+use mxrs_cpu::elementwise::CHUNK;
+use mxrs_cpu::rows::for_rows;
+
 use super::index::whole_numbers;
-use crate::cpu::elementwise::CHUNK;
-use crate::cpu::rows::for_rows;
-use crate::cpu::strided::dense;
 use crate::op::prelude::*;
 
 pub(super) fn register(registry: &mut Registry) {
@@ -112,8 +113,8 @@ impl Operator for IndexArray {
         "_contrib_index_array"
     }
 
-    fn takes_f16(&self) -> bool {
-        true
+    fn properties(&self) -> Properties {
+        Properties::MOVES
     }
 
     fn infer(&self, inputs: &[&Spec]) -> Result<Specs> {

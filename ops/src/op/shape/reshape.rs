@@ -1,6 +1,5 @@
 //! Operators that only change the shape.
 
-use super::identity::copy_bytes;
 use crate::op::prelude::*;
 
 pub(super) fn register(registry: &mut Registry) {
@@ -20,9 +19,9 @@ attributes! {
             shape: Vec<isize> = Vec::new(),
             /// Matches the codes to the axes from the right.
             reverse: bool = false,
-            #[doc(hidden)]
+            /// What files had before `shape`, with 0 for the length that is left over.
             target_shape: Vec<isize> = Vec::new(),
-            #[doc(hidden)]
+            /// With `target_shape`, keeps the first axis as it is.
             keep_highest: bool = false,
         }
     }
@@ -66,7 +65,6 @@ attributes! {
 
 /// Takes exactly this shape.
 #[derive(Debug, PartialEq)]
-#[doc(hidden)]
 pub struct WithShape(pub Shape);
 
 impl Attributes for WithShape {
@@ -175,45 +173,91 @@ impl ReshapeLike {
     }
 }
 
-macro_rules! reshape {
-    ($type:ty, $name:literal, |$op:pat_param, $($input:ident),*| $shape:expr) => {
-        impl Operator for $type {
-            fn name(&self) -> &'static str {
-                $name
-            }
+impl Operator for Reshape {
+    fn name(&self) -> &'static str {
+        "Reshape"
+    }
 
-            fn input_names(&self) -> &[&'static str] {
-                &[$(stringify!($input)),*]
-            }
+    fn properties(&self) -> Properties {
+        Properties::RESHAPE
+    }
 
-            fn is_reshape(&self) -> bool {
-                true
-            }
-
-            fn takes_f16(&self) -> bool {
-                true
-            }
-
-            fn infer(&self, inputs: &[&Spec]) -> Result<Specs> {
-                #[allow(unused_variables)]
-                let ($op, [$($input),*]) = (self, std::array::from_fn(|input| inputs[input].shape()));
-                output($shape, inputs[0].dtype())
-            }
-
-            fn run(&self, call: Call<'_, '_>) -> Result<()> {
-                copy_bytes(call)
-            }
-
-            fn gradient(&self, g: &mut Rule<'_>) -> Result<Slots> {
-                Ok(vec![Some(g.reshape(Head(0), g.shape(Input(0)))?)])
-            }
-        }
-    };
+    fn infer(&self, inputs: &[&Spec]) -> Result<Specs> {
+        output(self.resolve(inputs[0].shape())?, inputs[0].dtype())
+    }
 }
 
-reshape!(Reshape, "Reshape", |op, data| op.resolve(data)?);
-reshape!(Flatten, "Flatten", |_, data| [data.first().copied().unwrap_or(1), data.iter().skip(1).product()]);
-reshape!(ExpandDims, "expand_dims", |op, data| op.resolve(data)?);
-reshape!(Squeeze, "squeeze", |op, data| op.resolve(data)?);
-reshape!(ReshapeLike, "reshape_like", |op, lhs, rhs| op.resolve(lhs, rhs)?);
-reshape!(WithShape, "_mxrs_with_shape", |op, data| &op.0);
+impl Operator for Flatten {
+    fn name(&self) -> &'static str {
+        "Flatten"
+    }
+
+    fn properties(&self) -> Properties {
+        Properties { is_proportional: true, ..Properties::RESHAPE }
+    }
+
+    fn infer(&self, inputs: &[&Spec]) -> Result<Specs> {
+        let data = inputs[0].shape();
+        output([data.first().copied().unwrap_or(1), data.iter().skip(1).product()], inputs[0].dtype())
+    }
+}
+
+impl Operator for ExpandDims {
+    fn name(&self) -> &'static str {
+        "expand_dims"
+    }
+
+    fn properties(&self) -> Properties {
+        Properties::RESHAPE
+    }
+
+    fn infer(&self, inputs: &[&Spec]) -> Result<Specs> {
+        output(self.resolve(inputs[0].shape())?, inputs[0].dtype())
+    }
+}
+
+impl Operator for Squeeze {
+    fn name(&self) -> &'static str {
+        "squeeze"
+    }
+
+    fn properties(&self) -> Properties {
+        Properties::RESHAPE
+    }
+
+    fn infer(&self, inputs: &[&Spec]) -> Result<Specs> {
+        output(self.resolve(inputs[0].shape())?, inputs[0].dtype())
+    }
+}
+
+impl Operator for ReshapeLike {
+    fn name(&self) -> &'static str {
+        "reshape_like"
+    }
+
+    fn ports(&self) -> Ports<'_> {
+        Ports::new(&["lhs", "rhs"]).with_role(1, Role::Shape)
+    }
+
+    fn properties(&self) -> Properties {
+        Properties::RESHAPE
+    }
+
+    fn infer(&self, inputs: &[&Spec]) -> Result<Specs> {
+        output(self.resolve(inputs[0].shape(), inputs[1].shape())?, inputs[0].dtype())
+    }
+}
+
+impl Operator for WithShape {
+    fn name(&self) -> &'static str {
+        "_mxrs_with_shape"
+    }
+
+    fn properties(&self) -> Properties {
+        Properties::RESHAPE
+    }
+
+    fn infer(&self, inputs: &[&Spec]) -> Result<Specs> {
+        output(&self.0, inputs[0].dtype())
+    }
+}

@@ -1,7 +1,8 @@
 //! What all the operators that copy a [`Selection`] of their first input share: the kernel and the gradient.
 
-use crate::cpu::layout::transpose;
-use crate::cpu::tensor::selection::Selection;
+use mxrs_base::geometry::Selection;
+use mxrs_cpu::tensor::selection;
+
 use crate::op::prelude::*;
 
 /// The elements, and the shape that they are given.
@@ -13,28 +14,15 @@ pub(super) fn as_it_is(selection: Selection) -> Selected {
     Ok((selection, shape))
 }
 
-/// Implements [`Operator`] for a type whose method `select` takes each input's shape, and returns [`Selected`].
-macro_rules! selecting {
-    ($type:ty, $name:literal, $($input:ident),*) => {
-        impl $type {
-            fn lower(&self, $($input: &Spec),*) -> Result<super::select::Select> {
-                self.select($($input.shape()),*).map(|(selection, shape)| super::select::Select(selection, shape))
-            }
-        }
-
-        super::lowered!($type, $name, ($($input),*) {
-            fn takes_f16(&self) -> bool {
-                true
-            }
-        });
-    };
-}
-
-pub(super) use selecting;
-
 /// Any selection, in any shape of its size.
 #[derive(Debug)]
 pub(super) struct Select(pub(super) Selection, pub(super) Shape);
+
+impl Select {
+    pub(super) fn define<'a>((selection, shape): (Selection, Shape)) -> Definition<'a> {
+        Self(selection, shape).into()
+    }
+}
 
 impl Attributes for Select {}
 
@@ -43,12 +31,12 @@ impl Operator for Select {
         "_mxrs_select"
     }
 
-    fn is_view(&self, inputs: &[&Spec]) -> bool {
-        self.0.is_whole(inputs[0].size())
+    fn properties(&self) -> Properties {
+        Properties::MOVES
     }
 
-    fn takes_f16(&self) -> bool {
-        true
+    fn definition(&self, inputs: &[&Spec]) -> Result<Definition<'_>> {
+        Ok(if self.0.is_whole(inputs[0].size()) { Definition::View } else { Definition::Primitive })
     }
 
     fn infer(&self, inputs: &[&Spec]) -> Result<Specs> {
@@ -56,7 +44,7 @@ impl Operator for Select {
     }
 
     fn run(&self, mut call: Call<'_, '_>) -> Result<()> {
-        let (walk, is_all) = (self.0.walk(), call.outputs[0].spec().size() == call.inputs[0].spec().size());
+        let (walk, is_all) = (selection::walk(&self.0), call.outputs[0].spec().size() == call.inputs[0].spec().size());
         let stack = match walk.axes[..] {
             [(columns, [1]), (rows, [step])] => (step == columns).then_some((rows, columns)),
             [(_, [size]), (columns, [1]), (rows, [step])] => {
@@ -66,13 +54,13 @@ impl Operator for Select {
         };
         // A stack of matrices, as between NCHW and NHWC.
         match stack.filter(|_| is_all && call.dtype() == DType::F32) {
-            Some(matrix) => with_simd!(DType::F32, s => transpose(s, call.input(0), matrix, call.output())),
-            None => with_size!(call.dtype(), T => self.0.gather(call.input::<T>(0), call.output())),
+            Some(matrix) => mxrs_cpu::for_f32()?.transpose(call.input(0), matrix, call.output()),
+            None => with_size!(call.dtype(), T => selection::gather(&self.0, call.input::<T>(0), call.output())),
         }
         Ok(())
     }
 
-    fn kernels(&self, work: &mut Work, inputs: &[Tensor], outputs: &[Tensor]) -> Result<()> {
+    fn gpu(&self, work: &mut Work, inputs: &[Tensor], outputs: &[Tensor]) -> Result<()> {
         work.copy(&inputs[0].selected(&self.0), &outputs[0].reshaped(&self.0.shape()));
         Ok(())
     }
@@ -114,8 +102,8 @@ impl Operator for Spread {
         "_mxrs_spread"
     }
 
-    fn takes_f16(&self) -> bool {
-        true
+    fn properties(&self) -> Properties {
+        Properties::MOVES
     }
 
     fn infer(&self, inputs: &[&Spec]) -> Result<Specs> {
@@ -123,11 +111,11 @@ impl Operator for Spread {
     }
 
     fn run(&self, mut call: Call<'_, '_>) -> Result<()> {
-        with_size!(call.dtype(), T => self.0.spread(call.input::<T>(0), call.output()));
+        with_size!(call.dtype(), T => selection::spread(&self.0, call.input::<T>(0), call.output()));
         Ok(())
     }
 
-    fn kernels(&self, work: &mut Work, inputs: &[Tensor], outputs: &[Tensor]) -> Result<()> {
+    fn gpu(&self, work: &mut Work, inputs: &[Tensor], outputs: &[Tensor]) -> Result<()> {
         work.fill(&outputs[0], 0.0);
         work.copy(&inputs[0].reshaped(&self.0.shape()), &outputs[0].selected(&self.0));
         Ok(())

@@ -1,7 +1,8 @@
 //! Operators that copy evenly spaced parts of an array.
 
-use super::select::{Select, Selected, Spread, as_it_is, selecting};
-use crate::cpu::tensor::selection::Selection;
+use mxrs_base::geometry::Selection;
+
+use super::select::{Select, Selected, Spread, as_it_is};
 use crate::op::prelude::*;
 
 pub(super) fn register(registry: &mut Registry) {
@@ -41,7 +42,26 @@ impl Slice {
     }
 }
 
-selecting!(Slice, "slice", data);
+impl Operator for Slice {
+    fn name(&self) -> &'static str {
+        "slice"
+    }
+
+    fn properties(&self) -> Properties {
+        Properties {
+            items: if self.step.first().is_some_and(|step| step.is_some_and(|step| step < 0)) {
+                Items::MayMix
+            } else {
+                Items::Apart
+            },
+            ..Properties::MOVES
+        }
+    }
+
+    fn definition(&self, inputs: &[&Spec]) -> Result<Definition<'_>> {
+        self.select(inputs[0].shape()).map(Select::define)
+    }
+}
 
 attributes! {
     /// `slice_like`: a copy of the start of the first input, as long along some axes as the second is.
@@ -66,7 +86,23 @@ impl SliceLike {
     }
 }
 
-selecting!(SliceLike, "slice_like", data, shape_like);
+impl Operator for SliceLike {
+    fn name(&self) -> &'static str {
+        "slice_like"
+    }
+
+    fn ports(&self) -> Ports<'_> {
+        Ports::new(&["data", "shape_like"]).with_role(1, Role::Shape)
+    }
+
+    fn properties(&self) -> Properties {
+        Properties { items: Items::Apart, ..Properties::MOVES }
+    }
+
+    fn definition(&self, inputs: &[&Spec]) -> Result<Definition<'_>> {
+        self.select(inputs[0].shape(), inputs[1].shape()).map(Select::define)
+    }
+}
 
 attributes! {
     /// `diag`: a diagonal across two axes, as a new last axis. Of a vector: the square matrix with that diagonal.
@@ -96,7 +132,7 @@ impl Diag {
         Ok(selection)
     }
 
-    fn lower(&self, data: &Spec) -> Result<Op> {
+    fn resolved(&self, data: &Spec) -> Result<Op> {
         if let [len] = data.shape()[..] {
             let square = Spec::new([len.saturating_add(self.k.unsigned_abs()); 2], data.dtype())?;
             return Ok(Spread(self.diagonal(square.shape(), 0, 1)?, square.shape().clone()).into());
@@ -108,4 +144,12 @@ impl Diag {
     }
 }
 
-super::lowered!(Diag, "diag", (data) {});
+impl Operator for Diag {
+    fn name(&self) -> &'static str {
+        "diag"
+    }
+
+    fn definition(&self, inputs: &[&Spec]) -> Result<Definition<'_>> {
+        Ok(self.resolved(inputs[0])?.into())
+    }
+}

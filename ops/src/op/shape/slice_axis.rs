@@ -1,6 +1,7 @@
 use std::ops::Range;
 
-use crate::cpu::strided::{Piece, join};
+use mxrs_cpu::strided::{Piece, join};
+
 use crate::op::prelude::*;
 
 pub(super) fn register(registry: &mut Registry) {
@@ -36,8 +37,8 @@ impl Operator for SliceAxis {
         "slice_axis"
     }
 
-    fn takes_f16(&self) -> bool {
-        true
+    fn properties(&self) -> Properties {
+        Properties { items: Items::Apart, ..Properties::MOVES }
     }
 
     fn infer(&self, inputs: &[&Spec]) -> Result<Specs> {
@@ -53,7 +54,7 @@ impl Operator for SliceAxis {
         Ok(())
     }
 
-    fn kernels(&self, work: &mut Work, inputs: &[Tensor], outputs: &[Tensor]) -> Result<()> {
+    fn gpu(&self, work: &mut Work, inputs: &[Tensor], outputs: &[Tensor]) -> Result<()> {
         let (axis, range) = self.resolve(&inputs[0].shape())?;
         work.copy(&inputs[0].narrowed(axis, range), &outputs[0]);
         Ok(())
@@ -64,9 +65,8 @@ impl Operator for SliceAxis {
         Ok(vec![Some(g.apply(back, &[Head(0)])?)])
     }
 
-    fn channels_last(&self, _: &[&Spec], arriving: bool) -> Option<ChannelsLast> {
-        let op = Self { axis: channels_last_axis(self.axis)?, ..*self }.into();
-        arriving.then_some(ChannelsLast { op, images: 1 })
+    fn lower(&self, _: &[&Spec]) -> Option<Kernel> {
+        Some(Kernel::images(Self { axis: channels_last_axis(self.axis)?, ..*self }, 1))
     }
 }
 
@@ -84,8 +84,8 @@ impl Operator for Unslice {
         "_mxrs_unslice"
     }
 
-    fn takes_f16(&self) -> bool {
-        true
+    fn properties(&self) -> Properties {
+        Properties::MOVES
     }
 
     fn infer(&self, inputs: &[&Spec]) -> Result<Specs> {
@@ -99,7 +99,7 @@ impl Operator for Unslice {
         Ok(())
     }
 
-    fn kernels(&self, work: &mut Work, inputs: &[Tensor], outputs: &[Tensor]) -> Result<()> {
+    fn gpu(&self, work: &mut Work, inputs: &[Tensor], outputs: &[Tensor]) -> Result<()> {
         let (axis, range) = self.slice.resolve(&self.shape)?;
         work.fill(&outputs[0], 0.0);
         work.copy(&inputs[0], &outputs[0].narrowed(axis, range));

@@ -1,7 +1,8 @@
 //! Operators that cut an array into parts along an axis.
 
+use mxrs_cpu::strided::{Piece, join};
+
 use super::Concat;
-use crate::cpu::strided::{Piece, join};
 use crate::op::prelude::*;
 
 pub(super) fn register(registry: &mut Registry) {
@@ -70,13 +71,26 @@ fn sections(len: usize, count: usize) -> Vec<usize> {
 }
 
 /// An array's shape, the axis that is cut, and where each part begins and the last ends.
-struct Cuts<'a> {
-    shape: &'a Shape,
+#[derive(Debug)]
+struct Cuts {
+    shape: Shape,
     axis: usize,
     bounds: Vec<usize>,
+    squeezed: bool,
 }
 
-impl Cuts<'_> {
+impl Cuts {
+    /// `bounds` gets the axis's length.
+    fn define<'a>(
+        shape: &Shape,
+        axis: isize,
+        squeezed: bool,
+        bounds: &dyn Fn(usize) -> Result<Vec<usize>>,
+    ) -> Result<Definition<'a>> {
+        let axis = axis_of(axis, shape)?;
+        Ok(Self { shape: shape.clone(), axis, bounds: bounds(shape[axis])?, squeezed }.into())
+    }
+
     fn shapes(&self) -> impl Iterator<Item = Shape> {
         self.bounds.windows(2).map(|part| {
             let mut shape = self.shape.clone();
@@ -84,8 +98,17 @@ impl Cuts<'_> {
             shape
         })
     }
+}
 
-    fn specs(&self, squeezed: bool, dtype: DType) -> Result<Specs> {
+impl Attributes for Cuts {}
+
+impl Operator for Cuts {
+    fn name(&self) -> &'static str {
+        "_mxrs_split"
+    }
+
+    fn infer(&self, inputs: &[&Spec]) -> Result<Specs> {
+        let (squeezed, dtype) = (self.squeezed, inputs[0].dtype());
         let spec = |shape: Shape| {
             let len = shape[self.axis];
             ensure!(!squeezed || len == 1, "squeeze_axis needs parts of length 1, not {len}");
@@ -94,13 +117,22 @@ impl Cuts<'_> {
         self.shapes().map(spec).collect()
     }
 
-    fn copy(&self, call: Call<'_, '_>) {
+    fn run(&self, call: Call<'_, '_>) -> Result<()> {
         let (x, unit) =
             (call.input::<u8>(0), self.shape[self.axis + 1..].iter().product::<usize>() * call.dtype().size());
         for (output, part) in call.outputs.iter_mut().zip(self.bounds.windows(2)) {
             let (stride, len) = (self.shape[self.axis] * unit, (part[1] - part[0]) * unit);
             join(&[Piece::Bytes { source: &x[part[0] * unit..], stride, len }], output.bytes());
         }
+        Ok(())
+    }
+
+    fn gpu(&self, work: &mut Work, inputs: &[Tensor], outputs: &[Tensor]) -> Result<()> {
+        for (output, part) in outputs.iter().zip(self.bounds.windows(2)) {
+            let part = inputs[0].narrowed(self.axis, part[0]..part[1]);
+            work.copy(&part, &output.reshaped(&part.shape()));
+        }
+        Ok(())
     }
 
     fn gradient(&self, g: &mut Rule<'_>) -> Result<Slots> {
@@ -110,61 +142,46 @@ impl Cuts<'_> {
     }
 }
 
-macro_rules! split {
-    ($type:ty, $name:literal) => {
-        impl $type {
-            fn cuts<'a>(&self, shape: &'a Shape) -> Result<Cuts<'a>> {
-                let axis = axis_of(self.axis, shape)?;
-                Ok(Cuts { shape, axis, bounds: self.bounds(shape[axis])? })
-            }
-        }
+impl Operator for SliceChannel {
+    fn name(&self) -> &'static str {
+        "SliceChannel"
+    }
 
-        impl Operator for $type {
-            fn name(&self) -> &'static str {
-                $name
-            }
+    fn ports(&self) -> Ports<'_> {
+        Ports::new(&["data"]).with_output_count(self.count())
+    }
 
-            fn output_names(&self) -> &[&'static str] {
-                &[]
-            }
+    fn properties(&self) -> Properties {
+        Properties { items: Items::Apart, ..Properties::MOVES }
+    }
 
-            fn output_count(&self) -> usize {
-                self.count()
-            }
+    fn check(&self) -> Result<()> {
+        some_outputs(self.count())
+    }
 
-            fn takes_f16(&self) -> bool {
-                true
-            }
-
-            fn check(&self) -> Result<()> {
-                some_outputs(self.count())
-            }
-
-            fn infer(&self, inputs: &[&Spec]) -> Result<Specs> {
-                self.cuts(inputs[0].shape())?.specs(self.squeeze_axis, inputs[0].dtype())
-            }
-
-            fn run(&self, call: Call<'_, '_>) -> Result<()> {
-                self.cuts(call.shape(0))?.copy(call);
-                Ok(())
-            }
-
-            fn kernels(&self, work: &mut Work, inputs: &[Tensor], outputs: &[Tensor]) -> Result<()> {
-                let shape = inputs[0].shape();
-                let Cuts { axis, bounds, .. } = self.cuts(&shape)?;
-                for (output, part) in outputs.iter().zip(bounds.windows(2)) {
-                    let part = inputs[0].narrowed(axis, part[0]..part[1]);
-                    work.copy(&part, &output.reshaped(&part.shape()));
-                }
-                Ok(())
-            }
-
-            fn gradient(&self, g: &mut Rule<'_>) -> Result<Slots> {
-                self.cuts(g.inputs()[0].shape())?.gradient(g)
-            }
-        }
-    };
+    fn definition(&self, inputs: &[&Spec]) -> Result<Definition<'_>> {
+        Cuts::define(inputs[0].shape(), self.axis, self.squeeze_axis, &|len| self.bounds(len))
+    }
 }
 
-split!(SliceChannel, "SliceChannel");
-split!(SplitV2, "_split_v2");
+impl Operator for SplitV2 {
+    fn name(&self) -> &'static str {
+        "_split_v2"
+    }
+
+    fn ports(&self) -> Ports<'_> {
+        Ports::new(&["data"]).with_output_count(self.count())
+    }
+
+    fn properties(&self) -> Properties {
+        Properties { items: Items::Apart, ..Properties::MOVES }
+    }
+
+    fn check(&self) -> Result<()> {
+        some_outputs(self.count())
+    }
+
+    fn definition(&self, inputs: &[&Spec]) -> Result<Definition<'_>> {
+        Cuts::define(inputs[0].shape(), self.axis, self.squeeze_axis, &|len| self.bounds(len))
+    }
+}

@@ -1,7 +1,8 @@
 //! Operators that put all the elements in another order.
 
-use super::select::{Selected, as_it_is, selecting};
-use crate::cpu::tensor::selection::Selection;
+use mxrs_base::geometry::Selection;
+
+use super::select::{Select, Selected, as_it_is};
 use crate::op::prelude::*;
 
 pub(super) fn register(registry: &mut Registry) {
@@ -34,7 +35,19 @@ impl Transpose {
     }
 }
 
-selecting!(Transpose, "transpose", data);
+impl Operator for Transpose {
+    fn name(&self) -> &'static str {
+        "transpose"
+    }
+
+    fn properties(&self) -> Properties {
+        Properties { items: Items::Apart, ..Properties::MOVES }
+    }
+
+    fn definition(&self, inputs: &[&Spec]) -> Result<Definition<'_>> {
+        self.select(inputs[0].shape()).map(Select::define)
+    }
+}
 
 attributes! {
     /// `SwapAxis`: exchanges two axes.
@@ -56,7 +69,19 @@ impl SwapAxis {
     }
 }
 
-selecting!(SwapAxis, "SwapAxis", data);
+impl Operator for SwapAxis {
+    fn name(&self) -> &'static str {
+        "SwapAxis"
+    }
+
+    fn properties(&self) -> Properties {
+        Properties { items: Items::Apart, ..Properties::MOVES }
+    }
+
+    fn definition(&self, inputs: &[&Spec]) -> Result<Definition<'_>> {
+        self.select(inputs[0].shape()).map(Select::define)
+    }
+}
 
 attributes! {
     /// `reverse`: the elements in the opposite order along some axes.
@@ -71,7 +96,26 @@ impl Reverse {
     }
 }
 
-selecting!(Reverse, "reverse", data);
+impl Operator for Reverse {
+    fn name(&self) -> &'static str {
+        "reverse"
+    }
+
+    fn properties(&self) -> Properties {
+        Properties {
+            items: Items::ApartUnlessAlong(if self.axis.contains(&0) {
+                0
+            } else {
+                self.axis.iter().copied().min().unwrap_or(0)
+            }),
+            ..Properties::MOVES
+        }
+    }
+
+    fn definition(&self, inputs: &[&Spec]) -> Result<Definition<'_>> {
+        self.select(inputs[0].shape()).map(Select::define)
+    }
+}
 
 attributes! {
     /// `depth_to_space`: moves channels of NCHW images into square blocks of pixels.
@@ -109,5 +153,30 @@ impl SpaceToDepth {
     }
 }
 
-selecting!(DepthToSpace, "depth_to_space", data);
-selecting!(SpaceToDepth, "space_to_depth", data);
+impl Operator for DepthToSpace {
+    fn name(&self) -> &'static str {
+        "depth_to_space"
+    }
+
+    fn properties(&self) -> Properties {
+        Properties { items: Items::ApartInData, ..Properties::MOVES }
+    }
+
+    fn definition(&self, inputs: &[&Spec]) -> Result<Definition<'_>> {
+        self.select(inputs[0].shape()).map(Select::define)
+    }
+}
+
+impl Operator for SpaceToDepth {
+    fn name(&self) -> &'static str {
+        "space_to_depth"
+    }
+
+    fn properties(&self) -> Properties {
+        Properties { items: Items::ApartInData, ..Properties::MOVES }
+    }
+
+    fn definition(&self, inputs: &[&Spec]) -> Result<Definition<'_>> {
+        self.select(inputs[0].shape()).map(Select::define)
+    }
+}

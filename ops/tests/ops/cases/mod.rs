@@ -68,7 +68,7 @@ pub fn inputs_of(op: &Op, shapes: &[&[usize]]) -> Vec<Array> {
         family.differentiable.iter().chain(family.others).any(|(text, _)| text.split(' ').next() == Some(op.name()))
     };
     let input = |(index, shape): (usize, &&[usize])| {
-        let (values, role) = (scattered(shape, index), op.input_names().get(index).copied().unwrap_or_default());
+        let (values, role) = (scattered(shape, index), op.ports().inputs.get(index).copied().unwrap_or_default());
         FAMILIES.iter().find(lists).map_or(values.clone(), |family| (family.in_domain)(op, role, values))
     };
     shapes.iter().enumerate().map(input).collect()

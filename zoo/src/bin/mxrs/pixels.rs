@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use clap::ValueEnum;
 use mxrs_gluon::autograd::Op;
+use mxrs_gluon::graph::op::{Arithmetic, NumpyFunction};
 use mxrs_gluon::graph::{Array, Checkpoint};
 use mxrs_gluon::prelude::*;
 use mxrs_zoo::Preprocessing;
@@ -59,7 +60,7 @@ impl Pixels {
                     shown.push(scaling.shows().or_else(|| scaling.shows_with(op, number(3))));
                 }
             }
-            Ok(vec![next.unwrap_or(Value::Other); op.output_count()])
+            Ok(vec![next.unwrap_or(Value::Other); op.ports().output_count])
         });
         for output in outputs.ok()? {
             if let Value::Scaled(scaling) = output {
@@ -86,10 +87,28 @@ impl Value {
     }
 }
 
+fn numpy_function(op: &Op) -> Option<&NumpyFunction> {
+    op.downcast::<op::Composite>()?.function()
+}
+
 fn only_moves(op: &Op) -> bool {
-    op.is_reshape()
-        || matches!(op.name(), "_copy" | "BlockGrad" | "Cast" | "amp_cast" | "reverse" | "SwapAxis" | "transpose")
-        || op.name() == "_npi_transpose"
+    let copies = op.is::<op::Identity>() || op.is::<op::BlockGrad>() || op.is::<op::Cast>() || op.is::<op::AmpCast>();
+    let reorders = op.is::<op::Reverse>() || op.is::<op::SwapAxis>() || op.is::<op::Transpose>();
+    op.properties().is_reshape || copies || reorders || numpy_function(op) == Some(&NumpyFunction::Transpose)
+}
+
+/// What an operator does to its first input, and with which number. `operand` stands for its second input.
+fn arithmetic(op: &Op, operand: Option<f64>) -> Option<(Arithmetic, f64)> {
+    let with_number = |kind: op::ScalarKind, number| (!kind.is_reversed()).then(|| (kind.arithmetic(), number));
+    match numpy_function(op) {
+        Some(&NumpyFunction::Binary(kind)) => Some((kind, operand?)),
+        Some(&NumpyFunction::Scalar(kind, number)) => with_number(kind, number),
+        Some(NumpyFunction::ToTensor) => Some((Arithmetic::Div, 255.0)),
+        _ => match op.downcast::<op::Scalar>() {
+            Some(scalar) => with_number(scalar.kind, scalar.scalar),
+            None => Some((op.downcast::<op::Binary>()?.kind, operand?)),
+        },
+    }
 }
 
 /// The input times `factor`, plus `offset`, on average over the channels.
@@ -102,15 +121,13 @@ struct Scaling {
 impl Scaling {
     /// With one more step of arithmetic. `operand` is the mean of its second input, if that is stored.
     fn then(self, op: &Op, operand: Option<f64>) -> Option<Self> {
-        let scalar = op.attributes().into_iter().find(|(key, _)| *key == "scalar").and_then(|(_, it)| it.parse().ok());
-        let (Self { factor, offset }, number) = (self, scalar.or(operand));
+        let (Self { factor, offset }, (kind, number)) = (self, arithmetic(op, operand)?);
         let times = |number: f64| Self { factor: factor * number, offset: offset * number };
-        Some(match op.name().trim_end_matches("_scalar").rsplit('_').next()? {
-            "add" | "plus" => Self { factor, offset: offset + number? },
-            "sub" | "minus" | "subtract" => Self { factor, offset: offset - number? },
-            "mul" | "multiply" => times(number?),
-            "div" | "divide" => times(1.0 / number?),
-            _ if op.name() == "_image_to_tensor" => times(1.0 / 255.0),
+        Some(match kind {
+            Arithmetic::Add => Self { factor, offset: offset + number },
+            Arithmetic::Sub => Self { factor, offset: offset - number },
+            Arithmetic::Mul => times(number),
+            Arithmetic::Div => times(1.0 / number),
             _ => return None,
         })
     }
@@ -129,10 +146,8 @@ impl Scaling {
     ///
     /// Gluon's ResNets begin with a BatchNorm too, but learned on scaled pixels. A small mean fits several scalings.
     fn shows_with(self, op: &Op, moving_mean: Option<f64>) -> Option<Pixels> {
-        let takes_raw = match op.name() {
-            "InstanceNorm" => true,
-            name => name.contains("BatchNorm") && is_mean_level((moving_mean? - self.offset) / self.factor),
-        };
+        let takes_raw = op.is::<op::InstanceNorm>()
+            || (op.is::<op::BatchNorm>() && is_mean_level((moving_mean? - self.offset) / self.factor));
         takes_raw.then_some(Pixels::Raw)
     }
 }

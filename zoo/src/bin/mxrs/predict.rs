@@ -5,18 +5,17 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result, bail, ensure};
 use clap::Args;
+use mxrs_gluon::Stateless;
+use mxrs_gluon::graph::analysis::{classifier_input, dtype_of, squashing};
 use mxrs_gluon::graph::{Checkpoint, Spec};
 use mxrs_gluon::prelude::*;
 use mxrs_zoo::{ClassifierInfo, Preprocessing};
 use serde_json::json;
 
 use crate::classifier::{self, ImageOptions, USUAL_SIZE, wrong_usage};
-use crate::head::{SIGMOIDS, SOFTMAXES, before, input_of};
 use crate::labels;
 use crate::options::{Compute, GraphChanges, files_of};
-use crate::roles::dtype_of;
 use crate::side_file::info_beside;
-use crate::stateless::Stateless;
 use crate::terminal::{self, printable, report};
 
 /// Classifies photos
@@ -51,7 +50,7 @@ fn ready_for(net: impl Block + 'static, images: &[PathBuf]) -> Box<dyn Block> {
 
 /// The first error, unless only the second has a remedy.
 fn more_helpful(first: Error, second: Error) -> Error {
-    if second.to_string().contains("--old-pooling") { second } else { first }
+    if second.to_string().contains("with_old_pooling") { second } else { first }
 }
 
 struct Classifier {
@@ -151,7 +150,7 @@ impl Predict {
         context: Context,
         images: &[PathBuf],
     ) -> Result<Classifier> {
-        let input = &input_of(&checkpoint)?;
+        let input = &classifier_input(&checkpoint)?;
         checkpoint.symbol = checkpoint.symbol.without_labels(|label| !checkpoint.arrays.contains_key(label))?;
         let usual = || Ok(Preprocessing::new(USUAL_SIZE));
         let preprocessing = self.images.for_checkpoint(&checkpoint, input, info.as_ref(), usual)?;
@@ -182,7 +181,7 @@ impl Predict {
         Ok(Classifier {
             net: ready_for(nn::Sequential::new().add(cast).add(block), images),
             preprocessing: preprocessing.with_grey(grey),
-            gives_probabilities: before(&symbol, &[SOFTMAXES, SIGMOIDS].concat())?.is_some(),
+            gives_probabilities: squashing(&symbol)?.is_some(),
             class_names,
             context,
         })

@@ -28,7 +28,9 @@ pub fn printable(text: impl Display) -> String {
 /// Writes an error or a note to standard error.
 pub fn report(message: impl Display) {
     if !is_silent() {
-        let _ = io::stderr().write_all(format!("mxrs: {}\n", printable(message)).as_bytes());
+        // The library names its own remedy.
+        let message = printable(message).replace("call Symbol::with_old_pooling", "give --old-pooling");
+        let _ = io::stderr().write_all(format!("mxrs: {message}\n").as_bytes());
     }
 }
 

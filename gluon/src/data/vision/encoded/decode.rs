@@ -6,9 +6,9 @@ use std::panic::catch_unwind;
 use std::path::Path;
 
 use image::metadata::Orientation;
-use image::{ImageDecoder, ImageFormat, ImageReader};
+use image::{ImageDecoder, ImageFormat, ImageReader, ImageResult};
 use mxrs_autograd::{Context, Error, NDArray, Result};
-use mxrs_ops::bail;
+use mxrs_base::bail;
 use mxrs_storage::file::Content;
 use mxrs_storage::{Buffer, heap};
 
@@ -62,7 +62,7 @@ fn decode_any(bytes: &[u8]) -> Result<Pixels> {
     };
     // JPEG's decoder copies the file. The others copy parts of it, such as a colour profile.
     let opening = heap::promise(if format == ImageFormat::Jpeg { bytes.len() } else { bytes.len().min(8 << 20) })?;
-    let mut decoder = ImageReader::with_format(Cursor::new(bytes), format).into_decoder().map_err(undecodable)?;
+    let mut decoder = decoder(bytes, format).map_err(undecodable)?;
     let orientation = decoder.orientation().unwrap_or(Orientation::NoTransforms);
     drop(opening);
     let ((width, height), kind) = (decoder.dimensions(), decoder.color_type());
@@ -80,6 +80,12 @@ fn decode_any(bytes: &[u8]) -> Result<Pixels> {
     pixels.fill(0);
     decoder.read_image(&mut pixels).map_err(undecodable)?;
     Ok(Pixels { bytes: pixels, width: width as usize, height: height as usize, kind, orientation })
+}
+
+/// The one place where the decoders are compiled, which is long work.
+#[doc(hidden)]
+pub fn decoder(bytes: &[u8], format: ImageFormat) -> ImageResult<Box<dyn ImageDecoder + '_>> {
+    Ok(Box::new(ImageReader::with_format(Cursor::new(bytes), format).into_decoder()?))
 }
 
 /// A bound on what a decoder allocates beside the pixels. It aborts the process if that is refused.

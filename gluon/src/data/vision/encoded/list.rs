@@ -15,7 +15,6 @@ use crate::data::{IRHeader, classes};
 
 /// One line of an image list.
 #[derive(Clone, Debug)]
-#[doc(hidden)]
 pub struct ListEntry {
     line: usize,
     header: IRHeader,
@@ -119,7 +118,6 @@ impl ImageListDataset {
     }
 
     /// The lines that are not blank.
-    #[doc(hidden)]
     pub fn entries(&self) -> &[ListEntry] {
         &self.entries
     }

@@ -12,7 +12,7 @@ mod walk;
 use std::path::Path;
 use std::sync::Arc;
 
-pub use decode::{imdecode, imread, read_image_file};
+pub use decode::{decoder, imdecode, imread, read_image_file};
 pub use folder::ImageFolderDataset;
 pub use list::{ImageListDataset, ListEntry};
 use mxrs_autograd::{Context, NDArray, Result};

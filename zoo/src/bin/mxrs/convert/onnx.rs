@@ -2,12 +2,11 @@
 
 use anyhow::{Context as _, Result, bail};
 use clap::Args;
+use mxrs_gluon::graph::analysis::{Fitting, Roles, Specs, sort_numbered};
 use mxrs_gluon::graph::{Checkpoint, OnnxOptions, Spec};
 use mxrs_gluon::prelude::*;
 
-use crate::fitting::{Fitting, Specs};
 use crate::options::NamedShape;
-use crate::roles::{Roles, sort_numbered};
 use crate::takes;
 
 #[derive(Args)]

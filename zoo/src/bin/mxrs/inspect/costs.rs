@@ -4,11 +4,12 @@ use std::collections::HashMap;
 use std::io::Write;
 
 use anyhow::Result;
-use mxrs_gluon::graph::{Inferred, Plan, PlanInput, PlanOptions};
+use mxrs_gluon::graph::Inferred;
+use mxrs_gluon::graph::analysis::Roles;
 use mxrs_gluon::prelude::*;
+use mxrs_plan::{PlanInput, PlanOptions};
 
 use super::text::{count, field, flops, size, table};
-use crate::roles::Roles;
 
 pub fn write(out: &mut impl Write, symbol: &Symbol, inferred: &Inferred, roles: &Roles) -> Result<()> {
     let specs: HashMap<_, _> =
@@ -21,7 +22,7 @@ pub fn write(out: &mut impl Write, symbol: &Symbol, inferred: &Inferred, roles: 
             PlanInput { spec: specs[&name].clone(), wants_gradient: training && is_learned }
         };
         let inputs: Vec<_> = symbol.variables().iter().map(input).collect();
-        let plan = Plan::compile(symbol, &inputs, PlanOptions { training, ..PlanOptions::default() });
+        let plan = symbol.compile(0, &inputs, PlanOptions { training, ..PlanOptions::default() });
         plan.map_or_else(|error| format!("no plan ({error})"), |plan| size(plan.stats().arena_bytes).to_string())
     };
     field(out, "parameters", count(weights.values().map(|spec| spec.size())))?;

@@ -11,15 +11,14 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
 use clap::Args;
+use mxrs_gluon::graph::analysis::{Fitting, Roles, Specs, dtype_of};
 use mxrs_gluon::graph::{Checkpoint, Inferred, Spec, StorageType, Unsupported};
 use mxrs_gluon::prelude::*;
 use mxrs_gluon::storage::file::{self, ArrayFile, Kind};
 
 use self::text::{count, field, list, size, table};
-use crate::fitting::{Fitting, Specs};
 use crate::options::{GraphChanges, NamedShape, check, with_weights};
 use crate::outputs::{Format, Outputs};
-use crate::roles::{Roles, dtype_of};
 use crate::takes;
 use crate::terminal::{printable, report};
 
@@ -167,7 +166,7 @@ fn operators(out: &mut impl Write, symbol: &Symbol) -> Result<()> {
         |_, op, _| {
             let missing = Unsupported::name_of(op);
             *uses[usize::from(missing.is_some())].1.entry(missing.unwrap_or(op.name()).into()).or_default() += 1;
-            Ok(vec![(); op.output_count()])
+            Ok(vec![(); op.ports().output_count])
         },
     )?;
     uses.iter().filter(|(_, uses)| !uses.is_empty()).try_for_each(|(title, uses)| {
@@ -182,7 +181,7 @@ fn last_layers(out: &mut impl Write, symbol: &Symbol) -> Result<()> {
         |_| Ok(()),
         |name, op, _| {
             names.push(name.to_owned());
-            Ok(vec![(); op.output_count()])
+            Ok(vec![(); op.ports().output_count])
         },
     )?;
     let last = names[names.len().saturating_sub(LAST_LAYERS_SHOWN)..].join(", ");

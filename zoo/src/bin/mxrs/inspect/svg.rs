@@ -61,7 +61,7 @@ fn nodes(symbol: &Symbol, inputs: &[String]) -> Result<Vec<Node>> {
             let mut seen = HashSet::new();
             let inputs = inputs.iter().flatten().copied().filter(|&input| seen.insert(input)).collect();
             let missing = Unsupported::name_of(op);
-            Ok(vec![Some(add(name, missing.or(Some(op.name())), missing.is_none(), inputs)); op.output_count()])
+            Ok(vec![Some(add(name, missing.or(Some(op.name())), missing.is_none(), inputs)); op.ports().output_count])
         },
     )?;
     outputs.into_iter().flatten().for_each(|output| nodes[output].is_output = true);

@@ -1,18 +1,17 @@
 //! Makes a record of each image, such that MXNet and mxrs decode the same picture from it.
 
-use std::io::{self, Cursor, Write};
+use std::io::{self, Write};
 use std::path::Path;
 use std::sync::Arc;
 
-use image::codecs::jpeg::JpegEncoder;
-use image::codecs::png::PngEncoder;
 use image::metadata::Orientation;
-use image::{ExtendedColorType, ImageDecoder, ImageEncoder, ImageFormat, ImageReader, ImageResult};
+use image::{ImageDecoder, ImageFormat, ImageResult};
 use mxrs_gluon::autograd::Array;
 use mxrs_gluon::data::transforms::{Interpolation, Resize, Transform};
 use mxrs_gluon::data::{Color, imdecode, imread, read_image_file};
 use mxrs_gluon::prelude::*;
 use mxrs_gluon::storage::{self, heap};
+use mxrs_photos::Photo;
 
 use super::listing::Listing;
 
@@ -34,19 +33,19 @@ struct Stored {
 
 impl Stored {
     fn of(file: &[u8]) -> ImageResult<Self> {
-        let reader = ImageReader::new(Cursor::new(file)).with_guessed_format()?;
-        let (format, mut decoder) = (reader.format(), reader.into_decoder()?);
+        let format = image::guess_format(file)?;
+        let mut decoder = data::decoder(file, format)?;
         let is_upright = matches!(decoder.orientation(), Ok(Orientation::NoTransforms) | Err(_));
         let is_plain = match format {
-            Some(ImageFormat::Jpeg | ImageFormat::Png) => true,
+            ImageFormat::Jpeg | ImageFormat::Png => true,
             // The usual header, 8 or 24 bits a pixel, and no compression.
-            Some(ImageFormat::Bmp) => {
+            ImageFormat::Bmp => {
                 matches!((file.get(14), file.get(28..34)), (Some(40), Some([8 | 24, 0, 0, 0, 0, 0])))
             }
             _ => false,
         };
         let color = if decoder.color_type().has_color() { Color::Rgb } else { Color::Grey };
-        Ok(Self { is_jpeg: format == Some(ImageFormat::Jpeg), color, suits_mxnet: is_plain && is_upright })
+        Ok(Self { is_jpeg: format == ImageFormat::Jpeg, color, suits_mxnet: is_plain && is_upright })
     }
 }
 
@@ -55,7 +54,7 @@ fn has_quality(file: &[u8], quality: u8) -> bool {
     const TABLE_MARKER: [u8; 2] = [0xFF, 0xDB];
     const TABLE_BYTES: usize = 69;
     let mut sample = Vec::new();
-    let written = JpegEncoder::new_with_quality(&mut sample, quality).write_image(&[0], 1, 1, ExtendedColorType::L8);
+    let written = Photo { levels: &[0], width: 1, height: 1, channels: 1 }.encode(Some(quality), &mut sample);
     let table = sample.windows(TABLE_BYTES).find(|bytes| written.is_ok() && bytes.starts_with(&TABLE_MARKER));
     table.is_some_and(|table| file.windows(TABLE_BYTES).take(sample.len()).any(|bytes| bytes == table))
 }
@@ -89,18 +88,15 @@ impl Encoding {
     fn encode(&self, image: &NDArray, as_jpeg: bool) -> Result<Vec<u8>> {
         let shape = image.shape();
         let (width, height) = (shape[1] as u32, shape[0] as u32);
-        let color = if shape[2] == 1 { ExtendedColorType::L8 } else { ExtendedColorType::Rgb8 };
         let mut file = GrowingFile::default();
         let written = Array::read_all(&[image.array()?], |views| {
-            let pixels = views[0].bytes();
+            let photo = Photo { levels: views[0].bytes(), width, height, channels: shape[2] };
             if as_jpeg && shape[0].max(shape[1]) <= LONGEST_JPEG_SIDE {
-                return Ok(
-                    JpegEncoder::new_with_quality(&mut file, self.quality).write_image(pixels, width, height, color)
-                );
+                return Ok(photo.encode(Some(self.quality), &mut file));
             }
             // PNG's encoder compresses into a vector that doubles, and into a second one if that was no gain.
-            let _scratch = heap::promise(pixels.len().saturating_mul(4))?;
-            Ok(PngEncoder::new(&mut file).write_image(pixels, width, height, color))
+            let _scratch = heap::promise(photo.levels.len().saturating_mul(4))?;
+            Ok(photo.encode(None, &mut file))
         })?;
         if let Some(refusal) = file.refusal {
             return Err(refusal.into());

@@ -3,12 +3,11 @@
 use std::ops::Range;
 
 use anyhow::Result;
+use mxrs_gluon::graph::analysis::{Fitting, Specs, outputs_by_item};
 use mxrs_gluon::graph::{Array, Inferred, Spec};
 use mxrs_gluon::prelude::*;
 
-use super::batches::outputs_by_item;
-use super::photos::{Layout, Photos};
-use crate::fitting::{Fitting, Specs};
+use super::photos::{PhotoLayout, Photos};
 
 const LARGEST_BATCH: usize = 16;
 /// Fewer photos make a batch if they have more values than this together.
@@ -19,7 +18,7 @@ pub struct Feed {
     /// Of all that is given, the photos as one batch included.
     pub specs: Specs,
     /// With their input.
-    pub photos: Option<(String, Photos, Layout)>,
+    pub photos: Option<(String, Photos, PhotoLayout)>,
     /// The begin states and labels that are not given.
     pub zeros: Vec<String>,
 }

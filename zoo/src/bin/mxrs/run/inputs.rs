@@ -5,14 +5,13 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result, anyhow, ensure};
 use mxrs_gluon::autograd::sparse::{self, AnyArray, SparseArray, StorageType};
+use mxrs_gluon::graph::analysis::{Fitting, Roles, Specs, dtype_of, is_label, sort_numbered};
 use mxrs_gluon::graph::{Array, Checkpoint, Spec};
 use mxrs_gluon::prelude::*;
 
 use super::feed::Feed;
-use super::photos::{Layout, PhotoOptions, Photos, is_photo};
-use crate::fitting::{Fitting, Specs};
+use super::photos::{PhotoLayout, PhotoOptions, Photos, is_photo};
 use crate::options::check;
-use crate::roles::{Roles, dtype_of, is_label, sort_numbered};
 use crate::takes;
 use crate::terminal::report;
 
@@ -172,7 +171,7 @@ impl Inputs {
     }
 
     /// The first layout of the photos that `symbol` takes as its input `name`.
-    fn layout_of(&self, name: &str, photos: &Photos, symbol: &Symbol, checkpoint: &Checkpoint) -> Result<Layout> {
+    fn layout_of(&self, name: &str, photos: &Photos, symbol: &Symbol, checkpoint: &Checkpoint) -> Result<PhotoLayout> {
         let layout_for = |symbol: Symbol| {
             let fitting = Fitting::new(symbol, checkpoint, &self.roles);
             photos.layouts().find(|&layout| {

@@ -1,6 +1,5 @@
 //! `mxrs run`
 
-mod batches;
 mod feed;
 mod inputs;
 mod photos;

@@ -1,5 +1,7 @@
 //! Photos as a model's input.
 
+use std::fs::File;
+use std::io::Read;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
@@ -43,8 +45,11 @@ impl PhotoOptions {
 }
 
 pub fn is_photo(path: &Path) -> bool {
-    let reader = image::ImageReader::open(path).and_then(image::ImageReader::with_guessed_format);
-    reader.is_ok_and(|reader| reader.into_dimensions().is_ok())
+    // The start rules most files out, however large they are.
+    let mut start = Vec::new();
+    let read = File::open(path).and_then(|file| file.take(64).read_to_end(&mut start));
+    let Some(format) = read.ok().and_then(|_| image::guess_format(&start).ok()) else { return false };
+    data::read_image_file(path).is_ok_and(|file| data::decoder(&file, format).is_ok())
 }
 
 pub struct Photos {
@@ -54,17 +59,17 @@ pub struct Photos {
 }
 
 #[derive(Clone, Copy)]
-pub struct Layout {
+pub struct PhotoLayout {
     is_grey: bool,
     has_channels_last: bool,
 }
 
 impl Photos {
     /// The likeliest first.
-    pub fn layouts(&self) -> impl Iterator<Item = Layout> {
+    pub fn layouts(&self) -> impl Iterator<Item = PhotoLayout> {
         let grey = self.preprocessing.is_grey();
         let all = [(grey, false), (!grey, false), (grey, true), (!grey, true)];
-        all.into_iter().map(|(is_grey, has_channels_last)| Layout { is_grey, has_channels_last })
+        all.into_iter().map(|(is_grey, has_channels_last)| PhotoLayout { is_grey, has_channels_last })
     }
 
     pub fn size(&self) -> [usize; 2] {
@@ -76,12 +81,12 @@ impl Photos {
         self.paths.len()
     }
 
-    pub fn shape(&self, layout: Layout, batch: usize) -> [usize; 4] {
+    pub fn shape(&self, layout: PhotoLayout, batch: usize) -> [usize; 4] {
         let [channels, height, width] = self.preprocessing.with_grey(layout.is_grey).shape();
         if layout.has_channels_last { [batch, height, width, channels] } else { [batch, channels, height, width] }
     }
 
-    pub fn read(&self, layout: Layout, range: Range<usize>) -> Result<NDArray> {
+    pub fn read(&self, layout: PhotoLayout, range: Range<usize>) -> Result<NDArray> {
         let preprocessing = self.preprocessing.with_grey(layout.is_grey);
         let photos = self.paths[range].iter().map(|path| preprocessing.load(path, Context::default()));
         let photos = photos.collect::<Result<Vec<_>, _>>()?;

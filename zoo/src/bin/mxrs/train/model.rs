@@ -3,17 +3,17 @@
 use std::path::Path;
 
 use anyhow::{Context as _, Result, bail, ensure};
+use mxrs_gluon::graph::analysis::{Roles, classifier_input, dtype_of, renew_last_layer};
 use mxrs_gluon::graph::{Checkpoint, Spec};
 use mxrs_gluon::prelude::*;
 use mxrs_zoo::{ClassifierInfo, Model, Preprocessing, Pretrained};
 
 use super::examples::Examples;
+use super::network::scores_of;
 use super::sources::Format;
 use crate::classifier::{self, ImageOptions, USUAL_SIZE};
-use crate::head::{input_of, renew_last_layer, scores_of};
 use crate::options::{GraphChanges, files_of};
 use crate::pixels::Pixels;
-use crate::roles::{Roles, dtype_of};
 use crate::side_file::info_beside;
 use crate::terminal::{self, report};
 
@@ -123,7 +123,7 @@ impl Start {
             Self::Files(_, Some(info)) => return Ok(vec![options.adjust(info.preprocessing())]),
             Self::Zoo(model) => (None, model.input_size(), false, Pixels::Unit),
             Self::Files(checkpoint, None) => {
-                let (input, has_weights) = (input_of(checkpoint)?, !checkpoint.arrays.is_empty());
+                let (input, has_weights) = (classifier_input(checkpoint)?, !checkpoint.arrays.is_empty());
                 // Weights that are still to be drawn learn any scaling.
                 let pixels = match has_weights {
                     true => options.pixels_of(checkpoint, &input)?,
@@ -176,7 +176,7 @@ impl Start {
 
 /// Refuses what no size of image would mend: a graph that is no classifier, or weights of which some are missing.
 fn check_whole(checkpoint: &Checkpoint) -> Result<()> {
-    input_of(checkpoint)?;
+    classifier_input(checkpoint)?;
     scores_of(checkpoint)?;
     let Roles { weights, states, .. } = Roles::of(checkpoint);
     match weights.iter().chain(&states).find(|name| !checkpoint.arrays.contains_key(*name)) {
@@ -187,7 +187,7 @@ fn check_whole(checkpoint: &Checkpoint) -> Result<()> {
 
 /// Fails unless the graph and its weights give each of these images one score for each class.
 fn classes_of(checkpoint: &Checkpoint, preprocessing: &Preprocessing) -> Result<usize> {
-    let (input, scores) = (input_of(checkpoint)?, scores_of(checkpoint)?);
+    let (input, scores) = (classifier_input(checkpoint)?, scores_of(checkpoint)?);
     let batch = Spec::new([&[2], &preprocessing.shape()[..]].concat(), dtype_of(&scores, &input))?;
     let names = scores.list_arguments().into_iter().chain(scores.list_auxiliary_states());
     let stored = names.filter_map(|name| checkpoint.arrays.get(&name).map(|array| (name, array.spec().clone())));
@@ -218,7 +218,7 @@ fn declared_shape(variable: &Symbol) -> Option<Shape> {
 
 /// The height and width that the graph declares for its input.
 fn declared_size(checkpoint: &Checkpoint) -> Option<(usize, usize)> {
-    match declared_shape(&checkpoint.symbol.internals().output(&input_of(checkpoint).ok()?).ok()?)?[..] {
+    match declared_shape(&checkpoint.symbol.internals().output(&classifier_input(checkpoint).ok()?).ok()?)?[..] {
         [_, _, height, width] if height.min(width) > 0 => Some((height, width)),
         _ => None,
     }

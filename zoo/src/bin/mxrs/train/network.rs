@@ -1,14 +1,12 @@
 //! The network that is trained.
 
 use anyhow::{Context as _, Result};
+use mxrs_gluon::Stateless;
 use mxrs_gluon::graph::Checkpoint;
+use mxrs_gluon::graph::analysis::{Squashing, classifier_input, dtype_of, squashing};
 use mxrs_gluon::init::Initializer;
 use mxrs_gluon::prelude::*;
 use mxrs_zoo::Preprocessing;
-
-use crate::head::{input_of, scores_of};
-use crate::roles::dtype_of;
-use crate::stateless::Stateless;
 
 /// A classifier up to its softmax, and the whole graph that its checkpoints hold.
 pub struct Network {
@@ -27,7 +25,7 @@ fn first_values(shape: &Shape, dtype: DType, context: Context) -> mxrs_gluon::Re
 impl Network {
     /// Draws the weights that are missing.
     pub fn new(checkpoint: Checkpoint, preprocessing: &Preprocessing, context: Context) -> Result<Self> {
-        let (input, scores) = (input_of(&checkpoint)?, scores_of(&checkpoint)?);
+        let (input, scores) = (classifier_input(&checkpoint)?, scores_of(&checkpoint)?);
         let without_copies = Checkpoint::new(checkpoint.symbol.clone(), checkpoint.arrays.clone());
         let block = Stateless::new(without_copies, |_, inputs| SymbolBlock::new(&scores, inputs))?;
         for (name, parameter) in block.parameters().iter() {
@@ -64,5 +62,16 @@ impl Network {
         let array = |(name, parameter): (&str, &Parameter)| Ok((name.to_owned(), parameter.data()?.array()?.clone()));
         let arrays: Vec<_> = self.parameters().iter().map(array).collect::<Result<_>>()?;
         Ok(Checkpoint::new(self.symbol.clone(), arrays))
+    }
+}
+
+/// The graph that gives scores for a loss to take.
+pub fn scores_of(checkpoint: &Checkpoint) -> Result<Symbol> {
+    match squashing(&checkpoint.symbol)? {
+        Some((Squashing::Sigmoid, _)) => anyhow::bail!(
+            "the model ends in a sigmoid, and not in scores for a softmax; give the layer before it with --layer"
+        ),
+        Some((Squashing::Softmax, scores)) => Ok(scores),
+        None => Ok(checkpoint.symbol.clone()),
     }
 }

@@ -65,7 +65,11 @@ pub fn one_first<R>(kvstore: &KVStore, body: impl FnOnce() -> Result<R>) -> Resu
 
 /// Runs `body` with random numbers that differ from rank to rank, and leaves the process's alike on all.
 pub fn with_own_random_numbers<R>(kvstore: &KVStore, body: impl FnOnce() -> R) -> R {
-    if kvstore.num_workers() == 1 { body() } else { random::Stream::next().derive(kvstore.rank() as u64).scope(body) }
+    if kvstore.num_workers() == 1 {
+        body()
+    } else {
+        mxrs_base::random::Stream::next().derive(kvstore.rank() as u64).scope(body)
+    }
 }
 
 /// Refuses ranks that differ in what the trainer cannot see.
@@ -83,7 +87,9 @@ pub fn check_alike(
             let attributes = op.attributes().into_iter().map(|(key, value)| format!("{key}={value}"));
             let arguments: Vec<_> = inputs.iter().cloned().chain(attributes).collect();
             layers.push(format!("{name} = {}({})", op.name(), arguments.join(", ")));
-            Ok((0..op.output_count()).map(|at| if at == 0 { name.into() } else { format!("{name}[{at}]") }).collect())
+            Ok((0..op.ports().output_count)
+                .map(|at| if at == 0 { name.into() } else { format!("{name}[{at}]") })
+                .collect())
         },
     )?;
     kvstore.check_same("models", &layers)?;

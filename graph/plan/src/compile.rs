@@ -1,0 +1,142 @@
+//! The passes, in their order.
+
+use mxrs_cuda::is_tf32_allowed;
+use mxrs_ops::Result;
+use mxrs_storage::{Context, DType, Spec};
+
+use super::bias_gradient::zero_biases_before_norms;
+use super::chain::chain_bands;
+use super::elementwise::{fuse_chains, split_biases};
+use super::fuse::{fuse_epilogues, fuse_prologues};
+use super::gradient::{Backward, differentiate};
+use super::in_place::write_in_place;
+use super::join::join_in_place;
+use super::layout::store_channels_last;
+use super::pool_order::pool_where_it_is_cheaper;
+use super::prepack::{Pack, Packing, pack_in_passing, prepack};
+use super::program::{Build, Program};
+use super::schedule::{Outside, Schedule, schedule};
+use super::strides::skip_unread_pixels;
+
+/// The data types that the CPU's fused kernels take.
+const TUNED: &[DType] = &[DType::F32];
+
+/// How a plan runs.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct PlanOptions {
+    /// Where its arrays are.
+    pub context: Context,
+    /// The mode of its operators.
+    pub training: bool,
+    /// Whether it keeps an arena between calls, or gives it back to the pool. On a GPU it then also replays as a CUDA
+    /// graph.
+    pub static_alloc: bool,
+    /// Packs each weight just before its use, in every call. For a single call that is quicker, and takes less memory.
+    pub packs_in_passing: bool,
+}
+
+pub(super) struct Compiled {
+    pub(super) inputs: Vec<Spec>,
+    pub(super) outputs: Vec<Spec>,
+    pub(super) packs: Vec<Pack>,
+    pub(super) schedule: Schedule,
+    /// Whether each input gets a gradient, if any was wanted.
+    pub(super) reaches: Option<Vec<bool>>,
+}
+
+pub(super) fn compile(build: Build<'_>, inputs: Vec<Spec>, wanted: &[bool], options: PlanOptions) -> Result<Compiled> {
+    let differentiable = wanted.contains(&true);
+    let mut program = Program::new(build, inputs.clone(), options.training)?;
+    pool_where_it_is_cheaper(&mut program);
+    let (mut packs, mut backward) = (Vec::new(), Backward::default());
+    let split = if options.context.is_gpu() {
+        let split;
+        (split, backward) = for_gpu(&mut program, wanted)?;
+        split
+    } else if differentiable {
+        let split;
+        (split, backward) = with_gradients(&mut program, wanted)?;
+        split
+    } else {
+        packs = without_gradients(&mut program, options.packs_in_passing)?;
+        if options.packs_in_passing {
+            pack_in_passing(&mut program, std::mem::take(&mut packs));
+        }
+        program.steps.len()
+    };
+    let Backward { heads, gradients } = backward;
+
+    let mut given: Vec<_> = (0..program.input_count).map(|input| (input, Outside::Input(input))).collect();
+    given.extend(
+        packs.iter().flat_map(Packing::outputs).enumerate().map(|(index, &value)| (value, Outside::Packed(index))),
+    );
+    given.extend(heads.iter().enumerate().map(|(index, &value)| (value, Outside::Head(index))));
+    let outputs = program.outputs.iter().map(|&output| program.specs[output].clone()).collect();
+    let packs = packs.into_iter().map(|packing| packing.pack).collect();
+    let mut schedule = schedule(program, split, given, &gradients)?;
+    if options.context.is_gpu() {
+        for segment in [&mut schedule.forward].into_iter().chain(&mut schedule.backward) {
+            segment.job.prepare_for_gpu(segment.reads.len(), options.static_alloc)?;
+        }
+    }
+    Ok(Compiled {
+        inputs,
+        outputs,
+        packs,
+        reaches: differentiable.then(|| gradients.iter().map(Option::is_some).collect()),
+        schedule,
+    })
+}
+
+/// Returns what packs the weights.
+fn without_gradients(program: &mut Program, packs_in_passing: bool) -> Result<Vec<Packing>> {
+    skip_unread_pixels(program)?;
+    store_channels_last(program, TUNED)?;
+    let packs = prepack(program, packs_in_passing)?;
+    fuse_epilogues(program, 0, &[], false, TUNED);
+    fuse_prologues(program, &[])?;
+    program.drop_unread_steps();
+    join_in_place(program);
+    chain_bands(program)?;
+    write_in_place(program, 0, &[]);
+    Ok(packs)
+}
+
+/// Also returns where the backward pass starts.
+fn with_gradients(program: &mut Program, wanted: &[bool]) -> Result<(usize, Backward)> {
+    store_channels_last(program, TUNED)?;
+    fuse_epilogues(program, 0, &[], true, TUNED);
+    let split = program.steps.len();
+    let backward = differentiate(program, wanted)?;
+    let gradients: Vec<_> = backward.gradients.iter().flatten().copied().collect();
+    zero_biases_before_norms(program, split);
+    fuse_epilogues(program, split, &gradients, false, TUNED);
+    fuse_prologues(program, &gradients)?;
+    write_in_place(program, split, &gradients);
+    Ok((split, backward))
+}
+
+/// Also returns where the backward pass starts.
+fn for_gpu(program: &mut Program, wanted: &[bool]) -> Result<(usize, Backward)> {
+    const IN_F32: &[DType] = &[DType::F16, DType::F32];
+    if !wanted.contains(&true) {
+        skip_unread_pixels(program)?;
+    }
+    // Tensor cores want the channels last, and cuDNN's exact kernels want them first.
+    store_channels_last(program, if is_tf32_allowed() { IN_F32 } else { &[DType::F16] })?;
+    if !wanted.contains(&true) {
+        split_biases(program)?;
+        program.drop_unread_steps();
+        fuse_chains(program, 0, &[]);
+        write_in_place(program, 0, &[]);
+        return Ok((program.steps.len(), Backward::default()));
+    }
+    fuse_epilogues(program, 0, &[], true, IN_F32);
+    let split = program.steps.len();
+    let backward = differentiate(program, wanted)?;
+    let gradients: Vec<_> = backward.gradients.iter().flatten().copied().collect();
+    zero_biases_before_norms(program, split);
+    fuse_epilogues(program, split, &gradients, false, IN_F32);
+    // Nothing is overwritten here, since a GPU's convolution cannot find its residual in its output.
+    Ok((fuse_chains(program, split, &gradients), backward))
+}

@@ -1,0 +1,227 @@
+//! Takes the packing of weights, and the folding of BatchNorm into them, out of a plan that needs no gradient.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use mxrs_base::geometry::Layout;
+use mxrs_cpu::conv::{Filter, TapOrder, takes_slabs};
+use mxrs_ops::kernel::{self, Conv, Folding, Norm, Scale, ScaleConstants};
+use mxrs_ops::operator::Kernel;
+use mxrs_ops::{Array, Op, Result};
+use mxrs_storage::DType;
+
+use super::program::{Program, Step, Value, Values};
+
+/// The most steps that may lie between the variables and a weight, such as the three that attention joins into one.
+const MOST_PREPARING_STEPS: usize = 16;
+
+/// The steps that prepare one layer's weights from the program's inputs. The last one packs them.
+pub(super) struct Packing {
+    steps: Vec<Step>,
+    pub(super) pack: Pack,
+}
+
+/// A [`Packing`] that runs by itself. Its result is kept with the weights for as long as they do not change.
+pub(super) struct Pack {
+    pub(super) recipe: Arc<Recipe>,
+    /// The variables that are its sources.
+    pub(super) inputs: Vec<usize>,
+}
+
+/// Its values are the sources and then the steps' results, in that order.
+#[derive(Clone)]
+pub(super) struct Recipe(Vec<mxrs_ops::operator::Step<Value>>);
+
+impl PartialEq for Recipe {
+    fn eq(&self, other: &Self) -> bool {
+        let mut pairs = self.0.iter().zip(&other.0);
+        self.0.len() == other.0.len() && pairs.all(|(a, b)| a.inputs == b.inputs && a.op.is_same_as(&b.op))
+    }
+}
+
+/// A kernel in two halves.
+struct Halves {
+    /// Reads every input but the first, and then those of the folded normalisation.
+    pack: Op,
+    /// Reads the first input, and then the outputs of `pack`.
+    run: Op,
+    /// Whether the kernel as it is packs a part of its weights at a time, and so needs less memory for one pass.
+    is_leaner_whole: bool,
+}
+
+/// What is left of a normalisation, if it works by moving statistics on the last of so many axes.
+fn folding(norm: &Norm, rank: usize) -> Option<Folding> {
+    let is_plain = norm.momentum.is_none() && !norm.shows_statistics && norm.epilogue.is_empty();
+    (is_plain && norm.is_along_last_of(rank)).then_some(Folding { eps: norm.eps, fix_gamma: norm.fix_gamma })
+}
+
+/// With `next`, the step that reads its output, the halves stand for both.
+fn halves(program: &Program, step: &Step, next: Option<&Step>) -> Option<Halves> {
+    let data = Some(&program.specs[step.inputs[0]]).filter(|data| data.dtype() == DType::F32)?;
+    match (program.kernel(step)?, next.map(|next| program.kernel(next))) {
+        (Kernel::Conv(conv), None) => halves_of_conv(conv, None),
+        (Kernel::Conv(conv), Some(Some(Kernel::Norm(norm)))) if conv.target_layout() == Layout::ChannelsLast => {
+            let folding = folding(&norm, conv.shape.len())?;
+            halves_of_conv(conv, Some(folding))
+        }
+        (Kernel::Norm(norm), None) => {
+            let pack = ScaleConstants(folding(&norm, data.shape().len())?).into();
+            Some(Halves { pack, run: Scale::default().into(), is_leaner_whole: false })
+        }
+        _ => None,
+    }
+}
+
+fn halves_of_conv(conv: Conv, folding: Option<Folding>) -> Option<Halves> {
+    let (geometry, has_bias) = (conv.geometry, conv.has_bias);
+    let backward = (!conv.is_forward()).then(|| TapOrder::of(&geometry));
+    let is_plain = conv.packed.is_none() && conv.epilogue.is_empty() && (conv.is_forward() || geometry.depth.is_none());
+    let method = mxrs_cpu::for_f32().ok()?.convolution_method(&geometry, true);
+    is_plain.then(|| Halves {
+        pack: kernel::Pack { filter: Filter::of(&geometry), method: method.packing(), has_bias, folding, backward }
+            .into(),
+        is_leaner_whole: conv.is_forward() && takes_slabs(&geometry),
+        run: Conv { packed: Some(method), has_bias: true, ..conv }.into(),
+    })
+}
+
+impl Packing {
+    fn new(steps: Vec<Step>, input_count: usize) -> Self {
+        let read = steps.iter().flat_map(|step| &step.inputs).copied();
+        let inputs: Vec<_> = read.filter(|&value| value < input_count).collect();
+        let made = steps.iter().flat_map(|step| &step.outputs);
+        let numbers: HashMap<_, _> = inputs.iter().chain(made).copied().zip(0..).collect();
+        let numbered = |Step { op, inputs, outputs, .. }: &Step| {
+            let [inputs, outputs] = [inputs, outputs].map(|values| values.iter().map(|value| numbers[value]).collect());
+            mxrs_ops::operator::Step { op: op.clone(), inputs, outputs, origin: () }
+        };
+        let recipe = Arc::new(Recipe(steps.iter().map(numbered).collect()));
+        Self { steps, pack: Pack { recipe, inputs } }
+    }
+
+    pub(super) fn outputs(&self) -> &[Value] {
+        self.steps.last().map_or(&[], |pack| &pack.outputs)
+    }
+}
+
+/// A program's packings, each once however many layers read it.
+#[derive(Default)]
+struct Packings {
+    all: Vec<Packing>,
+    by_sources: HashMap<Vec<usize>, Vec<usize>>,
+}
+
+impl Packings {
+    /// Returns the packed weights.
+    fn add(&mut self, packing: Packing) -> &[Value] {
+        let alike = self.by_sources.entry(packing.pack.inputs.clone()).or_default();
+        let known = alike.iter().copied().find(|&at| self.all[at].pack.recipe == packing.pack.recipe);
+        let at = known.unwrap_or_else(|| {
+            alike.push(self.all.len());
+            self.all.push(packing);
+            self.all.len() - 1
+        });
+        self.all[at].outputs()
+    }
+}
+
+impl Pack {
+    pub(super) fn invoke(&self, sources: &[&Array]) -> Result<Vec<Array>> {
+        let (mut values, mut last): (Vec<_>, _) = (sources.iter().copied().cloned().collect(), 0);
+        for step in &self.recipe.0 {
+            let inputs: Vec<_> = step.inputs.iter().map(|&input| &values[input]).collect();
+            let outputs = step.op.invoke_all(inputs[0].context(), &inputs)?;
+            last = values.len();
+            values.extend(outputs);
+        }
+        Ok(values.split_off(last))
+    }
+}
+
+/// Whether each value is a variable that no step changes, or follows from such variables by a few light steps.
+fn constants(program: &Program) -> Vec<bool> {
+    let mut distances: Vec<_> =
+        (0..program.specs.len()).map(|value| (value < program.input_count).then_some(0)).collect();
+    program.steps.iter().flat_map(|step| step.split_inputs().1).for_each(|&state| distances[state] = None);
+    for Step { op, inputs, outputs, .. } in &program.steps {
+        let distance = inputs.iter().map(|&input| distances[input]).sum::<Option<usize>>().map(|before| before + 1);
+        let is_light = || !inputs.is_empty() && !op.has_effects() && op.flops(&program.specs_of(inputs)) == 0.0;
+        let distance = distance.filter(|&distance| distance <= MOST_PREPARING_STEPS && is_light());
+        outputs.iter().for_each(|&output| distances[output] = distance);
+    }
+    distances.iter().map(Option::is_some).collect()
+}
+
+/// Appends copies of the steps that give a constant, and returns its copy. The originals go if nothing else reads them.
+fn recompute<'a>(
+    program: &mut Program,
+    producer: &impl Fn(Value) -> Option<&'a Step>,
+    value: Value,
+    copies: &mut Vec<Step>,
+) -> Result<Value> {
+    let Some(step) = producer(value) else { return Ok(value) };
+    let inputs = step.inputs.iter().map(|&input| recompute(program, producer, input, copies));
+    let inputs = inputs.collect::<Result<Values>>()?;
+    let copy = program.new_step(&step.origin, step.op.clone(), &inputs)?;
+    let output = copy.outputs[step.outputs.iter().take_while(|&&output| output != value).count()];
+    copies.push(copy);
+    Ok(output)
+}
+
+/// Rewrites the program, and returns what prepares its weights.
+pub(super) fn prepack(program: &mut Program, in_passing: bool) -> Result<Vec<Packing>> {
+    let (readers, producers, is_constant) = (program.readers([]), program.producers(), constants(program));
+    let mut first_reader = vec![None; program.specs.len()];
+    for (at, step) in program.steps.iter().enumerate() {
+        step.inputs.first().into_iter().for_each(|&data| first_reader[data] = Some(at));
+    }
+    let has_constant_weights =
+        |step: &Step| step.inputs.len() > 1 && step.inputs[1..].iter().all(|&weight| is_constant[weight]);
+
+    let (steps, mut packs) = (std::mem::take(&mut program.steps), Packings::default());
+    let mut folded = vec![false; steps.len()];
+    for (at, step) in steps.iter().enumerate() {
+        if folded[at] {
+            continue;
+        }
+        let prepacked = |norm: Option<usize>| Some((halves(program, step, norm.map(|norm| &steps[norm]))?, norm));
+        let only_reader = |output: Value| first_reader[output].filter(|_| readers[output] == 1);
+        let choice = has_constant_weights(step).then(|| {
+            let norm = step
+                .outputs
+                .first()
+                .and_then(|&output| only_reader(output))
+                .filter(|&norm| has_constant_weights(&steps[norm]));
+            norm.and_then(|norm| prepacked(Some(norm))).or_else(|| prepacked(None))
+        });
+        let choice = choice.flatten().filter(|(halves, _)| !(in_passing && halves.is_leaner_whole));
+        let Some((Halves { pack, run, .. }, norm)) = choice else {
+            program.steps.push(step.clone());
+            continue;
+        };
+        let norm = norm.inspect(|&norm| folded[norm] = true).map(|norm| &steps[norm]);
+        let (producer, mut packing) = (|value: Value| producers[value].map(|at| &steps[at]), Vec::new());
+        let weights = [step].into_iter().chain(norm).flat_map(|step| &step.inputs[1..]);
+        let weights = weights.map(|&weight| recompute(program, &producer, weight, &mut packing));
+        let weights = weights.collect::<Result<Values>>()?;
+        packing.push(program.new_step(&step.origin, pack, &weights)?);
+        let packed = packs.add(Packing::new(packing, program.input_count));
+        let inputs = step.inputs[..1].iter().chain(packed).copied().collect();
+        program.steps.push(Step {
+            origin: step.origin.clone(),
+            op: run,
+            inputs,
+            outputs: norm.unwrap_or(step).outputs[..1].into(),
+        });
+    }
+    Ok(packs.all)
+}
+
+/// Puts each packing just before the step that needs it, so that all packed weights take turns in the arena.
+pub(super) fn pack_in_passing(program: &mut Program, packs: Vec<Packing>) {
+    let mut packs: HashMap<_, _> = packs.into_iter().map(|pack| (pack.outputs()[0], pack.steps)).collect();
+    for step in std::mem::take(&mut program.steps) {
+        program.steps.extend(step.inputs.iter().filter_map(|input| packs.remove(input)).flatten());
+        program.steps.push(step);
+    }
+}

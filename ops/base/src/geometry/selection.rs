@@ -1,0 +1,66 @@
+//! Elements at even steps: what permuting, slicing, reversing and repeating an array all read.
+
+use std::cmp::Reverse;
+
+use mxrs_storage::Shape;
+use smallvec::SmallVec;
+
+/// Some of a dense array's elements, in the order of nested loops.
+#[derive(Clone, Debug)]
+pub struct Selection {
+    /// The place of the first.
+    pub first: usize,
+    /// Each loop's length and stride, outermost first. A stride of zero repeats elements.
+    pub axes: Vec<(usize, isize)>,
+}
+
+impl Selection {
+    /// All of an array, in its own order.
+    pub fn whole(shape: &[usize]) -> Self {
+        Self { first: 0, axes: shape.iter().zip(dense(shape)).map(|(&len, stride)| (len, stride as isize)).collect() }
+    }
+
+    pub fn shape(&self) -> Shape {
+        self.axes.iter().map(|axis| axis.0).collect()
+    }
+
+    /// Whether it is all of an array of `size` elements, in their own order.
+    pub fn is_whole(&self, size: usize) -> bool {
+        let mut moving = self.axes.iter().rev().filter(|(len, _)| *len != 1);
+        let reached = moving.try_fold(1, |inner, &(len, step)| (step == inner as isize).then_some(inner * len));
+        self.first == 0 && reached == Some(size)
+    }
+
+    pub fn permuted(&self, order: &[usize]) -> Self {
+        Self { first: self.first, axes: order.iter().map(|&axis| self.axes[axis]).collect() }
+    }
+
+    /// Keeps `len` positions of an axis, `step` apart from `begin` on.
+    pub fn narrow(&mut self, axis: usize, begin: usize, len: usize, step: isize) {
+        let stride = self.axes[axis].1;
+        self.first = self.first.wrapping_add_signed(if len > 0 { begin as isize * stride } else { 0 });
+        self.axes[axis] = (len, if len > 1 { stride * step } else { stride });
+    }
+
+    pub fn reverse(&mut self, axis: usize) {
+        let len = self.axes[axis].0;
+        self.narrow(axis, len.saturating_sub(1), len, -1);
+    }
+
+    /// For one that repeats nothing: what puts the selected elements in their old order, and their places then.
+    pub fn sorted(&self) -> (Self, Self) {
+        let (mut sorting, mut places) = (Self::whole(&self.shape()), self.clone());
+        let mut order: Vec<_> = (0..self.axes.len()).collect();
+        for &axis in order.iter().filter(|&&axis| self.axes[axis].1 < 0) {
+            sorting.reverse(axis);
+            places.reverse(axis);
+        }
+        order.sort_by_key(|&axis| Reverse(places.axes[axis].1));
+        (sorting.permuted(&order), places.permuted(&order))
+    }
+}
+
+/// The strides of a dense array.
+pub fn dense(shape: &[usize]) -> SmallVec<[usize; 4]> {
+    (0..shape.len()).map(|axis| shape[axis + 1..].iter().product()).collect()
+}

@@ -1,0 +1,235 @@
+//! Packs weights into the panels that the micro-kernel reads, zeroing denormals on the way.
+//!
+//! The packed order is group, panel, row, column, where a row is one tap of one source channel. A depthwise filter's
+//! is tap, channel.
+
+use mxrs_base::Result;
+use mxrs_base::geometry::{Direction, Geometry};
+use mxrs_base::number::Float;
+use mxrs_engine::{parallel_chunks, parallel_for};
+use mxrs_storage::Context;
+
+use crate::layout::{transpose_from, transpose_with};
+use crate::memory::{Disjoint, Workspace, even_part};
+use crate::simd::{Simd, for_vectors};
+
+/// Rows of a weight matrix that one task packs.
+const ROWS_PER_TASK: usize = 16;
+
+/// The shape of a convolution's weights, which users hold as filter, channel in the group, row, column.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Filter {
+    pub channels: usize,
+    pub filters: usize,
+    pub(crate) groups: usize,
+    pub(crate) kernel: (usize, usize),
+}
+
+/// Which of a panel's rows follow each other.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Adjacent {
+    /// The source channels of one tap, as the micro-kernel reads them.
+    Channels,
+    /// The taps of one source channel, as Winograd's transform reads them.
+    Taps,
+}
+
+impl Adjacent {
+    /// The smallest weight that is kept. A denormal would cost a hundred cycles in each multiplication, and
+    /// Winograd's transform would turn weights that are nearly as small into denormals.
+    fn least<T: Float>(self) -> T {
+        T::min_positive_value() * T::from_f64(if self == Self::Taps { 1024.0 } else { 1.0 })
+    }
+
+    fn row(self, (channel, channels): (usize, usize), (tap, taps): (usize, usize)) -> usize {
+        if self == Self::Channels { tap * channels + channel } else { channel * taps + tap }
+    }
+}
+
+/// The columns of one group that the micro-kernel computes at once.
+#[derive(Clone, Copy)]
+pub(super) struct Panel {
+    pub(super) group: usize,
+    /// The first column, counted within the group.
+    pub(super) first: usize,
+    pub(super) columns: usize,
+    /// The columns, rounded up to whole vectors.
+    pub(super) width: usize,
+    /// Where it starts among the packed weights.
+    pub(super) offset: usize,
+}
+
+impl Filter {
+    pub fn of(geometry: &Geometry) -> Self {
+        let Geometry { channels, filters, groups, height, width, .. } = *geometry;
+        Self { channels, filters, groups, kernel: (height.kernel, width.kernel) }
+    }
+
+    pub(crate) fn is_depthwise(&self) -> bool {
+        self.groups > 1 && self.groups == self.channels && self.groups == self.filters
+    }
+
+    pub(super) fn taps(&self) -> usize {
+        self.kernel.0 * self.kernel.1
+    }
+
+    /// The weights of one filter.
+    pub(super) fn depth(&self) -> usize {
+        self.taps() * self.channels / self.groups
+    }
+
+    /// The channels that one group reads and writes.
+    pub(super) fn group_size(&self, direction: Direction) -> (usize, usize) {
+        let (channels, filters) = (self.channels / self.groups, self.filters / self.groups);
+        if direction == Direction::Forward { (channels, filters) } else { (filters, channels) }
+    }
+
+    pub(super) fn panel_count<S: Simd>(&self, direction: Direction) -> usize {
+        self.groups * self.group_size(direction).1.div_ceil(S::PANEL)
+    }
+
+    pub(super) fn panel<S: Simd>(&self, direction: Direction, index: usize) -> Panel {
+        let (reads, writes) = self.group_size(direction);
+        let per_group = writes.div_ceil(S::PANEL);
+        // Panels are as even as can be, which balances the threads and leaves no narrow, slow one at the end.
+        let (group, vectors) = (index / per_group, even_part(writes.div_ceil(S::LANES), per_group, index % per_group));
+        let first = vectors.start * S::LANES;
+        let columns = writes.min(vectors.end * S::LANES) - first;
+        let offset = (group * writes.next_multiple_of(S::LANES) + first) * reads * self.taps();
+        Panel { group, first, columns, width: columns.next_multiple_of(S::LANES), offset }
+    }
+
+    pub(crate) fn packed_len<S: Simd>(&self, direction: Direction) -> usize {
+        let (reads, writes) = self.group_size(direction);
+        let width = if self.is_depthwise() { 1 } else { writes.next_multiple_of(S::LANES) };
+        self.groups * width * reads * self.taps()
+    }
+
+    /// Packs for the forward pass, multiplying each filter by its `scale`.
+    pub(super) fn pack<S: Simd>(
+        &self,
+        s: S,
+        adjacent: Adjacent,
+        weights: &[S::T],
+        scale: Option<&[S::T]>,
+        packed: &mut [S::T],
+    ) {
+        let (taps, depth, least, packed) = (self.taps(), self.depth(), adjacent.least(), Disjoint::new(packed));
+        let (reads, writes) = self.group_size(Direction::Forward);
+        let whole = Panel { group: 0, first: 0, columns: self.filters, width: self.filters, offset: 0 };
+        let panels = if self.is_depthwise() { 1 } else { self.panel_count::<S>(Direction::Forward) };
+        let packed_rows: Vec<_> = (0..reads)
+            .flat_map(|channel| (0..taps).map(move |tap| adjacent.row((channel, reads), (tap, taps))))
+            .collect();
+        let part_len = ROWS_PER_TASK * 32;
+        let parts = depth.div_ceil(part_len);
+        parallel_for(panels * parts, |task| {
+            let panel = if self.is_depthwise() { whole } else { self.panel::<S>(Direction::Forward, task / parts) };
+            let (first, start) = (panel.group * writes + panel.first, task % parts * part_len);
+            let (weights, packed_rows) = (&weights[first * depth + start..], &packed_rows[start..]);
+            s.vectorize(
+                #[inline(always)]
+                || {
+                    transpose_from(
+                        s,
+                        (panel.columns, part_len.min(depth - start)),
+                        (weights, depth),
+                        #[inline(always)]
+                        |at, filter, count, vector| {
+                            let mut vector = s.flush(vector, least);
+                            if let Some(scale) = scale {
+                                vector = s.flush(s.mul(vector, s.load(&scale[first + filter..][..count])), least);
+                            }
+                            let place = panel.offset + packed_rows[at] * panel.width + filter;
+                            // SAFETY: each task has its own rows of its own panel.
+                            s.store(vector, unsafe { packed.slice(place, S::LANES.min(panel.width - filter)) });
+                        },
+                    )
+                },
+            );
+        });
+    }
+
+    /// A copy of the weights in which those of each channel are multiplied by its `scale`.
+    pub(super) fn with_scaled_channels<T: Float>(
+        &self,
+        context: Context,
+        weights: &[T],
+        scale: &[T],
+    ) -> Result<Workspace<T>> {
+        let ((channels, filters), taps) = (self.group_size(Direction::Forward), self.taps());
+        let mut scaled = Workspace::new(context, weights.len())?;
+        parallel_chunks(&mut scaled, self.depth(), |filter, scaled| {
+            let (weights, scale) = (&weights[filter * scaled.len()..], &scale[filter / filters * channels..]);
+            for ((scaled, weights), &scale) in scaled.chunks_mut(taps).zip(weights.chunks(taps)).zip(scale) {
+                scaled.iter_mut().zip(weights).for_each(|(scaled, &weight)| *scaled = weight.flushed() * scale);
+            }
+        });
+        Ok(scaled)
+    }
+
+    /// Packs for the backward-data pass: filters are summed over, channels are the columns, and taps are in `order`.
+    pub(super) fn pack_transposed<S: Simd>(
+        &self,
+        s: S,
+        (adjacent, order): (Adjacent, &[usize]),
+        weights: &[S::T],
+        packed: &mut [S::T],
+    ) {
+        let (taps, depth, least, packed) = (self.taps(), self.depth(), adjacent.least(), Disjoint::new(packed));
+        let (filters, _) = self.group_size(Direction::Backward);
+        // A stride longer than the image leaves some taps in no phase.
+        let mut ranks = vec![None; taps];
+        order.iter().enumerate().for_each(|(rank, &tap)| ranks[tap] = Some(rank));
+        let panels: Vec<_> = (0..self.panel_count::<S>(Direction::Backward))
+            .map(|index| self.panel::<S>(Direction::Backward, index))
+            .collect();
+        let (parts, per_group) = (filters.div_ceil(ROWS_PER_TASK), panels.len() / self.groups);
+        // A task takes whole filters, so it reads one stretch of memory.
+        parallel_for(self.groups * parts, |task| {
+            let (panels, start) = (&panels[task / parts * per_group..][..per_group], task % parts * ROWS_PER_TASK);
+            s.vectorize(
+                #[inline(always)]
+                || {
+                    let own = start..filters.min(start + ROWS_PER_TASK);
+                    for (filter, panel) in own.flat_map(|filter| panels.iter().map(move |panel| (filter, panel))) {
+                        let weights = &weights[(panel.group * filters + filter) * depth + panel.first * taps..];
+                        let place = |rank: usize, channel: usize| {
+                            // SAFETY: each task has its own filters' rows of each panel.
+                            unsafe {
+                                packed.slice(
+                                    panel.offset
+                                        + adjacent.row((filter, filters), (rank, taps)) * panel.width
+                                        + channel,
+                                    S::LANES,
+                                )
+                            }
+                        };
+                        if taps == 1 {
+                            for_vectors::<S>(
+                                panel.columns,
+                                #[inline(always)]
+                                |channel, count| {
+                                    s.store(s.flush(s.load(&weights[channel..][..count]), least), place(0, channel));
+                                },
+                            );
+                            continue;
+                        }
+                        transpose_with(
+                            s,
+                            (panel.columns, taps),
+                            #[inline(always)]
+                            |channel, tap, count| s.load(&weights[channel * taps + tap..][..count]),
+                            #[inline(always)]
+                            |tap, channel, _, vector| {
+                                if let Some(rank) = ranks[tap] {
+                                    s.store(s.flush(vector, least), place(rank, channel));
+                                }
+                            },
+                        );
+                    }
+                },
+            );
+        });
+    }
+}

@@ -1,0 +1,128 @@
+//! The micro-kernel under convolution and dense layers, in all three passes.
+//!
+//! It multiplies some rows of A by one packed panel of B. A is never packed: element `k` of a run, in a row, lies at
+//! `row.a + run.a + k * step`. Rows are pixels and runs are filter taps in the forward and backward-data passes, and
+//! the other way round in the backward-weights pass, so no pass needs an im2col buffer.
+
+mod product;
+#[cfg(test)]
+mod tests;
+mod tile;
+
+use smallvec::SmallVec;
+
+pub use self::product::{BoundEpilogue, Product, Repeat, Row, Rows, Run, Start, Upcoming};
+use self::tile::{Ahead, tile_rows, tiles};
+use super::memory::even_part;
+use super::simd::Simd;
+
+/// How much of a panel is multiplied by every row before the next part is touched.
+const BLOCK_BYTES: usize = 64 << 10;
+
+/// # Safety
+/// No other thread may use the `columns` elements of C at each row.
+pub(crate) unsafe fn multiply<S: Simd>(s: S, product: &Product<'_, S::T>) {
+    let width = product.columns.next_multiple_of(S::LANES);
+    let depth: usize = product.runs.iter().map(|run| run.len).sum();
+    check_bounds::<S>(product, depth * width);
+
+    let blocks = (depth * width * size_of::<S::T>()).div_ceil(BLOCK_BYTES);
+    if blocks <= 1 {
+        // SAFETY: the bounds are checked, and the caller vouches for C.
+        return unsafe { multiply_block(s, product, depth) };
+    }
+    let (mut rest, mut current) = (product.runs.iter().copied(), Run { a: 0, len: 0 });
+    let mut runs = SmallVec::<[Run; 16]>::new();
+    for block in 0..blocks {
+        let part = even_part(depth, blocks, block);
+        let mut missing = part.len();
+        runs.clear();
+        while missing > 0 {
+            if current.len == 0 {
+                current = rest.next().expect("the runs add up to the depth");
+            }
+            let len = current.len.min(missing);
+            runs.push(Run { a: current.a, len });
+            current = Run { a: current.a + len * product.step, len: current.len - len };
+            missing -= len;
+        }
+        let epilogue = if block + 1 == blocks { product.epilogue } else { BoundEpilogue::default() };
+        let product = Product {
+            runs: &runs,
+            b: &product.b[part.start * width..],
+            start: if block == 0 { product.start } else { Start::Resume },
+            epilogue: BoundEpilogue { in_place: block == 0 && product.epilogue.in_place, ..epilogue },
+            upcoming: product.upcoming.map(|all| all.part(blocks, block)),
+            ..*product
+        };
+        // SAFETY: as above, since a part stays within the bounds of the whole.
+        unsafe { multiply_block(s, &product, part.len()) };
+    }
+}
+
+fn check_bounds<S: Simd>(product: &Product<'_, S::T>, b_len: usize) {
+    let Product { a, rows, runs, step, b, columns, c, start, epilogue, repeat, .. } = *product;
+    let more = repeat.count.saturating_sub(1);
+    let last = Row { a: rows.last.a + more * repeat.a, c: rows.last.c + more * repeat.c };
+    assert!(runs.iter().all(|run| run.len > 0 && last.a + run.a + (run.len - 1) * step < a.len()));
+    assert!((1..=S::PANEL).contains(&columns) && more * repeat.b + b_len <= b.len() && last.c + columns <= c.len());
+    assert!(epilogue.residual.is_none_or(|residual| last.c + columns <= residual.len()));
+    assert!(!matches!(start, Start::Bias(bias) if bias.len() < columns));
+}
+
+/// # Safety
+/// `product` has passed `check_bounds`, and its elements of C are this thread's alone.
+unsafe fn multiply_block<S: Simd>(s: S, product: &Product<'_, S::T>, depth: usize) {
+    // SAFETY: the caller's promises.
+    unsafe {
+        match product.columns.div_ceil(S::LANES) {
+            1 => multiply_rows::<S, 1>(s, product, depth),
+            3 if const { S::TILE_VECTORS >= 3 } => multiply_rows::<S, 3>(s, product, depth),
+            4 if const { S::TILE_VECTORS >= 4 } => multiply_rows::<S, 4>(s, product, depth),
+            _ => multiply_rows::<S, 2>(s, product, depth),
+        }
+    }
+}
+
+/// # Safety
+/// As for [`multiply_block`], and the columns fill `VECTORS` vectors.
+unsafe fn multiply_rows<S: Simd, const VECTORS: usize>(s: S, product: &Product<'_, S::T>, depth: usize) {
+    let Product { rows: Rows { all: rows, .. }, b, repeat, upcoming, .. } = *product;
+    // Tiles are as even as can be: a last one of a row or two could not keep the multipliers busy.
+    let count = rows.len().div_ceil(tile_rows::<S>(VECTORS)).max(1);
+    let height = rows.len() / count;
+    let (tall, short) = rows.split_at(rows.len() % count * (height + 1));
+
+    let block_len = depth * VECTORS * S::LANES;
+    let next_b = |index: usize| {
+        let start = if repeat.count > 1 { (index + 1) * repeat.b } else { block_len };
+        Upcoming::of(b.as_ptr(), if product.b_is_cached { 0 } else { b.len() }, start..start + block_len)
+    };
+    let mut ahead = Ahead::new(upcoming, next_b(0).bytes * repeat.count, (count * repeat.count, depth));
+    for index in 0..repeat.count {
+        ahead.fetch_first(next_b(index));
+        for (rows, height) in [(tall, height + 1), (short, height)] {
+            let ahead = &mut ahead;
+            // SAFETY: the caller's promises.
+            unsafe {
+                match height {
+                    _ if rows.is_empty() => {}
+                    1 => tiles::<S, 1, VECTORS>(s, product, (rows, index), ahead),
+                    2 => tiles::<S, 2, VECTORS>(s, product, (rows, index), ahead),
+                    3 => tiles::<S, 3, VECTORS>(s, product, (rows, index), ahead),
+                    4 => tiles::<S, 4, VECTORS>(s, product, (rows, index), ahead),
+                    6 if const { tile_rows::<S>(VECTORS) >= 6 } => {
+                        tiles::<S, 6, VECTORS>(s, product, (rows, index), ahead)
+                    }
+                    7 if const { tile_rows::<S>(VECTORS) >= 7 } => {
+                        tiles::<S, 7, VECTORS>(s, product, (rows, index), ahead)
+                    }
+                    8 if const { tile_rows::<S>(VECTORS) >= 8 } => {
+                        tiles::<S, 8, VECTORS>(s, product, (rows, index), ahead)
+                    }
+                    _ => tiles::<S, 5, VECTORS>(s, product, (rows, index), ahead),
+                }
+            }
+        }
+    }
+}

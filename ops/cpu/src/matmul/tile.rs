@@ -1,0 +1,195 @@
+//! The innermost loop: a few rows by a few vectors of sums, held in registers.
+
+use std::slice::{from_raw_parts, from_raw_parts_mut};
+
+use super::{Product, Row, Start, Upcoming};
+use crate::simd::{Simd, prefetch, unrolled};
+
+/// The tallest tile whose sums, with one row of B and one value of A, fit in the registers. By lane, each row has a
+/// vector of A, and six rows of four vectors would spill.
+pub(super) const fn tile_rows<S: Simd>(vectors: usize) -> usize {
+    match vectors {
+        3 if S::MULTIPLIES_BY_LANE => 6,
+        4 if S::MULTIPLIES_BY_LANE => 5,
+        _ if vectors == S::TILE_VECTORS => 6,
+        _ => 8,
+    }
+}
+
+/// Shares out what is to be prefetched, so that every step of every tile fetches a few bytes.
+pub(super) struct Ahead {
+    wanted: [Upcoming; 3],
+    stride: usize,
+    depth: usize,
+}
+
+impl Ahead {
+    /// `first_bytes` are all that [`fetch_first`](Self::fetch_first) will be given.
+    pub(super) fn new([second, third]: [Upcoming; 2], first_bytes: usize, (tiles, depth): (usize, usize)) -> Self {
+        let stride = (first_bytes + second.bytes + third.bytes).div_ceil((tiles * depth).max(1)).min(64);
+        Self { wanted: [Upcoming::default(), second, third], stride, depth }
+    }
+
+    pub(super) fn fetch_first(&mut self, first: Upcoming) {
+        self.wanted[0] = first;
+    }
+
+    /// Where a tile starts to fetch and how far it moves in a step, if anything is left.
+    #[inline(always)]
+    fn take(&mut self) -> Option<(*const u8, usize)> {
+        let part = self.wanted.iter_mut().find(|part| part.bytes > 0)?;
+        let (stride, bytes) = if part.pitch > 0 { (part.pitch, 64) } else { (self.stride, self.stride * self.depth) };
+        let address = std::ptr::without_provenance(part.address);
+        (part.address, part.bytes) = (part.address + bytes, part.bytes.saturating_sub(bytes));
+        Some((address, stride))
+    }
+}
+
+/// Computes `rows`, `ROWS` at a time, of the product with this `index` among the repeats.
+///
+/// # Safety
+/// `product` has passed `check_bounds`, its columns fill `VECTORS` vectors, `rows` are among its rows, and their
+/// elements of C are this thread's alone.
+#[inline(always)]
+#[allow(clippy::needless_range_loop, reason = "constant ranges unroll, which keeps the sums in registers")]
+pub(super) unsafe fn tiles<S: Simd, const ROWS: usize, const VECTORS: usize>(
+    s: S,
+    product: &Product<'_, S::T>,
+    (rows, index): (&[Row], usize),
+    ahead: &mut Ahead,
+) {
+    s.vectorize(
+        #[inline(always)]
+        // SAFETY: `check_bounds` covers every address of A, B, C, the bias and the residual that is read or written.
+        move || unsafe {
+            let last_lanes = product.columns - (VECTORS - 1) * S::LANES;
+            let lanes = |vector: usize| if vector + 1 == VECTORS { last_lanes } else { S::LANES };
+            for rows in rows.as_chunks::<ROWS>().0 {
+                let c = product.c.as_ptr().add(index * product.repeat.c);
+                let residual = product.epilogue.residual.map(|all| all.as_ptr().add(index * product.repeat.c));
+                let mut sums = [[s.zero(); VECTORS]; ROWS];
+                if let Start::Bias(bias) = product.start {
+                    for vector in 0..VECTORS {
+                        let bias = s.load(from_raw_parts(bias.as_ptr().add(vector * S::LANES), lanes(vector)));
+                        for row in 0..ROWS {
+                            sums[row][vector] = bias;
+                        }
+                    }
+                }
+                prefetch_tile::<S, ROWS, VECTORS>(c, rows);
+                if let Some(residual) = residual {
+                    prefetch_tile::<S, ROWS, VECTORS>(residual, rows);
+                }
+
+                let mut a = [product.a.as_ptr().wrapping_add(index * product.repeat.a); ROWS];
+                for row in 0..ROWS {
+                    a[row] = a[row].wrapping_add(rows[row].a);
+                }
+                let (mut b, step) = (product.b.as_ptr().add(index * product.repeat.b), product.step);
+                let (mut upcoming, stride) = ahead.take().unwrap_or((b.cast(), 0));
+                for run in product.runs {
+                    let (mut at, end) = (run.a, b.add(run.len * VECTORS * S::LANES));
+                    if const { S::MULTIPLIES_BY_LANE } && step == 1 {
+                        for _ in 0..run.len / S::LANES {
+                            steps_by_lane(s, &mut sums, a.map(|row| row.add(at)), b, (upcoming, stride));
+                            (at, b) = (at + S::LANES, b.add(S::LANES * VECTORS * S::LANES));
+                            upcoming = upcoming.wrapping_add(S::LANES * stride);
+                        }
+                    }
+                    while b != end {
+                        let mut weights = [s.zero(); VECTORS];
+                        for vector in 0..VECTORS {
+                            weights[vector] = s.load(from_raw_parts(b.add(vector * S::LANES), S::LANES));
+                        }
+                        prefetch::<false>(upcoming);
+                        for row in 0..ROWS {
+                            let value = s.splat(*a[row].add(at));
+                            for vector in 0..VECTORS {
+                                sums[row][vector] = s.mul_add(value, weights[vector], sums[row][vector]);
+                            }
+                        }
+                        (at, b, upcoming) = (at + step, b.add(VECTORS * S::LANES), upcoming.wrapping_add(stride));
+                    }
+                }
+
+                // C is added last, which gives its prefetch the whole loop to arrive.
+                if matches!(product.start, Start::Resume) || product.epilogue.in_place {
+                    add_tile(s, &mut sums, c, rows, last_lanes);
+                }
+                if let Some(residual) = residual {
+                    add_tile(s, &mut sums, residual, rows, last_lanes);
+                }
+                if let Some((low, high)) = product.epilogue.clamp {
+                    for row in 0..ROWS {
+                        for vector in 0..VECTORS {
+                            sums[row][vector] = s.clamp(sums[row][vector], s.splat(low), s.splat(high));
+                        }
+                    }
+                }
+                for row in 0..ROWS {
+                    let c = c.add(rows[row].c);
+                    for vector in 0..VECTORS {
+                        s.store(sums[row][vector], from_raw_parts_mut(c.add(vector * S::LANES), lanes(vector)));
+                    }
+                }
+            }
+        },
+    );
+}
+
+/// As many steps as a vector has lanes, with one load for each row of A.
+///
+/// # Safety
+/// The rows of A, and B, are readable for so many steps.
+#[inline(always)]
+#[allow(clippy::needless_range_loop, reason = "as in `tiles`")]
+unsafe fn steps_by_lane<S: Simd, const ROWS: usize, const VECTORS: usize>(
+    s: S,
+    sums: &mut [[S::V; VECTORS]; ROWS],
+    a: [*const S::T; ROWS],
+    b: *const S::T,
+    (upcoming, stride): (*const u8, usize),
+) {
+    // SAFETY: the caller's promise.
+    let load = |start: *const S::T| s.load(unsafe { from_raw_parts(start, S::LANES) });
+    let values = a.map(load);
+    unrolled!(LANE < S::LANES => {
+        prefetch::<false>(upcoming.wrapping_add(LANE * stride));
+        for vector in 0..VECTORS {
+            let weights = load(b.wrapping_add((LANE * VECTORS + vector) * S::LANES));
+            for row in 0..ROWS {
+                sums[row][vector] = s.mul_add(s.splat_lane(values[row], LANE), weights, sums[row][vector]);
+            }
+        }
+    }, ());
+}
+
+#[inline(always)]
+fn prefetch_tile<S: Simd, const ROWS: usize, const VECTORS: usize>(matrix: *const S::T, rows: &[Row; ROWS]) {
+    for row in rows {
+        for line in 0..(VECTORS * size_of::<S::V>()).div_ceil(64) {
+            prefetch::<true>(matrix.wrapping_add(row.c).cast::<u8>().wrapping_add(64 * line));
+        }
+    }
+}
+
+/// # Safety
+/// `addend` is readable wherever the tile writes C.
+#[inline(always)]
+#[allow(clippy::needless_range_loop, reason = "as in `tiles`")]
+unsafe fn add_tile<S: Simd, const ROWS: usize, const VECTORS: usize>(
+    s: S,
+    sums: &mut [[S::V; VECTORS]; ROWS],
+    addend: *const S::T,
+    rows: &[Row; ROWS],
+    last_lanes: usize,
+) {
+    for row in 0..ROWS {
+        for vector in 0..VECTORS {
+            let lanes = if vector + 1 == VECTORS { last_lanes } else { S::LANES };
+            // SAFETY: the caller's promise.
+            let values = unsafe { from_raw_parts(addend.add(rows[row].c + vector * S::LANES), lanes) };
+            sums[row][vector] = s.add(sums[row][vector], s.load(values));
+        }
+    }
+}

@@ -1,0 +1,163 @@
+//! The part of the backward pass that goes step by step.
+
+use std::array::from_fn;
+use std::ops::Range;
+
+use mxrs_base::Result;
+use mxrs_base::geometry::rnn::{Cell, Stack, Sweep, TimeStep};
+use mxrs_storage::Context;
+
+use super::Given;
+use super::cell::{self, Seen};
+use super::packed::{Factor, Packed, item_rows};
+use super::sharing::{Matrix, for_runs, for_teams};
+use crate::matmul::Start;
+use crate::memory::Workspace;
+use crate::simd::Simd;
+
+/// The gradients of one sweep's products, with a row for each step and item.
+pub(super) struct Slopes<T> {
+    pub(super) gates: Workspace<T>,
+    /// Of the recurrent product, which differs from the gates' only in a GRU.
+    pub(super) recurrent: Workspace<T>,
+    pub(super) projected: Workspace<T>,
+}
+
+/// The gates, the hidden states and the inner values that the sweep saved, and the gradient of its layer's output.
+type Read<'a, T> = [&'a [T]; 4];
+
+/// The slopes, and the gradients of the sweep's hidden and cell states.
+type Written<'a, T> = (&'a mut Slopes<T>, [&'a mut [T]; 2]);
+
+/// Fills the slopes, and takes the states' gradients from the sweep's end back to its start.
+pub(super) fn take_steps_back<S: Simd>(
+    s: S,
+    context: Context,
+    (stack, sweep): (&Stack, Sweep),
+    (given, read): (Given<'_, S::T>, Read<'_, S::T>),
+    (slopes, [hidden, cell]): Written<'_, S::T>,
+) -> Result<()> {
+    let (places, units, outputs, width) = (stack.places(sweep), stack.units, stack.outputs(), stack.gate_width());
+    let pack = |place: Range<usize>, shape| Packed::backward(s, context, &given.parameters[place], shape);
+    let mut heads = Workspace::new(context, stack.batch * units)?;
+    let gates = Matrix::new(&mut slopes.gates, width);
+    let steps = Steps {
+        s,
+        stack,
+        sweep,
+        lengths: given.lengths,
+        weights: pack(places.recurrent_weight, [width, outputs])?,
+        projection: stack.projection.map(|_| pack(places.projection_weight, [outputs, units])).transpose()?,
+        read,
+        gates,
+        recurrent: if stack.cell == Cell::Gru { Matrix::new(&mut slopes.recurrent, width) } else { gates },
+        projected: Matrix::new(&mut slopes.projected, outputs),
+        hidden: Matrix::new(hidden, outputs),
+        cell: Matrix::new(cell, units),
+        heads: Matrix::new(&mut heads, units),
+    };
+    for_teams::<S>(stack, &|items| steps.take_all(items));
+    Ok(())
+}
+
+/// One sweep's recurrence in reverse. The matrices hold gradients.
+struct Steps<'a, S: Simd> {
+    s: S,
+    stack: &'a Stack,
+    sweep: Sweep,
+    lengths: &'a [usize],
+    weights: Packed<S>,
+    projection: Option<Packed<S>>,
+    read: Read<'a, S::T>,
+    gates: Matrix<'a, S::T>,
+    recurrent: Matrix<'a, S::T>,
+    projected: Matrix<'a, S::T>,
+    /// These three are for the current step only, with a row for each item. The last is of what the cell gave.
+    hidden: Matrix<'a, S::T>,
+    cell: Matrix<'a, S::T>,
+    heads: Matrix<'a, S::T>,
+}
+
+impl<S: Simd> Steps<'_, S> {
+    /// Takes one team's `items` back through every step. No other team has any of them.
+    fn take_all(&self, items: Range<usize>) {
+        let (units, outputs) = (self.stack.units, self.stack.outputs());
+        let (to_hidden, to_heads) =
+            (item_rows(&items, self.stack.gate_width(), outputs), item_rows(&items, outputs, units));
+        let mut later = None;
+        // A step's recurrent product needs all its gates, so it opens the next round. The last round has only that.
+        for step in (0..self.stack.steps).rev().map(|turn| Some(self.stack.step(self.sweep, turn))).chain([None]) {
+            // SAFETY: each task writes only its own run of columns of this team's rows, and none of the later step's.
+            for_runs::<S>(outputs, &|run| unsafe {
+                if let Some(TimeStep { time, .. }) = later {
+                    let values = self.recurrent.rows(self.stack.row(time, items.start), items.len());
+                    let target = (self.hidden, items.start, run.start);
+                    self.weights.multiply(Factor { values, rows: &to_hidden }, (0, run), Start::Resume, target);
+                }
+                let Some(step) = step else { return };
+                for item in items.clone() {
+                    self.gather_head(step, item, run);
+                    if self.projection.is_none() {
+                        self.differentiate_cell(step, item, run);
+                    }
+                }
+            });
+            if let (Some(projection), Some(step)) = (&self.projection, step) {
+                // SAFETY: as above, and the gradients that it reads are finished.
+                for_runs::<S>(units, &|run| unsafe {
+                    let values = self.projected.rows(self.stack.row(step.time, items.start), items.len());
+                    let target = (self.heads, items.start, run.start);
+                    projection.multiply(Factor { values, rows: &to_heads }, (0, run), Start::Zero, target);
+                    items.clone().for_each(|item| self.differentiate_cell(step, item, run));
+                });
+            }
+            later = step;
+        }
+    }
+
+    /// Adds the output's gradient to the hidden state's, and moves the sum out of that. Where a sequence has no such
+    /// step, the state's gradient passes by untouched.
+    ///
+    /// # Safety
+    /// No other thread may use this run of the item's outputs.
+    unsafe fn gather_head(&self, step: TimeStep, item: usize, run: &Range<usize>) {
+        let now = self.stack.row(step.time, item);
+        let (target, row) = if self.projection.is_some() { (self.projected, now) } else { (self.heads, item) };
+        // SAFETY: the caller's promise.
+        let (head, state) = unsafe { (target.run(row, 0, run), self.hidden.run(item, 0, run)) };
+        if step.time >= self.lengths[item] {
+            return head.fill(S::T::default());
+        }
+        let dy =
+            &self.read[3][(now * self.stack.directions + self.sweep.direction) * self.stack.outputs() + run.start..];
+        head.iter_mut().zip(state).zip(dy).for_each(|((head, state), &dy)| *head = std::mem::take(state) + dy);
+    }
+
+    /// # Safety
+    /// No other thread may use this run of the item's units.
+    unsafe fn differentiate_cell(&self, step: TimeStep, item: usize, run: &Range<usize>) {
+        let (Stack { cell, units, .. }, now) = (*self.stack, self.stack.row(step.time, item));
+        // SAFETY: the caller's promise. No two of these are the same run, since a GRU has two matrices of slopes.
+        let (mut slopes, shared, head, carried) = unsafe {
+            let mut slopes = from_fn(|gate| self.gates.run(now, gate * units, run));
+            let (mut shared, mut carried) = ([&mut [][..], &mut []], self.cell.run(item, 0, run));
+            if cell == Cell::Gru {
+                [shared[0], shared[1], slopes[3]] = from_fn(|gate| self.recurrent.run(now, gate * units, run));
+                carried = self.hidden.run(item, 0, run);
+            }
+            (slopes, shared, self.heads.run(item, 0, run), carried)
+        };
+        if step.time < self.lengths[item] {
+            // What a kind of cell lacks, or does not read, may be empty or lie anywhere.
+            let at = |array: usize, start: usize| self.read[array].get(start + run.start..).unwrap_or_default();
+            let around =
+                |array: usize| [step.before, step.after].map(|slot| at(array, self.stack.row(slot, item) * units));
+            let gates = from_fn(|gate| at(0, (now * cell.gates() + gate) * units));
+            let seen = Seen { gates, hidden: around(1), inner: around(2), head };
+            cell::backward(self.s, cell, seen, slopes.each_mut().map(|slope| &mut **slope), carried);
+        } else {
+            slopes.iter_mut().for_each(|slope| slope.fill(S::T::default()));
+        }
+        shared.into_iter().zip(slopes).for_each(|(shared, slope)| shared.copy_from_slice(&slope[..shared.len()]));
+    }
+}

@@ -1,0 +1,216 @@
+//! The forward pass.
+
+use std::array::from_fn;
+use std::ops::Range;
+
+use mxrs_base::Result;
+use mxrs_base::geometry::rnn::{Cell, SAVED, Stack, Sweep, TimeStep};
+use mxrs_base::geometry::{Direction, Geometry};
+use mxrs_base::number::Number;
+use mxrs_base::random::Stream;
+use mxrs_storage::Context;
+
+use super::cell;
+use super::packed::{Factor, Packed, item_rows};
+use super::sharing::{Matrix, for_runs, for_teams};
+use super::{Given, apply_mask, part, part_mut};
+use crate::conv::{BoundEpilogue, Method, Operands, Weights, convolve};
+use crate::matmul::Start;
+use crate::norm::Source;
+use crate::random::fill_randomly;
+use crate::simd::Simd;
+
+/// What the forward pass writes.
+pub struct Results<'a, T> {
+    pub output: &'a mut [T],
+    /// The last hidden states, and an LSTM's cell states.
+    pub states: [&'a mut [T]; 2],
+    pub saved: [&'a mut [T]; SAVED],
+}
+
+/// Runs every layer, from the first hidden and cell `states`. An empty one stands for zeros.
+pub(crate) fn forward<S: Simd>(
+    s: S,
+    (context, random): (Context, Stream),
+    stack: &Stack,
+    (given, states): (Given<'_, S::T>, [&[S::T]; 2]),
+    results: Results<'_, S::T>,
+) -> Result<()> {
+    let Results { output, states: mut last_states, saved: [gates, hidden, inner, unprojected, between, masks] } =
+        results;
+    let (sweeps, kept) = (stack.sweeps(), 1.0 / (1.0 - stack.dropout));
+    fill_randomly(random, masks, |uniform| uniform.map(|u| S::T::from_f64(if u < stack.dropout { 0.0 } else { kept })));
+
+    let (mut x, mut masks) = (given.data, masks.chunks(output.len()));
+    for (layer, y) in between.chunks_mut(output.len()).chain([output]).enumerate() {
+        for sweep in stack.sweeps_of(layer) {
+            let [gates, hidden, inner, unprojected] =
+                [&mut *gates, hidden, inner, unprojected].map(|all| part_mut(all, sweeps, sweep.index));
+            let (first, last) = (stack.step(sweep, 0).before, stack.step(sweep, stack.steps - 1).after);
+            for (slots, state) in [&mut *hidden, inner].into_iter().zip(states) {
+                let slot = part_mut(slots, stack.steps + 1, first);
+                if state.is_empty() {
+                    slot.fill(S::T::default());
+                } else {
+                    slot.copy_from_slice(part(state, sweeps, sweep.index));
+                }
+            }
+            multiply_inputs(s, context, (stack, sweep), (x, given.parameters), gates)?;
+            let steps = Steps::new(s, context, (stack, sweep), given, [gates, hidden, inner, unprojected, y])?;
+            for_teams::<S>(stack, &|items| steps.take_all(items));
+            for (slots, state) in
+                [hidden, inner].into_iter().zip(&mut last_states).filter(|(_, state)| !state.is_empty())
+            {
+                part_mut(state, sweeps, sweep.index).copy_from_slice(part(slots, stack.steps + 1, last));
+            }
+        }
+        if let Some(mask) = masks.next() {
+            apply_mask(mask, y);
+        }
+        x = y;
+    }
+    Ok(())
+}
+
+/// Starts the gates of every step from the layer's input and both biases.
+fn multiply_inputs<S: Simd>(
+    s: S,
+    context: Context,
+    (stack, sweep): (&Stack, Sweep),
+    (x, parameters): (&[S::T], &[S::T]),
+    gates: &mut [S::T],
+) -> Result<()> {
+    let places = stack.places(sweep);
+    let mut bias = parameters[places.input_bias].to_vec();
+    let summed = if stack.cell == Cell::Gru { 2 * stack.units } else { bias.len() };
+    bias[..summed].iter_mut().zip(&parameters[places.recurrent_bias]).for_each(|(sum, &other)| *sum = *sum + other);
+    let geometry = Geometry::dense(stack.rows(), stack.inputs_of(sweep.layer), stack.gate_width());
+    let weights = Weights::Plain(&parameters[places.input_weight]);
+    let operands =
+        Operands { source: Source::plain(x), weights, bias: Some(&bias), epilogue: BoundEpilogue::default() };
+    convolve(s, context, &geometry, (Direction::Forward, Method::Direct), operands, gates)
+}
+
+/// One sweep's recurrence. Each matrix has a row for each step, or slot, and item.
+struct Steps<'a, S: Simd> {
+    s: S,
+    stack: &'a Stack,
+    sweep: Sweep,
+    lengths: &'a [usize],
+    weights: Packed<S>,
+    bias: &'a [S::T],
+    projection: Option<Packed<S>>,
+    gates: Matrix<'a, S::T>,
+    hidden: Matrix<'a, S::T>,
+    inner: Matrix<'a, S::T>,
+    unprojected: Matrix<'a, S::T>,
+    output: Matrix<'a, S::T>,
+}
+
+impl<'a, S: Simd> Steps<'a, S> {
+    fn new(
+        s: S,
+        context: Context,
+        (stack, sweep): (&'a Stack, Sweep),
+        Given { parameters, lengths, .. }: Given<'a, S::T>,
+        [gates, hidden, inner, unprojected, output]: [&'a mut [S::T]; 5],
+    ) -> Result<Self> {
+        let (places, units, outputs) = (stack.places(sweep), stack.units, stack.outputs());
+        let pack = |place: Range<usize>, shape| Packed::forward(s, context, &parameters[place], shape);
+        Ok(Self {
+            s,
+            stack,
+            sweep,
+            lengths,
+            weights: pack(places.recurrent_weight, [stack.cell.gates(), units, outputs])?,
+            bias: &parameters[places.recurrent_bias],
+            projection: stack.projection.map(|_| pack(places.projection_weight, [1, outputs, units])).transpose()?,
+            gates: Matrix::new(gates, stack.gate_width()),
+            hidden: Matrix::new(hidden, outputs),
+            inner: Matrix::new(inner, units),
+            unprojected: Matrix::new(unprojected, units),
+            output: Matrix::new(output, stack.directions * outputs),
+        })
+    }
+
+    /// Takes one team's `items` through every step. No other team has any of them.
+    fn take_all(&self, items: Range<usize>) {
+        let Stack { cell, units, steps, .. } = *self.stack;
+        let outputs = self.stack.outputs();
+        let [to_gates, to_inner, to_hidden] = [(outputs, self.stack.gate_width()), (outputs, units), (units, outputs)]
+            .map(|(reads, writes)| item_rows(&items, reads, writes));
+        for step in (0..steps).map(|turn| self.stack.step(self.sweep, turn)) {
+            let [now, before, after] =
+                [step.time, step.before, step.after].map(|slot| self.stack.row(slot, items.start));
+            // SAFETY: a step writes only the slot after it.
+            let values = unsafe { self.hidden.rows(before, items.len()) };
+            // SAFETY: each task writes only its own run of columns of this team's rows.
+            for_runs::<S>(units, &|run| unsafe {
+                for gate in 0..cell.gates() {
+                    let column = gate * units + run.start;
+                    let (rows, start, target) = if (cell, gate) == (Cell::Gru, 2) {
+                        (&to_inner, Start::Bias(&self.bias[column..]), (self.inner, after, run.start))
+                    } else {
+                        (&to_gates, Start::Resume, (self.gates, now, column))
+                    };
+                    self.weights.multiply(Factor { values, rows }, (gate, run), start, target);
+                }
+                for (item, hidden) in items.clone().zip(values.chunks(outputs)) {
+                    self.activate(step, item, hidden, run);
+                    if self.projection.is_none() {
+                        self.emit(step, item, hidden, run);
+                    }
+                }
+            });
+            let Some(projection) = &self.projection else { continue };
+            // SAFETY: as above, and the units that it reads are finished.
+            for_runs::<S>(outputs, &|run| unsafe {
+                let factor = Factor { values: self.unprojected.rows(now, items.len()), rows: &to_hidden };
+                projection.multiply(factor, (0, run), Start::Zero, (self.hidden, after, run.start));
+                items.clone().zip(values.chunks(outputs)).for_each(|(item, hidden)| self.emit(step, item, hidden, run));
+            });
+        }
+    }
+
+    /// Runs the cell on an item whose state before the step is `hidden`.
+    ///
+    /// # Safety
+    /// No other thread may use this run of the item's units.
+    unsafe fn activate(&self, step: TimeStep, item: usize, hidden: &[S::T], run: &Range<usize>) {
+        let [now, before, after] = [step.time, step.before, step.after].map(|slot| self.stack.row(slot, item));
+        let (target, row) = if self.projection.is_some() { (self.unprojected, now) } else { (self.hidden, after) };
+        // SAFETY: the caller's promise, and no two of these are the same run.
+        let (gates, [inner_before, inner], output) = unsafe {
+            let gates = from_fn(|gate| self.gates.run(now, gate * self.stack.units, run));
+            (gates, [before, after].map(|row| self.inner.run(row, 0, run)), target.run(row, 0, run))
+        };
+        if step.time < self.lengths[item] {
+            let carried = if self.stack.cell == Cell::Gru { &hidden[run.clone()] } else { inner_before };
+            cell::forward(self.s, self.stack.cell, gates, carried, (inner, output));
+        } else {
+            inner.copy_from_slice(inner_before);
+            output.fill(S::T::default());
+        }
+    }
+
+    /// Outputs an item's new hidden state, or keeps the `hidden` from before if its sequence has no such step.
+    ///
+    /// # Safety
+    /// No other thread may use this run of the item's outputs.
+    unsafe fn emit(&self, step: TimeStep, item: usize, hidden: &[S::T], run: &Range<usize>) {
+        let first = self.sweep.direction * self.stack.outputs();
+        // SAFETY: the caller's promise.
+        let (state, output) = unsafe {
+            (
+                self.hidden.run(self.stack.row(step.after, item), 0, run),
+                self.output.run(self.stack.row(step.time, item), first, run),
+            )
+        };
+        if step.time < self.lengths[item] {
+            output.copy_from_slice(state);
+        } else {
+            state.copy_from_slice(&hidden[run.clone()]);
+            output.fill(S::T::default());
+        }
+    }
+}

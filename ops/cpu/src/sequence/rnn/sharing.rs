@@ -1,0 +1,78 @@
+//! Shares out a sweep's steps: the batch among teams of threads, and each step's units within a team.
+//!
+//! Teams never wait for each other. A team's threads meet after every step, but each reads only its part of the weights,
+//! which can then stay in its cache. No sum is ever split, so the results do not depend on the number of threads.
+
+use std::ops::Range;
+
+use mxrs_base::geometry::rnn::Stack;
+use mxrs_engine::{parallel_for, parallelism, sequentially};
+
+use crate::machine::cache_bytes;
+use crate::memory::{Disjoint, even_part};
+use crate::simd::Simd;
+
+/// With fewer items than this, a step takes as long as reading the weights does.
+const FEWEST_ITEMS: usize = 4;
+/// A step with fewer multiplications is over before other threads could join it.
+const SHARED_STEP: usize = 1 << 19;
+
+/// Calls `body` for each team, with its items.
+pub(super) fn for_teams<S: Simd>(stack: &Stack, body: &(dyn Fn(Range<usize>) + Sync)) {
+    let (threads, weights) = (parallelism(), stack.gate_width() * stack.outputs());
+    let cached = weights * size_of::<S::T>() <= cache_bytes() / 2;
+    let wanted = if cached { threads } else { threads.div_ceil(stack.units.div_ceil(S::PANEL)) };
+    let teams = wanted.min(stack.batch / FEWEST_ITEMS).max(1);
+    let alone = teams == threads || weights * (stack.batch / teams).max(FEWEST_ITEMS) < SHARED_STEP;
+    parallel_for(teams, |team| {
+        let run = || body(even_part(stack.batch, teams, team));
+        if alone { sequentially(run) } else { run() }
+    });
+}
+
+/// Calls `body` in parallel for even runs of `0..columns`, which start at whole vectors and fit in a panel.
+pub(super) fn for_runs<S: Simd>(columns: usize, body: &(dyn Fn(&Range<usize>) + Sync)) {
+    let runs = columns.div_ceil(S::PANEL);
+    parallel_for(runs, |run| {
+        let vectors = even_part(columns.div_ceil(S::LANES), runs, run);
+        body(&(vectors.start * S::LANES..columns.min(vectors.end * S::LANES)));
+    });
+}
+
+/// A matrix that threads write in different places. An empty one stands for an array that the cell does not have.
+#[derive(Clone, Copy)]
+pub(super) struct Matrix<'a, T> {
+    values: Disjoint<'a, T>,
+    width: usize,
+}
+
+impl<'a, T: Copy> Matrix<'a, T> {
+    pub(super) fn new(values: &'a mut [T], width: usize) -> Self {
+        Self { values: Disjoint::new(values), width }
+    }
+
+    pub(super) fn starting_at(self, row: usize, column: usize) -> Disjoint<'a, T> {
+        self.values.skip(row * self.width + column)
+    }
+
+    /// # Safety
+    /// Nothing may write these rows while the slice lives.
+    pub(super) unsafe fn rows(self, first: usize, count: usize) -> &'a [T] {
+        let (rest, len) = (self.starting_at(first, 0), count * self.width);
+        assert!(len <= rest.len());
+        // SAFETY: in bounds by the assertion, and unchanged by the caller's promise.
+        unsafe { std::slice::from_raw_parts(rest.as_ptr(), len) }
+    }
+
+    /// Some columns of a row, counted from `first`. It is empty if the matrix has no such columns.
+    ///
+    /// # Safety
+    /// Nothing else may use them while the slice lives.
+    pub(super) unsafe fn run(self, row: usize, first: usize, run: &Range<usize>) -> &'a mut [T] {
+        if self.values.len() == 0 || first + run.end > self.width {
+            return &mut [];
+        }
+        // SAFETY: the caller's promise.
+        unsafe { self.values.slice(row * self.width + first + run.start, run.len()) }
+    }
+}

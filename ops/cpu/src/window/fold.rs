@@ -1,0 +1,72 @@
+//! What the kernels for windows are given.
+
+use mxrs_base::geometry::{Axis, Direction};
+
+use super::axis::Link;
+use crate::simd::Simd;
+
+/// Some channels of one pixel: as many as a vector holds, or fewer.
+#[derive(Clone, Copy)]
+pub(crate) struct Lanes {
+    pub(crate) channel: usize,
+    pub(crate) count: usize,
+}
+
+/// A pixel of the target.
+#[derive(Clone, Copy)]
+pub(crate) struct Pixel {
+    pub(crate) row: usize,
+    pub(crate) column: usize,
+}
+
+/// How the values in a window become one.
+pub(crate) trait Fold<S: Simd>: Copy + Sync {
+    /// Whether a weight depends on the taps alone, and not on where they fall.
+    const BY_TAP: bool = true;
+    /// Whether it is ever used from the outputs to the inputs. This keeps unused kernels out of the build.
+    const GOES_BACKWARD: bool = false;
+
+    fn start(&self, s: S, lanes: Lanes) -> S::V;
+    fn step(&self, s: S, folded: S::V, value: S::V, weight: S::V) -> S::V;
+    fn finish(&self, s: S, folded: S::V, pixel: Pixel, lanes: Lanes) -> S::V;
+
+    /// What a value of the source counts as.
+    #[inline(always)]
+    fn read(&self, _s: S, value: S::V, _lanes: Lanes) -> S::V {
+        value
+    }
+
+    #[inline(always)]
+    fn weight(&self, s: S, _links: (Link, Link), _lanes: Lanes) -> S::V {
+        s.zero()
+    }
+
+    /// The weights of one row of a window that is `KERNEL` wide, if they are [`BY_TAP`](Self::BY_TAP).
+    #[inline(always)]
+    fn row_of_weights<const KERNEL: usize>(&self, s: S, _down: Link, _lanes: Lanes) -> [S::V; KERNEL] {
+        [s.zero(); KERNEL]
+    }
+
+    /// A value that changes nothing.
+    #[inline(always)]
+    fn padding(&self, s: S) -> S::V {
+        s.zero()
+    }
+}
+
+/// A window's way over images.
+#[derive(Clone, Copy)]
+pub(crate) struct Windows {
+    pub(crate) height: Axis,
+    pub(crate) width: Axis,
+    pub(crate) channels: usize,
+    pub(crate) direction: Direction,
+}
+
+/// One row of the target, and what it reads.
+pub(super) struct Line<'a, T> {
+    /// From the first pixel of the source's image on.
+    pub(super) source: &'a [T],
+    pub(super) down: &'a [Link],
+    pub(super) row: usize,
+}

@@ -1,0 +1,59 @@
+//! Pooling, and the steps that only plans have.
+
+use mxrs_base::geometry::{Axis, Divisor, Layout};
+use mxrs_cuda::Expression;
+use mxrs_storage::{Shape, Spec};
+use smallvec::SmallVec;
+
+use super::conv::ChannelRange;
+
+/// Windows along one to three axes.
+#[derive(Clone, Debug)]
+pub struct Pool {
+    /// A global window takes the image as one axis.
+    pub axes: SmallVec<[Axis; 2]>,
+    /// What it computes over each window.
+    pub statistic: Statistic,
+    /// Of the input and of the output.
+    pub layout: Layout,
+    /// The output's shape.
+    pub shape: Shape,
+}
+
+/// What a [`Pool`] computes over each window.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Statistic {
+    /// The maximum.
+    Max,
+    /// The sum, or an average.
+    Sum(Divisor),
+    /// The root of the sum of the squares.
+    Norm {
+        /// With cubes in their place.
+        cubes: bool,
+    },
+}
+
+impl Statistic {
+    /// `None` unless it is linear.
+    pub fn divisor(self) -> Option<Divisor> {
+        if let Self::Sum(divisor) = self { Some(divisor) } else { None }
+    }
+}
+
+/// Copies channels-last images to their place in wider ones, and leaves the other channels of those alone.
+#[derive(Debug)]
+pub struct PlaceChannels(pub ChannelRange);
+
+/// A chain of element-wise operators as one, on a GPU.
+#[derive(Clone, Debug)]
+pub struct Fused {
+    /// What it computes.
+    pub expression: Expression,
+    /// What it gives.
+    pub output: Spec,
+    /// An input that is like the output, and that it could write over.
+    pub spare: Option<usize>,
+    /// Whether it finds that one in its output. A thread reads its own elements before it writes them.
+    pub in_place: bool,
+}
