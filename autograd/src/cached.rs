@@ -9,11 +9,10 @@ use mxrs_ops::Result;
 use mxrs_plan::{Plan, PlanInput, PlanOptions};
 use mxrs_storage::{Context, Spec};
 
-use crate::invoke::{recorded_links, wrap};
+use crate::front_end::run_plan;
 use crate::mode::{Mode, is_tracing};
 use crate::ndarray::NDArray;
 use crate::observe::is_observed;
-use crate::tape::Rule;
 use crate::trace::{Captured, Trace};
 use crate::turns::Call;
 use crate::variable::Variable;
@@ -111,9 +110,7 @@ impl CachedOp {
         }
         let (plan, arguments) = self.find_or_compile(Mode::current(), context, inputs, &mut forward)?;
         let Some(plan) = plan else { return forward(inputs) };
-        let arrays: Vec<_> = arguments.iter().map(NDArray::array).collect::<Result<_>>()?;
-        let (outputs, saved) = plan.forward(&arrays)?;
-        Ok(wrap(outputs, recorded_links(&arguments.iter().collect::<Vec<_>>()).zip(saved.map(Rule::Plan))))
+        run_plan(&plan, &arguments.iter().collect::<Vec<_>>())
     }
 
     /// Holds the lock throughout, so that threads which make the first call together trace only once.

@@ -61,26 +61,39 @@ fn call(function: Box<dyn Function>, name: &'static str, inputs: &[&NDArray]) ->
     // An export holds only the forward pass, and must find out that it cannot be trained.
     crate::mode::note_read();
     ensure!(!(is_tracing() && mode.recording), "{name} has its own backward, which a hybridized block cannot record");
-    let (links, inputs): (_, Vec<_>) = (recorded_links(inputs), inputs.iter().copied().cloned().collect());
+    let inputs: Vec<_> = inputs.iter().copied().cloned().collect();
     let outputs = Mode { recording: false, ..mode }.during(|| function.forward(&inputs, &mut saved))?;
-    let Some(links) = links else { return Ok(outputs) };
+    record_function(name, &inputs, outputs, &saved, Box::new(move |heads, saved| function.backward(heads, saved)))
+}
 
+/// What [`Function::backward`] is.
+type UsersBackward = dyn Fn(&[NDArray], &[NDArray]) -> Result<Vec<Option<NDArray>>> + Send + Sync;
+
+/// Records a forward pass that has already run, as [`Function::call`] would, and returns its outputs with that history.
+pub fn record_function(
+    name: &'static str,
+    inputs: &[NDArray],
+    outputs: Vec<NDArray>,
+    saved: &[NDArray],
+    backward: Box<UsersBackward>,
+) -> Result<Vec<NDArray>> {
+    let Some(links) = recorded_links(&inputs.iter().collect::<Vec<_>>()) else { return Ok(outputs) };
     let keep = |array: &NDArray| {
         let among = |all: &[NDArray]| all.iter().position(|other| Arc::ptr_eq(&other.0, &array.0));
-        let slot = among(&inputs).map(Slot::Input).or(among(&outputs).map(Slot::Output));
+        let slot = among(inputs).map(Slot::Input).or(among(&outputs).map(Slot::Output));
         Ok(Kept::new(slot.unwrap_or(Slot::Output(outputs.len())), array.array()?))
     };
     let arrays = |all: &[NDArray]| all.iter().map(|array| array.array().cloned()).collect::<Result<Vec<Array>>>();
     let inputs_like = inputs.iter().map(|input| (input.spec().clone(), input.context())).collect();
     let kept = saved.iter().map(keep).collect::<Result<_>>()?;
-    let own = OwnRule { function, name, inputs_like, training: mode.training };
+    let own = OwnRule { backward, name, inputs_like, training: Mode::current().training };
     let backward = Box::new(move |heads, saved| own.run(heads, saved));
     Ok(wrap(arrays(&outputs)?, Some((links, Rule::Function { name, backward, kept }))))
 }
 
 /// A recorded call of a [`Function`].
 struct OwnRule {
-    function: Box<dyn Function>,
+    backward: Box<UsersBackward>,
     name: &'static str,
     inputs_like: Vec<(mxrs_storage::Spec, mxrs_storage::Context)>,
     training: bool,
@@ -90,7 +103,7 @@ impl OwnRule {
     fn run(&self, heads: Vec<Linked>, saved: Vec<Linked>) -> Result<Vec<Option<Linked>>> {
         let [heads, saved] = [heads, saved].map(|all| Vec::from_iter(all.into_iter().map(NDArray::from_linked)));
         let (name, mode) = (self.name, Mode { training: self.training, ..Mode::current() });
-        let gradients = mode.during(|| self.function.backward(&heads, &saved))?;
+        let gradients = mode.during(|| (self.backward)(&heads, &saved))?;
         let (given, needed) = (gradients.len(), self.inputs_like.len());
         ensure!(given == needed, "the backward of {name} gave {given} gradients for {needed} inputs");
         for (index, (gradient, (spec, context))) in gradients.iter().zip(&self.inputs_like).enumerate() {

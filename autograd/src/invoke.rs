@@ -81,7 +81,7 @@ fn call(
     Ok(outputs)
 }
 
-fn invoke(name: Option<&str>, op: &Op, otherwise: Context, inputs: &[&NDArray]) -> Result<Vec<NDArray>> {
+pub(crate) fn invoke(name: Option<&str>, op: &Op, otherwise: Context, inputs: &[&NDArray]) -> Result<Vec<NDArray>> {
     let context = inputs.first().map_or(otherwise, |input| input.context());
     call(name, op, context, inputs, |op, arrays| op.invoke_all(context, arrays))
 }

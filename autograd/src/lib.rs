@@ -19,6 +19,7 @@ mod cached;
 mod creation;
 mod display;
 mod files;
+pub mod front_end;
 mod function;
 mod indexing;
 mod integers;

@@ -72,6 +72,21 @@ pub fn predict_mode<R>(body: impl FnOnce() -> R) -> R {
     Mode::training(false, body)
 }
 
+/// Turns recording on or off for this thread until it is set again, and returns what it was.
+pub fn set_recording(recording: bool) -> bool {
+    MODE.replace(Mode { recording, ..Mode::current() }).recording
+}
+
+/// Turns training mode on or off for this thread until it is set again, and returns what it was.
+pub fn set_training(training: bool) -> bool {
+    MODE.replace(Mode { training, ..Mode::current() }).training
+}
+
+/// Runs `body` with recording and training mode each on or off.
+pub fn with_mode<R>(recording: bool, training: bool, body: impl FnOnce() -> R) -> R {
+    Mode { recording, training }.during(body)
+}
+
 /// Whether this thread is inside [`record`].
 pub fn is_recording() -> bool {
     note_read();

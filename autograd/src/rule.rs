@@ -31,7 +31,7 @@ impl Rule {
 
     pub(crate) fn check(&self, record: Record) -> Result<()> {
         let (name, kept) = self.kept();
-        let unchanged = kept.iter().all(|kept| kept.array.version() == kept.version);
+        let unchanged = kept.iter().all(|kept| kept.values.is_intact());
         ensure!(unchanged, "{name} needs an array for its gradient that was overwritten after the forward pass");
         match self {
             Self::Missing(reason) => Err(Error::Invalid(reason.clone())),
@@ -47,7 +47,7 @@ impl Rule {
     pub(crate) fn note_reads(&self, versions: &mut impl Extend<u64>) {
         match self {
             Self::Plan(saved) => versions.extend(saved.kept_versions()),
-            _ => versions.extend(self.kept().1.iter().map(|kept| kept.version)),
+            _ => versions.extend(self.kept().1.iter().map(|kept| kept.values.version())),
         }
     }
 
@@ -70,9 +70,9 @@ impl Rule {
             _ if matches!(self, Self::Operator { op, .. } if op.properties().is_random && op.ports().input_count == 1) => {
                 None
             }
-            _ => return by_product(self.kept().0, kept.array.clone(), inputs),
+            _ => return by_product(self.kept().0, kept.values.array(), inputs),
         };
-        NDArray::from_linked((kept.array.clone(), link))
+        NDArray::from_linked((kept.values.array(), link))
     }
 
     /// Pushes the work, and returns each input's gradient. A plan writes straight to the `targets` that it is given.

@@ -6,9 +6,9 @@ use std::sync::{Arc, Mutex};
 use mxrs_engine::fork::lock;
 use mxrs_graph::GradReq;
 use mxrs_ops::operator::{Gradient, Slot};
-use mxrs_ops::{Array, Op, Result};
+use mxrs_ops::{Array, Op, Result, Snapshot};
 use mxrs_plan::Saved;
-use mxrs_storage::{Context, Spec};
+use mxrs_storage::{Context, DType, Spec};
 use smallvec::SmallVec;
 
 /// Where an array's gradient goes.
@@ -25,6 +25,14 @@ impl Link {
         match self {
             Self::Leaf(leaf) => (Arc::as_ptr(leaf).addr(), 0),
             Self::Node(node, output) => (Arc::as_ptr(node).addr(), *output),
+        }
+    }
+
+    /// Only another front end gives integers a gradient.
+    fn is_of_integers(&self) -> bool {
+        match self {
+            Self::Leaf(leaf) => !leaf.spec.dtype().is_float(),
+            Self::Node(node, output) => !node.outputs[*output].0.dtype().is_float(),
         }
     }
 
@@ -51,6 +59,10 @@ impl Leaf {
         Self { spec, context, gradient: Mutex::default(), grad_req, fresh: AtomicBool::new(false) }
     }
 
+    pub(crate) fn with_gradient(self, gradient: &Array) -> Self {
+        Self { gradient: Mutex::new(Some(gradient.clone())), ..self }
+    }
+
     pub(crate) fn gradient(&self) -> Result<Array> {
         let mut gradient = lock(&self.gradient);
         let array = gradient.take().map_or_else(|| zeros(&self.spec, self.context), Ok)?;
@@ -74,6 +86,8 @@ pub(crate) struct Node {
     /// Higher than that of every node that it reads.
     pub(crate) order: u64,
     outputs: SmallVec<[(Spec, Context); 1]>,
+    /// Whether it reads integers that have a gradient.
+    links_integers: bool,
     /// A backward pass takes it, which frees what it kept.
     body: Mutex<Option<Arc<Body>>>,
 }
@@ -108,13 +122,12 @@ pub(crate) enum Rule {
 pub(crate) struct Kept {
     /// An output past the node's last is a by-product, which users did not get.
     pub(crate) slot: Slot,
-    pub(crate) array: Array,
-    pub(crate) version: u64,
+    pub(crate) values: Snapshot,
 }
 
 impl Kept {
     pub(crate) fn new(slot: Slot, array: &Array) -> Self {
-        Self { slot, array: array.clone(), version: array.version() }
+        Self { slot, values: Snapshot::of(array) }
     }
 }
 
@@ -149,13 +162,15 @@ impl Node {
         Arc::new(Self {
             order: ORDER.fetch_add(1, Ordering::Relaxed),
             outputs: outputs.iter().map(|output| (output.spec().clone(), output.context())).collect(),
+            links_integers: inputs.iter().flatten().any(Link::is_of_integers),
             body: Mutex::new(Some(Arc::new(Body { inputs, rule }))),
         })
     }
 
-    /// Only an output of floats has one.
+    /// An output of integers has one only if it comes from others that have.
     pub(crate) fn link(self: &Arc<Self>, output: usize) -> Option<Link> {
-        self.outputs[output].0.dtype().is_float().then(|| Link::Node(self.clone(), output))
+        let dtype = self.outputs[output].0.dtype();
+        (dtype.is_float() || (self.links_integers && dtype != DType::Bool)).then(|| Link::Node(self.clone(), output))
     }
 
     pub(crate) fn output_count(&self) -> usize {

@@ -39,7 +39,7 @@ mod symbol;
 pub use checkpoint::Checkpoint;
 pub use executor::{Bindings, Executor, GradReq};
 pub use infer::{Inferred, Layer};
-pub use json::Unsupported;
+pub use json::{ListedNode, Listing, Unsupported};
 #[doc(hidden)]
 pub use limits::Limits;
 pub use mxrs_ops::{Array, Error, Op, Result, SparseArray, op};

@@ -88,6 +88,11 @@ impl Predictor {
         Ok(Self { plan, context, inputs, unpacked, packed })
     }
 
+    /// Each input's name, shape and data type.
+    pub fn inputs(&self) -> impl Iterator<Item = (&str, &Spec)> {
+        self.inputs.iter().map(|(name, spec, _)| (name.as_str(), spec))
+    }
+
     /// Pushes a forward pass on the inputs, in the order in which they were named, and returns its outputs.
     pub fn forward(&self, inputs: &[&Array]) -> Result<Vec<Array>> {
         ensure!(

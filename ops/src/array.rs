@@ -3,7 +3,7 @@
 use std::fmt;
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard, Weak};
 
 use mxrs_base::{Result, ensure};
 use mxrs_engine::{Engine, Var, fork};
@@ -33,7 +33,11 @@ struct Chunk {
     /// Unique among all chunks and all their writes.
     version: AtomicU64,
     derived: Mutex<Derived<Array>>,
+    rescue: Mutex<Weak<OnceLock<Array>>>,
 }
+
+/// Gets a copy of a whole chunk before the next write to it, if anything still holds it then.
+pub(crate) type Rescue = Arc<OnceLock<Array>>;
 
 fn next_version() -> u64 {
     static NEXT: AtomicU64 = AtomicU64::new(0);
@@ -64,6 +68,7 @@ impl Array {
             var: Var::new(),
             version: AtomicU64::new(next_version()),
             derived: Mutex::default(),
+            rescue: Mutex::default(),
         };
         Self { chunk: Arc::new(chunk), offset: 0, spec }
     }
@@ -156,6 +161,17 @@ impl Array {
         Arc::ptr_eq(&self.chunk, &other.chunk)
     }
 
+    /// Whether the two are the very same elements, in any shapes.
+    pub fn coincides_with(&self, other: &Self) -> bool {
+        self.shares_memory_with(other) && self.range() == other.range()
+    }
+
+    /// Whether the two have an element in common.
+    pub fn overlaps(&self, other: &Self) -> bool {
+        let (own, others) = (self.range(), other.range());
+        self.shares_memory_with(other) && own.start.max(others.start) < own.end.min(others.end)
+    }
+
     /// What `make` gave for this `recipe` and these sources, as long as none has been written since.
     ///
     /// The result is kept with the first source, so every plan with an equal recipe shares it, and it goes when that
@@ -190,6 +206,25 @@ impl Array {
     pub(crate) fn mark_written(&self) {
         self.chunk.version.store(next_version(), Ordering::Release);
         fork::lock(&self.chunk.derived).clear();
+    }
+
+    pub(crate) fn rescue(&self) -> Rescue {
+        let mut asked = fork::lock(&self.chunk.rescue);
+        let rescue = asked.upgrade().unwrap_or_default();
+        *asked = Arc::downgrade(&rescue);
+        rescue
+    }
+
+    /// The rescue that must come before a write, with a view of all the memory.
+    pub(crate) fn take_rescue(&self) -> Result<Option<(Rescue, Self)>> {
+        let Some(rescue) = std::mem::take(&mut *fork::lock(&self.chunk.rescue)).upgrade() else { return Ok(None) };
+        let spec = Spec::new([self.chunk.bytes], DType::U8)?;
+        Ok(Some((rescue, Self { chunk: self.chunk.clone(), offset: 0, spec })))
+    }
+
+    /// This view of a copy of all its memory.
+    pub(crate) fn same_part_of(&self, copy: &Self) -> Self {
+        Self { chunk: copy.chunk.clone(), ..self.clone() }
     }
 
     pub(crate) fn is_shared(&self) -> bool {

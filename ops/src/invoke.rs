@@ -51,7 +51,7 @@ impl Op {
         Err(crate::Error::Invalid(reason).in_operator(self.name(), &[]))
     }
 
-    fn push(&self, context: Context, inputs: &[&Array], outputs: &[Array], updates: Access) -> Result<()> {
+    pub(crate) fn push(&self, context: Context, inputs: &[&Array], outputs: &[Array], updates: Access) -> Result<()> {
         let (read, updated) = inputs.split_at(inputs.len() - self.ports().updated_count);
         let mut launch = Launch::new(self.name());
         read.iter().for_each(|array| launch.read(array));

@@ -30,10 +30,12 @@ pub mod kernel;
 pub mod launch;
 pub mod op;
 pub mod operator;
+mod overwrite;
 mod parse;
 pub mod random;
 mod registry;
 pub mod routine;
+mod snapshot;
 mod sparse;
 mod transfer;
 
@@ -42,4 +44,5 @@ pub use mxrs_base::{Error, Result};
 pub use mxrs_cpu::instruction_set;
 pub use mxrs_cuda::allow_tf32;
 pub use operator::Op;
+pub use snapshot::Snapshot;
 pub use sparse::SparseArray;

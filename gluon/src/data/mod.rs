@@ -28,7 +28,7 @@ mod vision;
 pub use arrays::{ArrayDataset, Arrays, SimpleDataset};
 pub use dataset::{Dataset, Subset, Transformed, TransformedFirst};
 pub use loader::{Batches, DataLoader, Skipped};
-pub use record::{IRHeader, RecordFileDataset, RecordWriter};
+pub use record::{IRHeader, RecordAppender, RecordCursor, RecordFileDataset, RecordWriter};
 pub use sample::{Batchify, HasInput};
 pub use sampler::{BatchSampler, FilterSampler, IntervalSampler, LastBatch, RandomSampler, Sampler, SequentialSampler};
 pub use vision::{Cifar10, Cifar100, Mnist, Split};

@@ -7,7 +7,7 @@ use mxrs_cuda::device::Memory;
 use mxrs_engine::fork::{Held, lock};
 use mxrs_engine::{Access, Var};
 use mxrs_ops::launch::Launch;
-use mxrs_ops::{Array, Result};
+use mxrs_ops::{Array, Result, Snapshot};
 use mxrs_storage::{Buffer, Pool, Spec};
 
 use super::compile::{Compiled, PlanOptions, compile};
@@ -146,8 +146,8 @@ impl Lease {
 /// What one forward pass leaves for its backward pass.
 pub struct Saved {
     lease: Arc<Lease>,
-    /// For each read of the backward jobs, unless it is of a head or a gradient: the array, and its version back then.
-    kept: Vec<Option<(Array, u64)>>,
+    /// For each read of the backward jobs, unless it is of a head or a gradient: the array as it was.
+    kept: Vec<Option<Snapshot>>,
 }
 
 impl Plan {
@@ -256,7 +256,7 @@ impl Plan {
         let kept_lease = compiled.reaches.is_some().then(|| lease.clone());
         lease.push(launch, Part::Forward, None)?;
 
-        let keep = |(home, _): &(Outside, Origin)| array(*home).map(|array| (array.clone(), array.version()));
+        let keep = |(home, _): &(Outside, Origin)| array(*home).map(Snapshot::of);
         let saved =
             kept_lease.map(|lease| Saved { lease, kept: compiled.schedule.backward_reads().map(keep).collect() });
         Ok((outputs, saved))
@@ -281,7 +281,7 @@ impl Saved {
     /// Fails if an array that the backward pass reads has been written since the forward pass.
     pub fn check_unchanged(&self) -> Result<()> {
         for (kept, (_, Origin { node, operator })) in self.kept.iter().zip(self.compiled().schedule.backward_reads()) {
-            let unchanged = kept.as_ref().is_none_or(|(array, version)| array.version() == *version);
+            let unchanged = kept.as_ref().is_none_or(Snapshot::is_intact);
             ensure!(
                 unchanged,
                 "{operator} (node {node:?}) needs an array for its gradient that was overwritten after the forward pass"
@@ -292,7 +292,7 @@ impl Saved {
 
     /// The versions of the arrays that the backward pass reads.
     pub fn kept_versions(&self) -> impl Iterator<Item = u64> {
-        self.kept.iter().flatten().map(|(_, version)| *version)
+        self.kept.iter().flatten().map(Snapshot::version)
     }
 
     /// Fails unless a backward pass from these heads can run.
@@ -319,10 +319,10 @@ impl Saved {
             let is_target = targets.iter().flatten().any(|target| target.shares_memory_with(array));
             if is_target { array.copy_to(context) } else { Ok(array.clone()) }
         };
-        let read = |((home, _), kept): (&(Outside, Origin), &Option<(Array, u64)>)| match *home {
+        let read = |((home, _), kept): (&(Outside, Origin), &Option<Snapshot>)| match *home {
             Outside::Head(index) => as_it_was(&heads[index]).map(Some),
             Outside::Gradient(input) => Ok(gradients[input].clone()),
-            _ => kept.as_ref().map(|(array, _)| as_it_was(array)).transpose(),
+            _ => kept.as_ref().map(|kept| as_it_was(&kept.array())).transpose(),
         };
         let reads: Vec<_> = schedule.backward_reads().zip(&self.kept).map(read).collect::<Result<_>>()?;
 

@@ -10,6 +10,7 @@ use std::path::Path;
 use mxrs_ops::{Error, Result};
 use mxrs_storage::file::{self, Kind, Staged};
 
+pub use self::read::{ListedNode, Listing};
 pub use self::unsupported::Unsupported;
 use crate::symbol::Symbol;
 

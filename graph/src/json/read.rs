@@ -1,4 +1,4 @@
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use mxrs_base::{bail, ensure};
@@ -43,8 +43,8 @@ impl File {
     }
 }
 
-pub(super) fn symbol(text: &str, stand_ins: bool) -> Result<Symbol> {
-    let mut file: File = serde_json::from_str(text).map_err(|error| {
+fn parse(text: &str) -> Result<File> {
+    let file: File = serde_json::from_str(text).map_err(|error| {
         Error::Invalid(match error.classify() {
             serde_json::error::Category::Eof => format!("the JSON is cut off: {error}"),
             serde_json::error::Category::Data => format!("the JSON is not an MXNet symbol: {error:.200}"),
@@ -53,6 +53,55 @@ pub(super) fn symbol(text: &str, stand_ins: bool) -> Result<Symbol> {
     })?;
     ensure!(file.nodes.len() <= NODE_LIMIT, "the graph has {} nodes, and the limit is {NODE_LIMIT}", file.nodes.len());
     ensure!(!file.heads.is_empty(), "the graph has no outputs");
+    Ok(file)
+}
+
+/// A symbol file's graph as text, for a front end that keeps each node as it was written.
+#[derive(Debug)]
+pub struct Listing {
+    /// Each after its inputs.
+    pub nodes: Vec<ListedNode>,
+    /// The place of each output's node, and which of its outputs it is.
+    pub heads: Vec<[usize; 2]>,
+    /// Whether 0 is a length like any other, and does not stand for one that is unknown.
+    pub has_numpy_shapes: bool,
+}
+
+/// One node of a [`Listing`].
+#[derive(Debug)]
+pub struct ListedNode {
+    /// `None` for a variable.
+    pub op: Option<String>,
+    /// Its name.
+    pub name: String,
+    /// The operator's attributes, and notes such as `__shape__`.
+    pub attributes: BTreeMap<String, String>,
+    /// As for [`Listing::heads`]. An old file leaves out states.
+    pub inputs: Vec<[usize; 2]>,
+}
+
+impl Listing {
+    /// Reads a symbol's JSON, as any MXNet wrote it. It checks the references, but not the operators.
+    pub fn from_json(text: &str) -> Result<Self> {
+        let mut file = parse(&mxrs_storage::file::decode(text.as_bytes()).0)?;
+        pooling_v1::spell_out(&mut file.nodes);
+        let (order, mut places) = (order(&file)?, vec![0; file.nodes.len()]);
+        order.iter().enumerate().for_each(|(place, &at)| places[at] = place);
+        let ports = |references: &[Vec<usize>]| references.iter().map(|it| [places[it[0]], it[1]]).collect();
+        let listed = |&at: &usize| {
+            let (node, (mut attributes, mut notes)) = (&file.nodes[at], file.nodes[at].attributes());
+            let op = Some(node.op.clone()).filter(|op| op != "null");
+            apply_notes_by_input(&mut notes, op.is_none().then_some(&node.name));
+            attributes.append(&mut notes);
+            ListedNode { op, name: node.name.clone(), attributes, inputs: ports(&node.inputs) }
+        };
+        let nodes = order.iter().map(listed).collect();
+        Ok(Self { nodes, heads: ports(&file.heads), has_numpy_shapes: file.has_numpy_shapes() })
+    }
+}
+
+pub(super) fn symbol(text: &str, stand_ins: bool) -> Result<Symbol> {
+    let mut file = parse(text)?;
     let (mut order, count) = (order(&file)?, file.nodes.len());
     if !file.has_numpy_shapes() {
         open_batch::settle(&mut file.nodes, &order);
@@ -100,20 +149,20 @@ pub(super) fn symbol(text: &str, stand_ins: bool) -> Result<Symbol> {
             None => Node::variable(name.clone()),
         };
         node.notes = notes;
-        apply_notes_by_input(&mut node);
+        apply_notes_by_input(&mut node.notes, node.op.is_none().then_some(name));
         built[at] = Some(node.into());
     }
     Ok(Symbol { entries: entries(&built, &file.heads, "a head")? })
 }
 
 /// `weight_lr_mult`, which old files copy onto all of an operator's variables, is the `lr_mult` of the weight alone.
-fn apply_notes_by_input(node: &mut Node) {
-    for (key, text) in node.notes.clone() {
+fn apply_notes_by_input(notes: &mut BTreeMap<String, String>, variable: Option<&String>) {
+    for (key, text) in notes.clone() {
         for note in OLD_NOTES {
             if let Some(input) = key.strip_suffix(&format!("_{note}__")).and_then(|key| key.strip_prefix("__")) {
-                node.notes.remove(&key);
-                if node.op.is_none() && node.name.ends_with(&format!("_{input}")) {
-                    node.notes.insert(format!("__{note}__"), text.clone());
+                notes.remove(&key);
+                if variable.is_some_and(|name| name.ends_with(&format!("_{input}"))) {
+                    notes.insert(format!("__{note}__"), text.clone());
                 }
             }
         }

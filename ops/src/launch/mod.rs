@@ -82,6 +82,12 @@ impl Launch {
         let mut written: SmallVec<[_; 4]> = self.writes.iter().map(|(array, _)| array.address()).collect();
         written.sort_unstable();
         ensure!(written.windows(2).all(|pair| pair[0] != pair[1]), "{} would write one array twice", self.name);
+        for (array, _) in &self.writes {
+            if let Some((rescue, whole)) = array.take_rescue()? {
+                let copy = whole.copy_to(whole.context())?;
+                rescue.get_or_init(|| copy);
+            }
+        }
         for array in self.reads.iter_mut().filter(|array| written.binary_search(&array.address()).is_ok()) {
             *array = array.copy_to(array.context())?;
         }

@@ -17,6 +17,7 @@ mod kernels;
 mod layers;
 mod matrices;
 mod mxnet;
+mod overwriting;
 mod random;
 mod samplers;
 mod schemas;

@@ -62,6 +62,11 @@ impl Gpu {
         Ok(*open.entry(context).or_insert(gpu))
     }
 
+    /// How many this machine has. Without NVIDIA's driver that is none.
+    pub fn count() -> u32 {
+        Driver::get().map_or(0, |driver| driver.devices)
+    }
+
     /// Those that this process has opened.
     pub fn all_open() -> Vec<&'static Self> {
         fork::read(&OPEN).values().copied().filter(|_| Driver::get().is_ok()).collect()

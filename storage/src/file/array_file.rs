@@ -43,6 +43,21 @@ impl ArrayFile {
         })
     }
 
+    /// Reads the bytes of a `.params` file.
+    pub fn from_params(bytes: &[u8]) -> Result<Self> {
+        if !bytes.starts_with(&params::MAGIC) {
+            return Err(invalid("these bytes are not those of a .params file"));
+        }
+        let entries = params::read(&mut Source::new(bytes, bytes.len() as u64))?;
+        check_names(entries.iter().map(|entry| entry.name.as_str()))?;
+        Ok(Self { entries })
+    }
+
+    /// Whether it holds a list, and so no names of its own.
+    pub fn is_list(&self) -> bool {
+        self.entries.iter().enumerate().all(|(index, entry)| !entry.form.has_name && entry.name == index.to_string())
+    }
+
     /// Writes the arrays, in any format, as [`save`](super::save) does.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         self.stage(path)?.commit()

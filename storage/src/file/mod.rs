@@ -22,6 +22,7 @@ mod errors;
 mod hidden;
 mod kind;
 mod limits;
+pub mod mxnet;
 mod npy;
 mod npz;
 mod opening;

@@ -27,7 +27,7 @@ const ROW_SPARSE: i32 = 1;
 const CSR: i32 = 2;
 const UNDEFINED_STORAGE: i32 = -1;
 
-const FIRST_CPU: [i32; 2] = [1, 0];
+pub(super) const FIRST_CPU: [i32; 2] = [1, 0];
 /// The codes of the types that arrays cannot have. MXNet 2.0 added the integers.
 const WIDENED: [(i32, Encoding); 5] =
     [(8, Encoding::I16), (9, Encoding::U16), (10, Encoding::U32), (11, Encoding::U64), (12, Encoding::BFloat16)];
@@ -61,7 +61,7 @@ fn read_name(source: &mut Source<impl Read>) -> Result<String> {
         .map_err(|error| invalid(format!("the name {:?} is not UTF-8", String::from_utf8_lossy(error.as_bytes()))))
 }
 
-fn read_array(source: &mut Source<impl Read>, form: &mut Form) -> Result<Stored> {
+pub(super) fn read_array(source: &mut Source<impl Read>, form: &mut Form) -> Result<Stored> {
     let version = source.u32()?;
     let storage = if matches!(version, V2 | V3) { source.i32()? } else { DENSE };
     match storage {
@@ -147,7 +147,7 @@ pub(super) fn write(out: &mut impl Write, records: &[Record<'_>]) -> io::Result<
     })
 }
 
-fn write_array(out: &mut impl Write, array: StoredView<'_>, form: &Form) -> io::Result<()> {
+pub(super) fn write_array(out: &mut impl Write, array: StoredView<'_>, form: &Form) -> io::Result<()> {
     let (storage, spec, data, indices) = match array {
         StoredView::Dense(array) => (DENSE, array.spec(), array, [None, None]),
         StoredView::Sparse(array) => {

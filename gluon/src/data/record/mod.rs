@@ -8,10 +8,12 @@ mod header;
 mod index;
 mod parts;
 mod reader;
+mod stream;
 mod writer;
 
 pub use header::IRHeader;
 pub use reader::RecordFileDataset;
+pub use stream::{RecordAppender, RecordCursor};
 pub use writer::RecordWriter;
 
 const MAGIC: [u8; 4] = 0xCED7_230A_u32.to_le_bytes();

@@ -10,6 +10,7 @@ use crate::data::files;
 
 pub(super) const PART_HEADER: u64 = 8;
 
+#[derive(Debug)]
 pub(super) struct RecordFile {
     file: File,
     pub(super) len: u64,
@@ -53,7 +54,7 @@ impl RecordFile {
     }
 
     /// Shows `visit` where each part of the record at `start` has its bytes, and returns where the record ends.
-    fn walk(&self, start: u64, mut visit: impl FnMut(Range<u64>) -> io::Result<()>) -> io::Result<u64> {
+    pub(super) fn walk(&self, start: u64, mut visit: impl FnMut(Range<u64>) -> io::Result<()>) -> io::Result<u64> {
         let cut_off = || damage(format!("it is cut off: the file ends at byte {}", self.len));
         let (mut offset, mut joined) = (start, 0);
         loop {

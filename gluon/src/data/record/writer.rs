@@ -51,20 +51,24 @@ impl RecordWriter {
 
     fn append(&mut self, key: u64, record: &[u8]) -> io::Result<()> {
         writeln!(self.index, "{key}\t{}", self.offset)?;
-        let mut start = 0;
-        for (word, _) in record.as_chunks().0.iter().enumerate().filter(|(_, word)| **word == MAGIC) {
-            self.part(if start == 0 { FIRST } else { MIDDLE }, &record[start..4 * word])?;
-            start = 4 * word + MAGIC.len();
-        }
-        self.part(if start == 0 { WHOLE } else { LAST }, &record[start..])
-    }
-
-    fn part(&mut self, kind: u32, bytes: &[u8]) -> io::Result<()> {
-        let padding = &[0; 3][..bytes.len().next_multiple_of(4) - bytes.len()];
-        for piece in [&MAGIC, &(kind << LENGTH_BITS | bytes.len() as u32).to_le_bytes(), bytes, padding] {
-            self.records.write_all(piece)?;
-            self.offset += piece.len() as u64;
-        }
+        self.offset += write_record(&mut self.records, record)?;
         Ok(())
     }
+}
+
+/// Writes a record's parts, and returns the bytes that they took.
+pub(super) fn write_record(out: &mut impl Write, record: &[u8]) -> io::Result<u64> {
+    let (mut start, mut written) = (0, 0);
+    let mut part = |kind: u32, bytes: &[u8]| {
+        let padding = &[0; 3][..bytes.len().next_multiple_of(4) - bytes.len()];
+        let pieces = [&MAGIC, &(kind << LENGTH_BITS | bytes.len() as u32).to_le_bytes(), bytes, padding];
+        written += pieces.iter().map(|piece| piece.len() as u64).sum::<u64>();
+        pieces.into_iter().try_for_each(|piece| out.write_all(piece))
+    };
+    for (word, _) in record.as_chunks().0.iter().enumerate().filter(|(_, word)| **word == MAGIC) {
+        part(if start == 0 { FIRST } else { MIDDLE }, &record[start..4 * word])?;
+        start = 4 * word + MAGIC.len();
+    }
+    part(if start == 0 { WHOLE } else { LAST }, &record[start..])?;
+    Ok(written)
 }

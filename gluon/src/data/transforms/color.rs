@@ -14,19 +14,29 @@ const BRIGHTNESS: [f32; 3] = [0.299, 0.587, 0.114];
 const COMPONENTS: [(f32, [f32; 3]); 3] =
     [(55.46, [-0.5675, -0.5808, -0.5836]), (4.794, [0.7192, -0.0045, -0.6948]), (1.148, [0.4009, -0.8140, 0.4203])];
 
-/// A change whose amount has been drawn.
+/// A change of colour by a given amount. The random changes draw one of these.
 #[derive(Clone, Copy, Debug)]
-enum Change {
+#[non_exhaustive]
+pub enum ColorChange {
+    /// By this factor.
     Brightness(f32),
+    /// By this factor.
     Contrast(f32),
+    /// By this factor.
     Saturation(f32),
     /// In whole turns.
     Hue(f32),
-    /// Along each principal component.
+    /// Along each principal component of ImageNet's colours.
     Lighting([f32; 3]),
 }
 
-impl Change {
+impl Transform for ColorChange {
+    fn apply(&self, x: &NDArray) -> Result<NDArray> {
+        named("ColorChange", x, || changed(x, &[*self]))
+    }
+}
+
+impl ColorChange {
     fn make<T: Level>(self, image: &mut [T], channels: usize) {
         match self {
             Self::Brightness(factor) => image.iter_mut().for_each(|value| *value = T::cut(value.level() * factor)),
@@ -80,8 +90,8 @@ fn with_hue_turned(rgb @ [red, green, blue]: [f32; 3], turns: f32) -> [f32; 3] {
     })
 }
 
-fn changed(x: &NDArray, changes: &[Change]) -> Result<NDArray> {
-    fn copy_and_change<T: Level>(view: View<'_>, channels: usize, changes: &[Change]) -> Result<NDArray> {
+fn changed(x: &NDArray, changes: &[ColorChange]) -> Result<NDArray> {
+    fn copy_and_change<T: Level>(view: View<'_>, channels: usize, changes: &[ColorChange]) -> Result<NDArray> {
         let values = view.values::<T>()?;
         host::make(view.shape(), |image: &mut [T]| {
             image.copy_from_slice(values);
@@ -127,7 +137,7 @@ macro_rules! single_changes {
 
         impl Transform for $name {
             fn apply(&self, x: &NDArray) -> Result<NDArray> {
-                named(stringify!($name), x, || changed(x, &[Change::$change($draw(self.0)?)]))
+                named(stringify!($name), x, || changed(x, &[ColorChange::$change($draw(self.0)?)]))
             }
         }
     )+};
@@ -187,10 +197,10 @@ impl Transform for RandomColorJitter {
     fn apply(&self, x: &NDArray) -> Result<NDArray> {
         named("RandomColorJitter", x, || {
             let all = [
-                (self.brightness, Change::Brightness(factor(self.brightness)?)),
-                (self.contrast, Change::Contrast(factor(self.contrast)?)),
-                (self.saturation, Change::Saturation(factor(self.saturation)?)),
-                (self.hue, Change::Hue(turns(self.hue)?)),
+                (self.brightness, ColorChange::Brightness(factor(self.brightness)?)),
+                (self.contrast, ColorChange::Contrast(factor(self.contrast)?)),
+                (self.saturation, ColorChange::Saturation(factor(self.saturation)?)),
+                (self.hue, ColorChange::Hue(turns(self.hue)?)),
             ];
             let mut changes: Vec<_> =
                 all.iter().filter(|(amount, _)| *amount > 0.0).map(|(_, change)| *change).collect();
@@ -206,11 +216,11 @@ fn each_change_gives_what_mxnet_gives() -> Result<()> {
     let answer = |name: &str| &answers.iter().find(|(found, _)| found == name).unwrap().1;
     let levels = |array: &NDArray| host::cast(array, mxrs_autograd::DType::F32)?.to_vec::<f32>();
     let changes = [
-        ("brightness", Change::Brightness(1.3)),
-        ("contrast", Change::Contrast(1.4)),
-        ("hue", Change::Hue(0.15)),
-        ("hue_back", Change::Hue(-0.4)),
-        ("lighting", Change::Lighting([0.3, -2.0, 5.0])),
+        ("brightness", ColorChange::Brightness(1.3)),
+        ("contrast", ColorChange::Contrast(1.4)),
+        ("hue", ColorChange::Hue(0.15)),
+        ("hue_back", ColorChange::Hue(-0.4)),
+        ("lighting", ColorChange::Lighting([0.3, -2.0, 5.0])),
     ];
     // A byte is cut towards zero, so the last bit of a float can change it by one.
     for (input, tolerance) in [("bytes", 1.0), ("floats", 1e-3)] {
@@ -222,6 +232,6 @@ fn each_change_gives_what_mxnet_gives() -> Result<()> {
     }
     // MXNet takes only the blue share for a pixel's grey, and gives 5 here.
     let orange = NDArray::from_slice(&[200u8, 100, 50], [1, 1, 3], Default::default())?;
-    assert_eq!(changed(&orange, &[Change::Saturation(0.0)])?.to_vec::<u8>()?, [124; 3]);
+    assert_eq!(changed(&orange, &[ColorChange::Saturation(0.0)])?.to_vec::<u8>()?, [124; 3]);
     Ok(())
 }

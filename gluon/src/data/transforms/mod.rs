@@ -16,7 +16,9 @@ mod rotate;
 
 use std::sync::Arc;
 
-pub use color::{RandomBrightness, RandomColorJitter, RandomContrast, RandomHue, RandomLighting, RandomSaturation};
+pub use color::{
+    ColorChange, RandomBrightness, RandomColorJitter, RandomContrast, RandomHue, RandomLighting, RandomSaturation,
+};
 pub use convert::{Cast, Normalize, ToTensor};
 pub use crop::{CenterCrop, CropResize, RandomCrop, RandomResizedCrop};
 pub use mirror::{RandomFlipLeftRight, RandomFlipTopBottom};

@@ -53,3 +53,19 @@ pub fn spread<T: Copy + Default + Send + Sync>(selection: &Selection, values: &[
         });
     });
 }
+
+/// Puts `values` in the selected places of `y`, and leaves the others.
+pub fn put<T: Copy>(selection: &Selection, mut values: &[T], y: &mut [T]) {
+    if values.is_empty() {
+        return;
+    }
+    let walk = walk(selection);
+    let step = walk.steps()[0] as isize;
+    walk.for_runs(0, values.len(), &mut |[offset], len| {
+        let (run, at) = (values.split_off(..len).unwrap_or_default(), selection.first.wrapping_add(offset));
+        match step {
+            1 => y[at..][..len].copy_from_slice(run),
+            _ => (0..).zip(run).for_each(|(index, &value)| y[at.wrapping_add_signed(index * step)] = value),
+        }
+    });
+}

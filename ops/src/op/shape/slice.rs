@@ -23,7 +23,7 @@ attributes! {
 }
 
 impl Slice {
-    pub(super) fn select(&self, shape: &Shape) -> Selected {
+    pub(crate) fn select(&self, shape: &Shape) -> Selected {
         let axes = self.begin.len();
         let alike = self.end.len() == axes && (self.step.len() == axes || self.step.iter().all(Option::is_none));
         ensure!(alike, "its begin, end and step must have as many values as each other");
