@@ -114,9 +114,13 @@ pub(crate) fn run(recipe: &dyn Recipe, call: Call<'_, '_>) -> Result<()> {
 pub(crate) fn gradient(recipe: &dyn Recipe, g: &mut Rule<'_>) -> Result<Slots> {
     let result = recipe.steps(g)?;
     let mut heads = vec![(result, Slot::Head(0))];
+    // Beside floats, integers are positions and conditions.
+    let has_floats = g.inputs().iter().any(|input| input.dtype().is_float());
     let head_of = |g: &mut Rule<'_>, heads: &[(Slot, Slot)], slot| {
         let mut parts = heads.iter().filter(|(of, _)| *of == slot).map(|(_, head)| *head);
-        let Some(first) = parts.next().filter(|_| g.spec(slot).dtype().is_float()) else { return Ok(None) };
+        let Some(first) = parts.next().filter(|_| g.spec(slot).dtype().is_float() || !has_floats) else {
+            return Ok(None);
+        };
         parts.try_fold(first, |sum, part| g.apply(crate::op::AddN::new(2), &[sum, part])).map(Some)
     };
     for step in g.steps().to_vec().into_iter().rev().filter(|step| !step.inputs.is_empty()) {

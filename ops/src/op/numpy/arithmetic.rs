@@ -111,22 +111,13 @@ fn of_array(g: &mut Rule<'_>, op: op::Scalar, is_int: bool, gives: Gives) -> Res
     g.as_type(y, if gives == Gives::Truth { DType::Bool } else { dtype })
 }
 
-fn only_bool(g: &Rule<'_>) -> Result<()> {
-    ensure!(same_dtype(g.inputs())? == DType::Bool, "mxrs has it only for bool");
-    Ok(())
-}
-
 fn register_truths(registry: &mut Registry) {
     let not = |g: &mut Rule<'_>| g.apply(Unary::LogicalNot, &[Input(0)]).and_then(|y| g.as_type(y, DType::Bool));
     registry.compose(&["_npi_logical_not"], Form::Elementwise, move |_| steps(not));
-    registry.compose(&["_npi_bitwise_not"], Form::Elementwise, move |_| steps(move |g| only_bool(g).and(not(g))));
-    for (name, kind) in [
-        ("_npi_bitwise_and", Arithmetic::LogicalAnd),
-        ("_npi_bitwise_or", Arithmetic::LogicalOr),
-        ("_npi_bitwise_xor", Arithmetic::LogicalXor),
-    ] {
-        let bitwise = move |g: &mut Rule<'_>| only_bool(g).and(of_arrays(g, kind, Gives::Truth));
-        registry.compose(&[name], Form::Takes(2), move |_| steps(bitwise));
+    for (name, infinity) in [("_npi_isposinf", f64::INFINITY), ("_npi_isneginf", f64::NEG_INFINITY)] {
+        registry.compose(&[name], Form::Elementwise, move |_| {
+            steps(move |g| of_array(g, ScalarKind::Equal.by(infinity), false, Gives::Truth))
+        });
     }
     registry.compose(&["_npi_isnan"], Form::Elementwise, |_| {
         steps(|g| {

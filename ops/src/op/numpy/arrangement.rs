@@ -186,12 +186,28 @@ pub(super) fn register(registry: &mut Registry) {
         steps(|g| concatenate(g, (g.shape(Input(0)).len() > 1).then_some(1)))
     });
     registry.compose(&["_npi_vstack"], Form::Variadic, |_| steps(|g| stacked(g, 2, 0)));
+    registry.compose(&["_npi_column_stack"], Form::Variadic, |_| {
+        steps(|g| {
+            let column = |g: &mut Rule<'_>, x| {
+                if g.shape(x).len() < 2 { g.reshape(x, [g.spec(x).size(), 1].into()) } else { Ok(x) }
+            };
+            let parts: Vec<_> = g.promoted_inputs()?.into_iter().map(|x| column(g, x)).collect::<Result<_>>()?;
+            g.joined(&parts, 1)
+        })
+    });
     registry.compose(&["_npi_dstack"], Form::Variadic, |a| {
         a.get::<isize>("dim")?;
         steps(|g| stacked(g, 3, 2))
     });
-    for (name, rank) in [("_npi_atleast_1d", 1), ("_npi_atleast_2d", 2), ("_npi_atleast_3d", 3)] {
-        registry.compose(&[name], Form::Reshape, move |a| {
+    for (names, rank) in [
+        ["_npi_atleast_1d", "_np_atleast_1d"],
+        ["_npi_atleast_2d", "_np_atleast_2d"],
+        ["_npi_atleast_3d", "_np_atleast_3d"],
+    ]
+    .into_iter()
+    .zip(1..)
+    {
+        registry.compose(&names, Form::Reshape, move |a| {
             ensure!(a.get::<usize>("num_args")?.is_none_or(|count| count == 1), "mxrs has it only for one array");
             steps(move |g| at_least(g, Input(0), rank))
         });

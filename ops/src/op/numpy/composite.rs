@@ -7,20 +7,20 @@ use crate::attributes::{Reader, Unread};
 use crate::op::prelude::*;
 
 /// What an operator's inputs are, and what a plan may assume of it.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy)]
 pub(super) enum Form {
     /// So many inputs.
     Takes(usize),
     /// As many inputs as `num_args` says.
     Variadic,
-    /// One input, and its weights unless `weighted` is false.
-    Weighted,
     /// One input, each element by itself.
     Elementwise,
     /// One input, in another shape.
     Reshape,
-    /// No input, and a random stream.
-    Random,
+    /// A random stream, and an input for each of these attributes that is `None`.
+    Draws(&'static [&'static str]),
+    /// As many inputs as this makes of the attributes, and a random stream if `is_random`.
+    Counted { count: fn(&mut Reader<'_, '_>) -> Result<usize>, is_random: bool },
 }
 
 type Record = dyn Fn(&mut Rule<'_>) -> Result<Slot> + Send + Sync;
@@ -74,9 +74,11 @@ impl Composite {
         let inputs = match form {
             Form::Takes(count) => count,
             Form::Variadic => reader.require("num_args").and_then(|count| some_inputs(count).map(|()| count))?,
-            Form::Weighted => 1 + usize::from(reader.or("weighted", true)?),
             Form::Elementwise | Form::Reshape => 1,
-            Form::Random => 0,
+            Form::Draws(keys) => {
+                keys.iter().map(|key| Ok(usize::from(reader.get::<f64>(key)?.is_none()))).sum::<Result<_>>()?
+            }
+            Form::Counted { count, .. } => count(&mut reader)?,
         };
         let steps = read(&mut reader)?;
         let is_among = |names: &str| names.split(' ').any(|listed| listed == name);
@@ -136,9 +138,9 @@ impl Operator for Composite {
     /// Each step widens for itself.
     fn properties(&self) -> Properties {
         Properties {
-            is_elementwise: self.form == Form::Elementwise,
-            is_reshape: self.form == Form::Reshape,
-            is_random: self.form == Form::Random,
+            is_elementwise: matches!(self.form, Form::Elementwise),
+            is_reshape: matches!(self.form, Form::Reshape),
+            is_random: matches!(self.form, Form::Draws(_) | Form::Counted { is_random: true, .. }),
             takes_f16: true,
             items: self.items,
             ..Properties::NONE

@@ -53,6 +53,10 @@ fn register_constants(registry: &mut Registry) {
     registry.compose(&["_npi_arange"], Form::Takes(0), |a| {
         let range = op::Arange::new(a.require("start")?).stop(a.get("stop")?).step(a.or("step", 1.0)?);
         let range = range.repeat(a.or("repeat", 1)?).infer_range(a.or("infer_range", false)?);
+        let (start, stop) = range.stop.map_or((0.0, range.start), |stop| (range.start, stop));
+        if (stop - start) / range.step < 0.0 && range.step != 0.0 {
+            return made_by(op::Full::new(vec![0], 0.0).dtype(dtype(a)?));
+        }
         made_by(range.dtype(dtype(a)?))
     });
     registry.compose(&["_npi_linspace"], Form::Takes(0), |a| {
@@ -61,14 +65,64 @@ fn register_constants(registry: &mut Registry) {
         let range = op::Linspace::new(start, stop, a.require("num")?).endpoint(a.or("endpoint", true)?);
         made_by(range.dtype(dtype(a)?))
     });
-    registry.compose(&["_npi_uniform"], Form::Random, |a| {
-        let draw = op::RandomUniform::new(a.get::<Vec<_>>("size")?.unwrap_or_default());
-        made_by(draw.low(a.require("low")?).high(a.require("high")?).dtype(dtype(a)?))
+    registry.compose(&["_npi_logspace"], Form::Takes(0), |a| {
+        let exponents = op::Linspace::new(a.require("start")?, a.require("stop")?, a.require("num")?).dtype(DType::F64);
+        let (exponents, base, dtype) = (exponents.endpoint(a.or("endpoint", true)?), a.or("base", 10.0)?, dtype(a)?);
+        steps(move |g| {
+            let powers = g.apply(exponents.clone(), &[]).and_then(|x| g.apply(ScalarKind::RPower.by(base), &[x]))?;
+            g.as_type(powers, dtype)
+        })
     });
-    registry.compose(&["_npi_normal"], Form::Random, |a| {
-        let draw = op::RandomNormal::new(a.get::<Vec<_>>("size")?.unwrap_or_default());
-        made_by(draw.loc(a.require("loc")?).scale(a.require("scale")?).dtype(dtype(a)?))
+    registry.compose(&["_npi_indices"], Form::Takes(0), |a| {
+        let (shape, dtype) = (a.require::<Vec<usize>>("dimensions")?, a.or("dtype", DType::I32)?);
+        a.get::<String>("ctx")?;
+        steps(move |g| grid(g, &shape, dtype))
     });
+    registry.compose(&["_npi_diag_indices_from"], Form::Takes(1), |_| {
+        steps(|g| {
+            let shape = g.shape(Input(0));
+            ensure!(
+                shape.len() >= 2 && shape.iter().all(|&len| len == shape[0]),
+                "its input's axes must be two or more, and alike"
+            );
+            grid(g, &shape[..1], DType::I64).and_then(|places| g.broadcast_to(places, &[shape.len(), shape[0]].into()))
+        })
+    });
+    let windows: [(_, &[f64]); 3] =
+        [("_npi_hanning", &[0.5, -0.5]), ("_npi_hamming", &[0.54, -0.46]), ("_npi_blackman", &[0.42, -0.5, 0.08])];
+    for (name, weights) in windows {
+        registry.compose(&[name], Form::Takes(0), move |a| {
+            let (len, dtype) = (a.require::<isize>("M")?.max(0) as usize, dtype(a)?);
+            steps(move |g| window(g, len, weights).and_then(|y| g.as_type(y, dtype)))
+        });
+    }
+}
+
+/// For each axis, every element's position along it.
+fn grid(g: &mut Rule<'_>, shape: &[usize], dtype: DType) -> Result<Slot> {
+    let one: Shape = [&[1], shape].concat().into();
+    if shape.is_empty() || one.size() == 0 {
+        return g.filled(&[&[shape.len()], shape].concat(), 0.0, dtype);
+    }
+    let along = |axis: usize| {
+        let positions = g.apply(op::Arange::new(0.0).stop(Some(shape[axis] as f64)).dtype(dtype), &[])?;
+        let line = g.reshape(positions, (0..shape.len()).map(|at| if at == axis { shape[at] } else { 1 }).collect())?;
+        g.broadcast_to(line, &one)
+    };
+    (0..shape.len()).map(along).collect::<Result<Vec<_>>>().and_then(|parts| g.joined(&parts, 0))
+}
+
+/// A sum of cosines, each with one more period across the window than the last.
+fn window(g: &mut Rule<'_>, len: usize, weights: &[f64]) -> Result<Slot> {
+    if len < 2 {
+        return g.filled(&[len], 1.0, DType::F64);
+    }
+    let term = |(periods, &weight): (usize, &f64)| {
+        let angles = op::Linspace::new(0.0, std::f64::consts::TAU * periods as f64, len).dtype(DType::F64);
+        g.apply(angles, &[]).and_then(|angles| g.apply(Unary::Cos, &[angles])).and_then(|wave| g.scale(wave, weight))
+    };
+    let terms: Vec<_> = weights.iter().enumerate().map(term).collect::<Result<_>>()?;
+    g.apply(op::AddN::new(terms.len()), &terms)
 }
 
 fn register_matrices(registry: &mut Registry) {
@@ -106,6 +160,5 @@ fn register_matrices(registry: &mut Registry) {
 pub(super) fn register(registry: &mut Registry) {
     register_constants(registry);
     register_matrices(registry);
-    registry.order("_npi_uniform", "low high size ctx dtype");
-    registry.order("_npi_normal", "loc scale size ctx dtype");
+    registry.order("_npi_logspace", "start stop num endpoint base ctx dtype");
 }

@@ -15,11 +15,11 @@ fn diagonal(g: &mut Rule<'_>, op: &op::Diag) -> Result<Slot> {
 }
 
 pub(super) fn register(registry: &mut Registry) {
-    registry.compose(&["_npi_diagonal"], Form::Takes(1), |a| {
+    registry.compose(&["_npi_diagonal", "_np_diagonal"], Form::Takes(1), |a| {
         let op = read_diagonal(a)?;
         steps(move |g| diagonal(g, &op))
     });
-    registry.compose(&["_npi_trace"], Form::Takes(1), |a| {
+    registry.compose(&["_npi_trace", "_np_trace"], Form::Takes(1), |a| {
         let op = read_diagonal(a)?;
         steps(move |g| {
             let x = diagonal(g, &op)?;
@@ -27,7 +27,7 @@ pub(super) fn register(registry: &mut Registry) {
             g.sum(x, [last]).and_then(|y| g.reshape(y, shape[..last].to_vec().into()))
         })
     });
-    registry.compose(&["_npi_diag"], Form::Takes(1), |a| {
+    registry.compose(&["_npi_diag", "_np_diag"], Form::Takes(1), |a| {
         let k = a.or("k", 0)?;
         steps(move |g| {
             let shape = g.shape(Input(0));
@@ -35,7 +35,7 @@ pub(super) fn register(registry: &mut Registry) {
             g.apply(op::Diag::new().k(k), &[Input(0)])
         })
     });
-    registry.compose(&["_npi_diagflat"], Form::Takes(1), |a| {
+    registry.compose(&["_npi_diagflat", "_np_diagflat"], Form::Takes(1), |a| {
         let k = a.or("k", 0)?;
         steps(move |g| g.flattened(Input(0)).and_then(|x| g.apply(op::Diag::new().k(k), &[x])))
     });

@@ -22,6 +22,7 @@ formulas! {
     "fmax" = |g, a, b| unless_nan(g, Arithmetic::GreaterEqual, a, b), std::convert::identity, "";
     "fmin" = |g, a, b| unless_nan(g, Arithmetic::LesserEqual, a, b), std::convert::identity, "";
     "fmod" = fmod, std::convert::identity, "", "r";
+    "ldexp" = |g, a, b| g.apply(ScalarKind::RPower.by(2.0), &[b]).and_then(|it| g.mul(a, it)), fractional, "", "r";
     "logaddexp" = logaddexp, fractional, "";
 }
 

@@ -5,6 +5,7 @@
 
 mod arithmetic;
 mod arrangement;
+mod bits;
 mod composite;
 mod creation;
 mod diagonals;
@@ -12,11 +13,15 @@ mod formulas;
 mod function;
 mod images;
 mod layers;
+mod older;
 mod prelude;
 mod products;
 mod promotion;
 mod reductions;
 mod reshape;
+mod samplers;
+mod solving;
+mod statistics;
 
 pub use composite::Composite;
 pub use function::NumpyFunction;

@@ -84,7 +84,13 @@ fn register_extremes(registry: &mut Registry) {
         });
         registry.compose(names[1], Form::Takes(1), move |a| {
             let (axes, op) = (Axes::read(a)?, op.clone());
-            steps(move |g| g.as_type(Input(0), DType::Bool).and_then(|x| axes.extreme(g, op.clone(), x)))
+            steps(move |g| match g.shape(Input(0)) {
+                // Of no elements, none is true and all are.
+                shape if shape.size() == 0 => {
+                    g.filled(&axes.result(&shape)?, f64::from(kind == ScalarKind::Minimum), DType::Bool)
+                }
+                _ => g.as_type(Input(0), DType::Bool).and_then(|x| axes.extreme(g, op.clone(), x)),
+            })
         });
         registry.compose(&[position], Form::Takes(1), move |a| {
             let (axis, axes) = (a.get("axis")?, Axes::read(a)?);
@@ -123,7 +129,15 @@ fn norm(g: &mut Rule<'_>, axes: &Axes, ord: f64, flag: isize) -> Result<Slot> {
         let extreme = if ord > 0.0 { op::Reduce::max() } else { op::Reduce::min() };
         return g.apply(Unary::Abs, &[x]).and_then(|sizes| axes.apply(g, extreme, sizes));
     }
-    ensure!(ord == 1.0 || ord == 2.0, "its ord must be 1, 2, inf or -inf, not {ord}");
+    if ord == 0.0 {
+        return g.apply(ScalarKind::NotEqual.by(0.0), &[x]).and_then(|set| axes.apply(g, op::Reduce::sum(), set));
+    }
+    if ord != 1.0 && ord != 2.0 {
+        let powers = g.apply(Unary::Abs, &[x]).and_then(|sizes| g.apply(ScalarKind::Power.by(ord), &[sizes]))?;
+        return axes
+            .apply(g, op::Reduce::sum(), powers)
+            .and_then(|sum| g.apply(ScalarKind::Power.by(1.0 / ord), &[sum]));
+    }
     let y = g.apply(op::Norm::new().ord(ord as usize).axis(axes.axis.clone().unwrap_or_default()), &[x])?;
     g.reshape(y, axes.result(&shape)?)
 }
@@ -169,7 +183,8 @@ pub(super) fn register(registry: &mut Registry) {
             })
         });
     }
-    registry.compose(&["_npi_average"], Form::Weighted, |a| {
+    let form = Form::Counted { count: |a| Ok(1 + usize::from(a.or("weighted", true)?)), is_random: false };
+    registry.compose(&["_npi_average"], form, |a| {
         ensure!(a.get("returned")? != Some(true), "mxrs does not return the sum of its weights");
         let axes = Axes { axis: a.get("axis")?, keepdims: false };
         steps(move |g| average(g, &axes))

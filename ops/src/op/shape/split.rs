@@ -59,8 +59,8 @@ impl SplitV2 {
     }
 
     fn bounds(&self, len: usize) -> Result<Vec<usize>> {
-        let bounds =
-            if self.sections > 0 { sections(len, self.sections) } else { [&self.indices[..], &[len]].concat() };
+        let cuts = self.indices.iter().map(|&index| if len == 0 { 0 } else { index }).chain([len]);
+        let bounds = if self.sections > 0 { sections(len, self.sections) } else { cuts.collect() };
         ensure!(bounds[0] == 0 && bounds.is_sorted(), "its indices must ascend from 0, and not pass the length {len}");
         Ok(bounds)
     }

@@ -5,6 +5,13 @@ pub const FAMILY: Family = Family { differentiable: DIFFERENTIABLE, others: OTHE
 const DIFFERENTIABLE: &[Case] = &[
     ("_image_flip_left_right", BLOCK),
     ("_image_flip_top_bottom", IMAGES),
+    ("_contrib_quadratic a=2 b=-1 c=3", BLOCK),
+    ("khatri_rao num_args=3", &[&[2, 3], &[1, 3], &[2, 3]]),
+    ("_npi_cholesky", &[&[2, 1, 1]]),
+    ("_npi_column_stack num_args=2", &[&[3], &[3, 2]]),
+    ("_npi_ediff1d to_end_arr_given=1 to_begin_scalar=2", &[&[2, 3], &[2]]),
+    ("_npi_ldexp", PAIR),
+    ("_npi_polyval", &[&[3], &[2, 3]]),
     ("_npi_tanh", &[&[]]),
     ("_npi_add", PAIR),
     ("_npi_multiply", &[&[2, 1, 3], &[4, 1]]),
@@ -92,5 +99,7 @@ const OTHERS: &[Case] = &[
 ];
 
 fn in_domain(op: &Op, role: &str, values: Array) -> Array {
-    if role == "moving_var" || (op.name(), role) == ("_npi_average", "rhs") { shifted(&values) } else { values }
+    let is_positive =
+        role == "moving_var" || op.name() == "_npi_cholesky" || (op.name(), role) == ("_npi_average", "rhs");
+    if is_positive { shifted(&values) } else { values }
 }
