@@ -9,7 +9,7 @@ use crate::process::{build_mxrs, cargo, cargo_command, execute, root};
 const PARITY_GROUPS: [&str; 10] =
     ["core", "graphs", "tensor", "layers", "detection", "gluon", "contrib", "special", "linalg", "numpy"];
 const PACKAGES: &str = "mxrs-storage mxrs-engine mxrs-base mxrs-cpu mxrs-cuda mxrs-ops mxrs-plan mxrs-graph \
-    mxrs-autograd mxrs-gluon mxrs-photos mxrs-zoo xtask";
+    mxrs-autograd mxrs-gluon mxrs-capi mxrs-photos mxrs-zoo xtask";
 /// Names a file of cases on other people's checkpoints, which the repository cannot hold.
 const PUBLISHED_CASES: &str = "MXRS_PUBLISHED_CASES";
 
@@ -37,7 +37,9 @@ pub fn run() -> Result<()> {
         "xtask/lint",
         "xtask/onnx",
         "xtask/parity",
-        "--exclude=^(target|xtask)/ --explicit-package-bases .",
+        "xtask/python",
+        "gluon/python/mxrs",
+        "--exclude=^(target|xtask|gluon/python)/ --explicit-package-bases .",
     ] {
         python(&format!("-m mypy --ignore-missing-imports --disallow-untyped-defs --cache-dir=target/mypy {scripts}"))?;
     }
@@ -45,6 +47,8 @@ pub fn run() -> Result<()> {
     cargo("test --workspace --tests --features mpi -- mpi:: kvstore:: several_processes")?;
     loom()?;
     execute(Command::new(std::env::current_exe()?).arg("repro"))?;
+    execute(Command::new(std::env::current_exe()?).args(["repro", "--python"]))?;
+    crate::python::test()?;
 
     let mut cases = PARITY_GROUPS.map(|group| format!("autograd/tests/fixtures/{group}.jsonl")).to_vec();
     match std::env::var(PUBLISHED_CASES) {

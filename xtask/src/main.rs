@@ -9,6 +9,7 @@ mod gpu;
 mod measure;
 mod probe;
 mod process;
+mod python;
 mod record;
 mod repro;
 mod sanitize;
@@ -29,6 +30,8 @@ enum Task {
     Fmt,
     Bench(bench::Bench),
     Record(record::Record),
+    /// Builds the Python package, and runs its tests on the wheel
+    Python,
     /// Builds a bundle that checks and times mxrs on a machine with a GPU, and runs it if this is one
     GpuCheck,
     /// Runs the GPU code on a simulator, and compiles every kernel that it used with NVRTC
@@ -54,6 +57,7 @@ fn main() -> ExitCode {
         Task::Fmt => ci::format(&[]),
         Task::Bench(bench) => bench.run(),
         Task::Record(record) => record.run(),
+        Task::Python => python::test(),
         Task::GpuCheck => gpu::bundle::run(),
         Task::GpuSimulate => gpu::simulate::run(),
         Task::GpuWheels => gpu::installations::check_wheels(),

@@ -32,12 +32,17 @@ pub fn nightly_cargo(words: &str) -> Result<Command> {
     in_workspace(Command::new("rustup"), &format!("run nightly cargo {words}"))
 }
 
-fn in_workspace(mut cargo: Command, words: &str) -> Result<Command> {
-    // `cargo run` sets these for xtask. Build scripts watch them, so passing them on would rebuild their crates.
+/// `cargo run` sets some variables for xtask. Build scripts watch them, so passing them on would rebuild their crates.
+pub fn without_own_package(mut cargo: Command) -> Command {
     let describes_xtask = |name: &str| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_");
     for (name, _) in std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(describes_xtask)) {
         cargo.env_remove(name);
     }
+    cargo
+}
+
+fn in_workspace(cargo: Command, words: &str) -> Result<Command> {
+    let mut cargo = without_own_package(cargo);
     cargo.args(words.split(' ')).current_dir(root()?).env("RUSTDOCFLAGS", "-D warnings");
     Ok(cargo)
 }

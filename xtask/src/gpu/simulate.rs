@@ -5,6 +5,7 @@ use anyhow::Result;
 use super::simulator::Simulator;
 use super::{faults, installations, kernels};
 use crate::process::{build_mxrs, cargo_command, execute, files_in, root};
+use crate::python::Python;
 
 /// The groups in which nothing may go through the host.
 const STRICT: &str = include_str!("../../gpu/strict-groups.txt");
@@ -34,6 +35,9 @@ pub fn run() -> Result<()> {
         execute(&mut simulator.under(cargo_command(&format!("test --workspace {tests}"))?))?;
     }
     execute(simulator.command(std::env::current_exe()?).args(["repro", "reset-ctx", "--ctx", "gpu:0"]))?;
+    execute(
+        simulator.command(Python::install()?.path()).args(Python::tests("test_gpu.py")?).env("MXRS_TEST_GPU", "1"),
+    )?;
     faults::check(&simulator, &mxrs)?;
     installations::check_imitations()?;
     kernels::compile_all(&simulator.sources())

@@ -9,6 +9,7 @@ mod options;
 mod reset_ctx;
 mod static_alloc;
 
+use std::process::Command;
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
@@ -18,6 +19,8 @@ use mxrs_gluon::prelude::*;
 pub use self::common::lively;
 pub use self::options::Repro;
 use self::options::{Scenario, WHOLE};
+use crate::process::root;
+use crate::python::Python;
 
 impl Repro {
     pub fn run(&self) -> Result<()> {
@@ -32,12 +35,18 @@ impl Repro {
                 Scenario::StaticAlloc => static_alloc::run(self, part),
             };
         }
-        let (mut passed, mut failed) = (0, 0);
+        let (mut passed, mut failed, python) = (0, 0, self.python.then(Python::install).transpose()?);
         for &scenario in
             Scenario::value_variants().iter().filter(|&&scenario| self.name.is_none_or(|name| name == scenario))
         {
             println!("{}: {}", scenario.name(), scenario.report());
-            let (start, status) = (Instant::now(), self.process(scenario, WHOLE)?.status()?);
+            let mut process = self.process(scenario, WHOLE)?;
+            if let Some(python) = &python {
+                process = Command::new(python.path());
+                process.args(["-B", "-m", "mxrs"]).arg(root()?.join("xtask/python/repro.py"));
+                process.args([scenario.name(), self.ctx.to_string()]);
+            }
+            let (start, status) = (Instant::now(), process.status()?);
             let verdict = if status.success() { "ok".into() } else { format!("FAILED ({status})") };
             println!("  {verdict} in {:.1} s\n", start.elapsed().as_secs_f64());
             *(if status.success() { &mut passed } else { &mut failed }) += 1;

@@ -27,6 +27,9 @@ pub struct Repro {
     /// export: all 34 networks, and not five
     #[arg(long)]
     pub(super) all: bool,
+    /// Replay them as Python programs, on the package that pip builds from gluon/python
+    #[arg(long, conflicts_with_all = ["cifar", "epochs", "all"])]
+    pub(super) python: bool,
     /// Which part of the scenario this process is
     #[arg(long, hide = true, requires = "name")]
     pub(super) part: Option<String>,

@@ -1,0 +1,15 @@
+//! MXNet's operators by name. Most are those of `mxrs-ops`. The others cannot be steps of a plan, and run eagerly.
+
+mod custom;
+mod dynamic;
+mod eager;
+mod images;
+mod operation;
+mod optimizers;
+mod signatures;
+
+pub use custom::register;
+pub use images::interpolation;
+pub use operation::{Operation, spares_statistics};
+pub use optimizers::is_lazy;
+pub use signatures::Signature;

@@ -1,0 +1,189 @@
+//! Runs a graph: as a compiled plan for each set of shapes, or node by node if some node cannot be a step of one.
+
+use std::sync::{Arc, Mutex};
+
+use mxrs_autograd::{CachedOp, NDArray, front_end, is_recording, is_training};
+use mxrs_base::{Result, bail, ensure};
+use mxrs_engine::fork::lock;
+use mxrs_ops::operator::Attribute;
+use mxrs_plan::{Builder, Plan, PlanInput, PlanOptions};
+use mxrs_storage::{Context, StorageType};
+
+use crate::operators::{Operation, spares_statistics};
+use crate::sparse::result_type;
+use crate::symbol::{Graph, Partial, Symbol, infer_shapes, settle_types};
+
+/// Is given an array's name, its operator's name and the array.
+type Show = dyn Fn(&str, &str, &NDArray) + Send + Sync;
+
+/// Is shown the arrays of each pass.
+#[derive(Clone)]
+pub struct Monitor {
+    pub show: Arc<Show>,
+    pub with_inputs: bool,
+}
+
+pub struct Runner {
+    pub graph: Graph,
+    static_alloc: bool,
+    /// The one that was used last is last.
+    programs: Mutex<Vec<Arc<Program>>>,
+    monitor: Mutex<Option<Monitor>>,
+}
+
+/// The graph for one kind of call.
+struct Program {
+    context: Context,
+    training: bool,
+    inputs: Vec<PlanInput>,
+    /// For each node that is no variable.
+    operations: Vec<Option<Operation>>,
+    plan: Option<Plan>,
+}
+
+impl Runner {
+    pub fn new(symbol: &Symbol, static_alloc: bool) -> Result<Self> {
+        Ok(Self {
+            graph: Graph::composed(symbol)?,
+            static_alloc,
+            programs: Mutex::default(),
+            monitor: Mutex::default(),
+        })
+    }
+
+    pub fn set_monitor(&self, monitor: Option<Monitor>) {
+        *lock(&self.monitor) = monitor;
+    }
+
+    /// The outputs' storage types, for those of the variables.
+    pub fn storage_types(&self, inputs: impl Iterator<Item = StorageType>) -> Result<Vec<StorageType>> {
+        self.graph.evaluate(inputs, |at, inputs| {
+            let body = &self.graph.nodes[at].body;
+            Ok(vec![result_type(body.kind(), &body.attributes, inputs); body.output_count()])
+        })
+    }
+
+    /// Runs it in this thread's mode, on an array for each variable. An output may be a view of one of those.
+    pub fn run(&self, context: Context, inputs: &[NDArray]) -> Result<Vec<NDArray>> {
+        let (needed, given) = (self.graph.variables.len(), inputs.len());
+        ensure!(needed == given, "the graph has {needed} variables, but was given {given} arrays");
+        if let Some((&at, input)) =
+            self.graph.variables.iter().zip(inputs).find(|(_, input)| input.context() != context)
+        {
+            bail!("the graph runs on {context}, but {:?} is on {}", self.graph.name(at), input.context())
+        }
+        let spared = spares_statistics(context).then(|| self.with_copied_statistics(inputs)).transpose()?;
+        let inputs = spared.as_deref().unwrap_or(inputs);
+        let (program, monitor) = (self.program(context, inputs)?, lock(&self.monitor).clone());
+        if let (Some(plan), None) = (&program.plan, &monitor) {
+            return front_end::run_plan(plan, &inputs.iter().collect::<Vec<_>>());
+        }
+        self.graph.evaluate(inputs.iter().cloned(), |at, inputs| {
+            let (Some(operation), body) = (&program.operations[at], &self.graph.nodes[at].body) else {
+                return Ok(Vec::new());
+            };
+            if let (Some(Monitor { show, with_inputs: true }), Some((signature, _))) = (&monitor, &body.operator) {
+                let ports = self.graph.nodes[at].inputs.iter().zip(operation.input_names(signature));
+                for ((&[source, _], name), input) in ports.zip(inputs) {
+                    if self.graph.nodes[source].body.operator.is_none() {
+                        show(self.graph.name(source), body.kind(), input);
+                    }
+                    show(&format!("{}_{name}", body.name), body.kind(), input);
+                }
+            }
+            let outputs = operation.run(body.kind(), context, inputs, &[])?;
+            for (Monitor { show, .. }, (index, output)) in monitor.iter().cycle().zip(outputs.iter().enumerate()) {
+                show(&body.output_name(index), body.kind(), output);
+            }
+            Ok(outputs)
+        })
+    }
+
+    fn with_copied_statistics(&self, inputs: &[NDArray]) -> Result<Vec<NDArray>> {
+        let mut inputs = inputs.to_vec();
+        for placed in &self.graph.nodes {
+            let statistics =
+                placed.inputs.iter().rev().take(placed.body.operation().map_or(0, Operation::statistics_count));
+            for index in statistics.filter_map(|[at, _]| self.graph.variables.binary_search(at).ok()) {
+                inputs[index] = inputs[index].copy()?;
+            }
+        }
+        Ok(inputs)
+    }
+
+    fn program(&self, context: Context, inputs: &[NDArray]) -> Result<Arc<Program>> {
+        let (recording, training) = (is_recording(), is_training());
+        let wants_gradient = |input: &NDArray| recording && input.is_recorded();
+        let fits = |program: &Arc<Program>| {
+            let is_alike = |(old, new): (&PlanInput, &NDArray)| {
+                old.spec == *new.spec() && old.wants_gradient == wants_gradient(new)
+            };
+            (program.context, program.training) == (context, training)
+                && program.inputs.iter().zip(inputs).all(is_alike)
+        };
+        let mut programs = lock(&self.programs);
+        if let Some(at) = programs.iter().rposition(fits) {
+            let found = programs[at].clone();
+            programs[at..].rotate_left(1);
+            return Ok(found);
+        }
+        // Compiling may call the front end, and so may dropping a program.
+        drop(programs);
+        let describe =
+            |input: &NDArray| PlanInput { spec: input.spec().clone(), wants_gradient: wants_gradient(input) };
+        let program = Arc::new(self.compile(context, training, inputs.iter().map(describe).collect())?);
+        let mut programs = lock(&self.programs);
+        let here: Vec<_> = (0..programs.len()).filter(|&at| programs[at].context == context).collect();
+        let oldest = (here.len() >= CachedOp::CAPACITY).then(|| programs.remove(here[0]));
+        programs.push(program.clone());
+        drop((programs, oldest));
+        Ok(program)
+    }
+
+    fn compile(&self, context: Context, training: bool, inputs: Vec<PlanInput>) -> Result<Program> {
+        let operations = self.operations(&inputs)?;
+        let build = |builder: &mut Builder| {
+            self.graph.evaluate(builder.inputs(), |at, inputs| match &operations[at] {
+                Some(Operation::Native(op)) => builder.push(self.graph.name(at), op, inputs),
+                _ => bail!("it runs eagerly"),
+            })
+        };
+        // Node by node, a real fault shows again, and a gradient that is missing only if a backward pass needs it.
+        let options = PlanOptions { context, training, static_alloc: self.static_alloc, packs_in_passing: false };
+        let differentiates_integers = inputs.iter().any(|input| input.wants_gradient && !input.spec.dtype().is_float());
+        let plan = Plan::compile(&build, &inputs, options).ok().filter(|_| !differentiates_integers);
+        Ok(Program { context, training, inputs, operations, plan })
+    }
+
+    /// Each node's operation, with the shapes that it left open filled in. A custom operator gets a state of its own.
+    fn operations(&self, inputs: &[PlanInput]) -> Result<Vec<Option<Operation>>> {
+        let (graph, mut shapes) = (&self.graph, Vec::new());
+        if graph.nodes.iter().any(|placed| placed.body.open_shape().is_some()) {
+            let specs = || graph.variables.iter().copied().zip(inputs.iter().map(|input| &input.spec));
+            let types = settle_types(graph, &specs().map(|(at, spec)| (at, spec.dtype())).collect::<Vec<_>>())?;
+            shapes = infer_shapes(
+                graph,
+                &specs().map(|(at, spec)| (at, Partial::from(spec.shape()))).collect::<Vec<_>>(),
+                &types,
+            )?;
+        }
+        let settled = |at: usize| {
+            let body = &graph.nodes[at].body;
+            let Some((signature, operation)) = &body.operator else { return Ok(None) };
+            let mut attributes = body.attributes.clone();
+            match (body.open_shape().map(|_| shapes[at][0].complete()), operation) {
+                (Some(Some(shape)), _) if body.kind() == "_arange" => {
+                    let count = shape.size() / attributes.or("repeat", 1usize)?.max(1);
+                    let stop = attributes.or("start", 0.0)? + attributes.or("step", 1.0)? * (count as f64 - 0.5);
+                    attributes.set("stop", &stop.write());
+                }
+                (Some(Some(shape)), _) => attributes.set("shape", &shape.to_vec().write()),
+                (Some(None), _) => bail!("the shape of {:?} is only known to be {}", body.name, shapes[at][0]),
+                (None, Operation::Custom(_)) => {}
+                (None, _) => return Ok(Some(operation.clone())),
+            }
+            Operation::of(signature, &attributes).map(Some)
+        };
+        (0..graph.nodes.len()).map(settled).collect()
+    }
+}
