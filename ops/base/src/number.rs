@@ -70,7 +70,7 @@ pub trait Number: Element + Pod {
 
 /// f32 and f64. Kernels get f16 as f32.
 ///
-/// The functions declared here are [vectorised](elementary) for f32, unlike `exp`, `ln` and `tanh`.
+/// The functions declared here are vectorised for f32, unlike `exp`, `ln` and `tanh`.
 pub trait Float: Number + num_traits::Float {
     fn fast_exp(self) -> Self;
     fn fast_log(self) -> Self;

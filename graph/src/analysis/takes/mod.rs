@@ -204,7 +204,7 @@ impl Search<'_> {
 pub struct Takes {
     /// Such as "float32 (N, 3, H, W), 3 channels; any size from 32".
     pub text: String,
-    /// Whether those sizes fit only [with old pooling](Symbol::with_old_pooling).
+    /// Whether those sizes fit only [with old pooling](crate::Symbol::with_old_pooling).
     pub needs_old_pooling: bool,
 }
 
