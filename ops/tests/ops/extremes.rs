@@ -86,11 +86,13 @@ proptest! {
         let Some(specs) = specs_for(&op, known, first, dtype) else { return Ok(()) };
         let zeros = |spec: &Spec| Array::full(spec.shape(), 0.0, spec.dtype(), CPU).unwrap();
         let (inputs, _random) = (specs.iter().map(zeros).collect::<Vec<_>>(), own_random_numbers());
+        let factorises = ["_linalg_inverse", "_linalg_potrf", "_linalg_potri", "_npi_cholesky"].contains(&op.name());
+        let is_linalg = factorises || op.name().starts_with("_linalg_");
         match forward(&op, &inputs) {
             Err(error) => prop_assert!(error.to_string().starts_with(op.name()), "{error}"),
-            Ok(outputs) if inputs.is_empty() || op.name().starts_with("_linalg_") && specs[0].size() == 0 => outputs[0].wait()?,
+            Ok(outputs) if inputs.is_empty() || is_linalg && specs[0].size() == 0 => outputs[0].wait()?,
             // A matrix of zeros has no inverse and no Cholesky factor.
-            Ok(outputs) if ["_linalg_inverse", "_linalg_potrf", "_linalg_potri"].contains(&op.name()) => {
+            Ok(outputs) if factorises => {
                 let error = outputs[0].wait().unwrap_err();
                 prop_assert!(error.to_string().contains("matrix 0 is"), "{error}");
             }
