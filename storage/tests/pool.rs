@@ -99,11 +99,11 @@ fn a_pool_that_had_to_evict_borrows_before_it_grows_again() {
     let take = |mib| Buffer::new(context, mib * MIB).unwrap();
     // A peak of 128 MiB allows 224. The small ones can borrow none of these, so the last evicts the largest.
     [128, 60, 28].into_iter().for_each(|mib| drop(take(mib)));
-    let _small = [2; 5].map(take);
-    assert_eq!(Pool::of(context).stats().reserved, 98 * MIB);
+    let _small = [1; 9].map(take);
+    assert_eq!(Pool::of(context).stats().reserved, 97 * MIB);
 
     let _borrowed = take(8);
-    assert_eq!(Pool::of(context).stats().reserved, 98 * MIB);
+    assert_eq!(Pool::of(context).stats().reserved, 97 * MIB);
 }
 
 #[test]

@@ -80,9 +80,10 @@ impl Share {
         // With less, every training step would evict blocks of one size to fault in those of another.
         let room = peak.saturating_add(peak / 2 + FOOTPRINT_SLACK).saturating_sub(class);
         // A short last batch borrows the blocks of a full one. Evicting them would make every epoch fault them in,
-        // and growing into the surplus would lead to the next eviction.
+        // and growing into the surplus would lead to the next eviction. A small request that may not borrow a large
+        // block evicts it, and bringing that back evicts the small ones.
         if self.stats.reserved + self.surplus > room
-            && let Some(block) = self.reuse(class, 8)
+            && let Some(block) = self.reuse(class, 16)
         {
             return Some(block);
         }
