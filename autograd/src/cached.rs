@@ -150,7 +150,8 @@ impl CachedOp {
             |array: &NDArray| PlanInput { spec: array.spec().clone(), wants_gradient: wants_gradient(mode, array) };
         let signature: Vec<_> = arguments.iter().map(describe).collect();
         // The trace has already put each operator in the mode that it ran in.
-        let options = PlanOptions { context, training: true, static_alloc: self.static_alloc, packs_in_passing: false };
+        let options =
+            PlanOptions { context, training: true, static_alloc: self.static_alloc, ..PlanOptions::default() };
         let compile = || trace.symbol.compile(trace.effects, &signature, options);
         let plan = trace.is_whole.then(compile).transpose()?;
 

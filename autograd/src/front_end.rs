@@ -27,10 +27,12 @@ pub fn run_plan(plan: &Plan, inputs: &[&NDArray]) -> Result<Vec<NDArray>> {
     Ok(wrap(outputs, recorded_links(inputs).zip(saved.map(Rule::Plan))))
 }
 
-/// `array` as a variable, whose gradient a backward pass puts in `gradient`. As in MXNet, it may hold integers.
+/// `array` as a variable, whose gradient a backward pass puts in `gradient`.
+///
+/// As in MXNet, it may hold integers, and its gradient passes through integers.
 pub fn variable(array: &Array, gradient: &Array, grad_req: GradReq) -> Result<NDArray> {
     ensure!(array.spec() == gradient.spec(), "{gradient:?} cannot be the gradient of {array:?}");
-    let leaf = || Link::Leaf(Arc::new(Leaf::new(array, grad_req).with_gradient(gradient)));
+    let leaf = || Link::Leaf(Arc::new(Leaf::of_front_end(gradient, grad_req)));
     Ok(NDArray::from_linked((array.clone(), (grad_req != GradReq::Null).then(leaf))))
 }
 

@@ -28,12 +28,16 @@ impl Link {
         }
     }
 
-    /// Only another front end gives integers a gradient.
-    fn is_of_integers(&self) -> bool {
+    fn links_integers(&self) -> bool {
         match self {
-            Self::Leaf(leaf) => !leaf.spec.dtype().is_float(),
-            Self::Node(node, output) => !node.outputs[*output].0.dtype().is_float(),
+            Self::Leaf(leaf) => leaf.links_integers,
+            Self::Node(node, _) => node.links_integers,
         }
+    }
+
+    /// Bools take none. Their link only shows which leaves a pass must give zeros.
+    pub(crate) fn takes_gradient(&self) -> bool {
+        !matches!(self, Self::Node(node, output) if node.outputs[*output].0.dtype() == DType::Bool)
     }
 
     pub(crate) fn node(&self) -> Option<&Arc<Node>> {
@@ -51,16 +55,19 @@ pub(crate) struct Leaf {
     gradient: Mutex<Option<Array>>,
     pub(crate) grad_req: GradReq,
     fresh: AtomicBool,
+    /// Whether its gradient passes through integers, as MXNet's do.
+    links_integers: bool,
 }
 
 impl Leaf {
     pub(crate) fn new(array: &Array, grad_req: GradReq) -> Self {
         let (spec, context) = (array.spec().clone(), array.context());
-        Self { spec, context, gradient: Mutex::default(), grad_req, fresh: AtomicBool::new(false) }
+        Self { spec, context, gradient: Mutex::default(), grad_req, fresh: false.into(), links_integers: false }
     }
 
-    pub(crate) fn with_gradient(self, gradient: &Array) -> Self {
-        Self { gradient: Mutex::new(Some(gradient.clone())), ..self }
+    /// For another front end, which owns the gradient.
+    pub(crate) fn of_front_end(gradient: &Array, grad_req: GradReq) -> Self {
+        Self { gradient: Mutex::new(Some(gradient.clone())), links_integers: true, ..Self::new(gradient, grad_req) }
     }
 
     pub(crate) fn gradient(&self) -> Result<Array> {
@@ -86,7 +93,7 @@ pub(crate) struct Node {
     /// Higher than that of every node that it reads.
     pub(crate) order: u64,
     outputs: SmallVec<[(Spec, Context); 1]>,
-    /// Whether it reads integers that have a gradient.
+    /// Whether a leaf behind it does.
     links_integers: bool,
     /// A backward pass takes it, which frees what it kept.
     body: Mutex<Option<Arc<Body>>>,
@@ -142,8 +149,10 @@ impl Rule {
     pub(crate) fn of_operator(op: &Op, links: &Links, inputs: &[&Array], outputs: &[Array]) -> Self {
         let input_specs: SmallVec<[_; 5]> = inputs.iter().map(|input| input.spec()).collect();
         let output_specs: SmallVec<[_; 3]> = outputs.iter().map(Array::spec).collect();
-        let wanted: SmallVec<[_; 8]> = links.iter().map(Option::is_some).collect();
+        let wanted: SmallVec<[_; 8]> = links.iter().map(|it| it.as_ref().is_some_and(Link::takes_gradient)).collect();
         match op.differentiate(&input_specs, &output_specs, &wanted) {
+            // Integers change in steps, so zero is their true gradient.
+            Err(_) if outputs.first().is_some_and(|output| !output.dtype().is_float()) => Self::Constant,
             Err(error) => Self::Missing(error.to_string()),
             Ok(steps) => {
                 let inputs = inputs.iter().enumerate().map(|(index, &array)| (Slot::Input(index), array));
@@ -162,15 +171,13 @@ impl Node {
         Arc::new(Self {
             order: ORDER.fetch_add(1, Ordering::Relaxed),
             outputs: outputs.iter().map(|output| (output.spec().clone(), output.context())).collect(),
-            links_integers: inputs.iter().flatten().any(Link::is_of_integers),
+            links_integers: inputs.iter().flatten().any(Link::links_integers),
             body: Mutex::new(Some(Arc::new(Body { inputs, rule }))),
         })
     }
 
-    /// An output of integers has one only if it comes from others that have.
     pub(crate) fn link(self: &Arc<Self>, output: usize) -> Option<Link> {
-        let dtype = self.outputs[output].0.dtype();
-        (dtype.is_float() || (self.links_integers && dtype != DType::Bool)).then(|| Link::Node(self.clone(), output))
+        (self.links_integers || self.outputs[output].0.dtype().is_float()).then(|| Link::Node(self.clone(), output))
     }
 
     pub(crate) fn output_count(&self) -> usize {

@@ -114,7 +114,7 @@ impl<S: Sink> Walk<'_, S> {
     fn note(&mut self, link: &Link, reached: bool) {
         match link {
             Link::Leaf(leaf) => self.sink.expect(leaf, reached),
-            Link::Node(node, _) => self.visit(node).reached |= reached,
+            Link::Node(node, _) => self.visit(node).reached |= reached && link.takes_gradient(),
         }
     }
 
@@ -147,6 +147,7 @@ impl<S: Sink> Walk<'_, S> {
     fn deliver(&mut self, link: &Link, gradient: NDArray) -> Result<()> {
         match link {
             Link::Leaf(leaf) => self.sink.receive(leaf, gradient),
+            Link::Node(..) if !link.takes_gradient() => Ok(()),
             Link::Node(node, output) => add_to(&mut self.visit(node).heads[*output], gradient),
         }
     }

@@ -226,6 +226,7 @@ impl Executor {
             training: is_train,
             static_alloc: true,
             packs_in_passing: self.packs_in_passing,
+            ..PlanOptions::default()
         };
         let plan = self.symbol.compile(0, &self.variables.iter().map(input).collect::<Vec<_>>(), options)?;
         Ok(self.plans[usize::from(is_train)].insert(plan).clone())

@@ -11,7 +11,7 @@ use serde_json::Value;
 use crate::symbol::is_note;
 
 /// Before MXNet 0.9 these notes had no underscores around them, and could name an input, as in `weight_lr_mult`.
-pub(crate) const OLD_NOTES: [&str; 6] =
+pub const OLD_NOTES: [&str; 6] =
     ["ctx_group", "lr_mult", "wd_mult", "force_mirroring", "mirror_stage", "profiler_scope"];
 
 #[derive(Deserialize)]

@@ -38,6 +38,7 @@ mod symbol;
 
 pub use checkpoint::Checkpoint;
 pub use executor::{Bindings, Executor, GradReq};
+pub use file_node::OLD_NOTES;
 pub use infer::{Inferred, Layer};
 pub use json::{ListedNode, Listing, Unsupported};
 #[doc(hidden)]
@@ -47,4 +48,4 @@ pub use mxrs_plan::PlanStats;
 pub use mxrs_storage::{Context, DType, Shape, Spec, StorageType};
 pub use onnx::{OnnxOptions, OnnxReport};
 pub use predictor::Predictor;
-pub use symbol::Symbol;
+pub use symbol::{Symbol, is_note};

@@ -157,7 +157,8 @@ impl Symbol {
     }
 }
 
-pub(crate) fn is_note(key: &str) -> bool {
+/// Whether an attribute is about its node, such as `__lr_mult__`, and not for the operator.
+pub fn is_note(key: &str) -> bool {
     key.len() > 4 && key.starts_with("__") && key.ends_with("__")
 }
 

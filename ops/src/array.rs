@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::ops::Range;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard, Weak};
 
 use mxrs_base::{Result, ensure};
@@ -33,11 +33,35 @@ struct Chunk {
     /// Unique among all chunks and all their writes.
     version: AtomicU64,
     derived: Mutex<Derived<Array>>,
+    /// How many others can write to the memory, unknown to the engine.
+    outside_writers: AtomicUsize,
     rescue: Mutex<Weak<OnceLock<Array>>>,
 }
 
 /// Gets a copy of a whole chunk before the next write to it, if anything still holds it then.
 pub(crate) type Rescue = Arc<OnceLock<Array>>;
+
+/// While it lasts, another library may write to an array's memory, so nothing that is derived from that is kept.
+pub struct Loan(Array);
+
+impl Loan {
+    /// Comes before a write that tells the engine of the loan.
+    pub fn of(array: &Array) -> Self {
+        array.chunk.outside_writers.fetch_add(1, Ordering::AcqRel);
+        Self(array.clone())
+    }
+
+    /// What is lent.
+    pub fn array(&self) -> &Array {
+        &self.0
+    }
+}
+
+impl Drop for Loan {
+    fn drop(&mut self) {
+        self.0.chunk.outside_writers.fetch_sub(1, Ordering::AcqRel);
+    }
+}
 
 fn next_version() -> u64 {
     static NEXT: AtomicU64 = AtomicU64::new(0);
@@ -64,6 +88,7 @@ impl Array {
         let chunk = Chunk {
             bytes: buffer.size(),
             context: buffer.context(),
+            outside_writers: usize::from(buffer.is_foreign()).into(),
             buffer: RwLock::new(buffer),
             var: Var::new(),
             version: AtomicU64::new(next_version()),
@@ -182,7 +207,8 @@ impl Array {
         recipe: &Arc<R>,
         make: impl FnOnce() -> Result<Vec<Self>>,
     ) -> Result<Vec<Self>> {
-        let Some(owner) = sources.first() else { return make() };
+        let is_exposed = sources.iter().any(|source| source.chunk.outside_writers.load(Ordering::Acquire) > 0);
+        let Some(owner) = sources.first().filter(|_| !is_exposed) else { return make() };
         let describe = |it: &&Self| Source {
             memory: it.address(),
             version: it.version(),

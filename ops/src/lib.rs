@@ -39,7 +39,7 @@ mod snapshot;
 mod sparse;
 mod transfer;
 
-pub use array::{Array, wait_all};
+pub use array::{Array, Loan, wait_all};
 pub use mxrs_base::{Error, Result};
 pub use mxrs_cpu::instruction_set;
 pub use mxrs_cuda::allow_tf32;

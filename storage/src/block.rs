@@ -1,5 +1,8 @@
 //! Memory as the system hands it out.
 
+use std::ops::DerefMut;
+use std::panic::{RefUnwindSafe, UnwindSafe};
+
 use bytemuck::{Pod, Zeroable};
 use memmap2::{MmapMut, MmapOptions};
 
@@ -33,11 +36,17 @@ impl Purpose {
     }
 }
 
-/// Bytes that start on a cache line. Those of the host are initialised.
+/// Host memory that something other than a pool has provided, and gets back when this is dropped.
+pub trait Foreign: DerefMut<Target = [u8]> + Send + Sync + UnwindSafe + RefUnwindSafe + 'static {}
+
+impl<T: DerefMut<Target = [u8]> + Send + Sync + UnwindSafe + RefUnwindSafe + 'static> Foreign for T {}
+
+/// Bytes that start on a cache line, unless they are foreign. Those of the host are initialised.
 pub(crate) enum Block {
     Heap(Box<[CacheLine]>),
     Mapped(MmapMut, Purpose),
     Device(DeviceMemory),
+    Foreign(Box<dyn Foreign>),
 }
 
 impl Block {
@@ -74,6 +83,7 @@ impl Block {
             Self::Heap(lines) => bytemuck::cast_slice(lines),
             Self::Mapped(map, _) => map,
             Self::Device(_) => &[],
+            Self::Foreign(memory) => memory,
         }
     }
 
@@ -82,6 +92,7 @@ impl Block {
             Self::Heap(lines) => bytemuck::cast_slice_mut(lines),
             Self::Mapped(map, _) => map,
             Self::Device(_) => &mut [],
+            Self::Foreign(memory) => memory,
         }
     }
 

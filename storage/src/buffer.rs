@@ -1,7 +1,7 @@
 use std::fmt;
 use std::ops::{Deref, DerefMut};
 
-use crate::block::{Block, Purpose};
+use crate::block::{Block, Foreign, Purpose};
 use crate::context::Context;
 use crate::error::Result;
 use crate::poison;
@@ -30,6 +30,18 @@ impl Buffer {
         let block = pool.take(share, len, purpose)?;
         poison::allow_only(block.bytes(), len);
         Ok(Self { block, len, pool, share })
+    }
+
+    /// A buffer on `cpu(0)` that is this very memory, such as another library's array. It counts in no pool, and need
+    /// only be aligned for the elements that it is read as.
+    pub fn foreign(memory: impl Foreign) -> Self {
+        let (len, pool) = (memory.len(), Pool::of(Context::default()));
+        Self { block: Block::Foreign(Box::new(memory)), len, pool, share: 0 }
+    }
+
+    /// Whether it is [foreign](Self::foreign), so that others may change its bytes at any time.
+    pub fn is_foreign(&self) -> bool {
+        matches!(self.block, Block::Foreign(_))
     }
 
     /// The device that holds the bytes.
@@ -68,6 +80,9 @@ impl DerefMut for Buffer {
 
 impl Drop for Buffer {
     fn drop(&mut self) {
+        if self.is_foreign() {
+            return;
+        }
         poison::allow_only(self.block.bytes(), 0);
         self.pool.give_back(self.share, std::mem::take(&mut self.block), self.len);
     }

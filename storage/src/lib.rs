@@ -32,6 +32,7 @@ mod shape;
 mod spare;
 mod sparse;
 
+pub use block::Foreign;
 pub use buffer::Buffer;
 pub use context::Context;
 pub use dtype::{DType, Element};

@@ -3,10 +3,8 @@
 use std::collections::BTreeMap;
 
 use mxrs_base::{Error, Result};
+use mxrs_graph::{OLD_NOTES, is_note};
 use mxrs_ops::operator::Attribute;
-
-/// Front ends give these notes without the underscores that files have around them.
-const SHORT_NOTES: [&str; 6] = ["ctx_group", "lr_mult", "wd_mult", "force_mirroring", "mirror_stage", "profiler_scope"];
 
 #[derive(Clone, Debug, Default)]
 pub struct Attributes(BTreeMap<String, String>);
@@ -30,12 +28,9 @@ fn without_numpy_types(text: &str) -> String {
     plain + rest
 }
 
-fn is_note(key: &str) -> bool {
-    key.len() > 4 && key.starts_with("__") && key.ends_with("__")
-}
-
+/// Front ends give some notes without the underscores that files have around them.
 fn spelled_out(key: &str) -> String {
-    if SHORT_NOTES.contains(&key) { format!("__{key}__") } else { key.into() }
+    if OLD_NOTES.contains(&key) { format!("__{key}__") } else { key.into() }
 }
 
 impl<K: AsRef<str>, V: AsRef<str>> FromIterator<(K, V)> for Attributes {
@@ -62,7 +57,7 @@ impl Attributes {
 
     /// As a front end lists them, with some notes under both their names.
     pub fn listed(&self) -> impl Iterator<Item = (&str, &str)> {
-        let short = SHORT_NOTES.iter().filter_map(|&key| Some((key, self.text(key)?)));
+        let short = OLD_NOTES.iter().filter_map(|&key| Some((key, self.text(key)?)));
         self.all().chain(short)
     }
 

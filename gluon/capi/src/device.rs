@@ -1,4 +1,4 @@
-//! MXNet's contexts. Pinned and shared memory are ordinary host memory here, which keeps the name that it was given.
+//! MXNet's contexts. Pinned memory is ordinary host memory here, which keeps the name that it was given.
 
 use std::ffi::c_int;
 use std::fmt;

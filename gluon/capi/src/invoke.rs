@@ -8,8 +8,8 @@ use mxrs_storage::{Context, StorageType};
 
 use crate::attributes::Attributes;
 use crate::device::Device;
-use crate::operators::{Operation, Signature, is_lazy, spares_statistics};
-use crate::sparse::result_type;
+use crate::operators::{Operation, Signature, is_lazy, spare_statistics};
+use crate::sparse::{Lookup, Lookups, Rows, result_rows, result_type};
 use crate::tensor::{Tensor, Value};
 
 /// Returns the results, or nothing if they have gone to `targets`.
@@ -29,10 +29,15 @@ pub fn invoke(
     };
     let (operation, context) = (Operation::of(signature, &attributes)?, device.context());
     let mut operands: Vec<_> = inputs.iter().map(|input| input.operand_on(context)).collect::<Result<_>>()?;
-    for statistics in
-        operands.iter_mut().rev().take(operation.statistics_count()).filter(|_| spares_statistics(context))
+    let count = operands.len();
+    spare_statistics(context, &mut operands, count.saturating_sub(operation.statistics_count())..count)?;
+    if let [keys, table, ..] = inputs
+        && table.wants_rows()
+        && let Some(lookup) = operation.as_native().and_then(|op| Lookup::of(op, keys.stype()))
     {
-        *statistics = statistics.copy()?;
+        let lookups = Lookups::default();
+        lookups.note(lookup, &keys.array)?;
+        operands[1] = lookups.watch(table, &operands[1])?;
     }
     let memories: Vec<_> = given.iter().map(|target| target.memory().cloned()).collect::<Result<_>>()?;
     let is_recorded = is_recording() && operands.iter().any(NDArray::is_recorded);
@@ -45,16 +50,15 @@ pub fn invoke(
     {
         return update_rows(&operation, signature.name, gradient, &operands, weight).map(|()| Vec::new());
     }
-    if let Some(op) =
-        operation.as_native().filter(|_| !is_recorded && !given.is_empty() && given.len() == targets.len())
-        && write_directly(op, context, &operands, &memories)?
-    {
-        return Ok(Vec::new());
-    }
-    let results = operation.run(signature.name, context, &operands, &memories)?;
     let stype = result_type(signature.name, &attributes, &inputs.iter().map(Value::stype).collect::<Vec<_>>());
-    let values = deliver(signature.name, results, inputs, targets)?;
-    Ok(values.into_iter().map(|value| Value { device, ..value.stored_as(stype) }).collect())
+    let rows = if stype == StorageType::RowSparse { result_rows(signature.name, inputs)? } else { Rows::new() };
+    let is_direct = !is_recorded && !given.is_empty() && given.len() == targets.len();
+    let values = match operation.as_native() {
+        Some(op) if is_direct && write_directly(op, context, &operands, &memories)? => Vec::new(),
+        _ => deliver(signature.name, operation.run(signature.name, context, &operands, &memories)?, inputs, targets)?,
+    };
+    let values: Vec<_> = values.into_iter().map(|value| value.stored_as(stype).on(device)).collect::<Result<_>>()?;
+    values.iter().chain(&given).try_for_each(|value| value.keep_rows(&rows)).map(|()| values)
 }
 
 /// Adds the attributes that a front end leaves to the arrays.

@@ -8,7 +8,9 @@ use mxrs_autograd::{NDArray, op, pause};
 use mxrs_base::{Error, Result, ensure};
 use mxrs_engine::fork::lock;
 use mxrs_gluon::KVStore;
+use mxrs_storage::{Context, StorageType};
 
+use crate::sparse::{Lookup, Rows};
 use crate::tensor::Value;
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -50,6 +52,11 @@ fn join_job() -> Result<KVStore> {
     let job = joined.map_or_else(KVStore::from_launcher, Ok)?;
     *lock(&JOB) = Some(job.clone());
     Ok(job)
+}
+
+fn overwrite(target: &Value, source: &Value) -> Result<()> {
+    let rows = source.rows()?;
+    target.copy_from(source.memory()?).and_then(|()| target.keep_rows(&rows))
 }
 
 impl Store {
@@ -98,16 +105,30 @@ impl Store {
             let parts: Vec<_> = values.iter().map(moved).collect::<Result<_>>()?;
             let sum = NDArray::add_n(&parts.iter().collect::<Vec<_>>())?;
             self.ranks.pushpull(&[[sum.clone()]])?;
+            let sum = Value::from(sum).stored_as(values[0].stype());
+            if sum.stype() == StorageType::RowSparse {
+                sum.keep_rows(&self.rows_of_all_ranks(&values)?)?;
+            }
             match &updater {
-                Some(update) => pause(|| update(key, Value::from(sum).stored_as(values[0].stype()), stored)),
-                None => stored.copy_from(sum.array()?)?,
+                Some(update) => pause(|| update(key, sum, stored)),
+                None if sum.stype() == stored.stype() => overwrite(&stored, &sum)?,
+                None => drop(lock(&self.values).insert(key.clone(), sum)),
             }
         }
         Ok(())
     }
 
+    fn rows_of_all_ranks(&self, values: &[&Value]) -> Result<Rows> {
+        let own = values.iter().try_fold(Rows::new(), |all, value| value.rows().map(|rows| &all | &rows))?;
+        let mut counts = vec![0.0f32; values[0].array.shape().first().copied().unwrap_or(0)];
+        own.range(..counts.len()).for_each(|&row| counts[row] = 1.0);
+        let counts = NDArray::from_slice(&counts, [1, counts.len()], Context::default())?;
+        self.ranks.pushpull(&[[counts.clone()]])?;
+        Lookup::Columns.rows(&counts)
+    }
+
     pub fn pull(&self, key: &Key, target: &Value) -> Result<()> {
-        target.copy_from(self.stored(key)?.memory()?)
+        overwrite(target, &self.stored(key)?)
     }
 
     /// The target gets only these rows, and zeros for the others.
@@ -120,7 +141,8 @@ impl Store {
         if target.memory()?.coincides_with(stored.memory()?) {
             return Ok(());
         }
-        let rows = rows.memory()?.reshape([rows.spec().size()])?.copy_to(stored.array.context())?;
-        target.copy_from(stored.array.apply(op::Retain::new(), &[&rows.into()])?.array()?)
+        let rows = NDArray::from(rows.memory()?.reshape([rows.spec().size()])?.copy_to(stored.array.context())?);
+        target.copy_from(stored.array.apply(op::Retain::new(), &[&rows])?.array()?)?;
+        target.keep_rows(&Lookup::Indices.rows(&rows)?)
     }
 }

@@ -1,5 +1,6 @@
 //! Runs a graph: as a compiled plan for each set of shapes, or node by node if some node cannot be a step of one.
 
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
 use mxrs_autograd::{CachedOp, NDArray, front_end, is_recording, is_training};
@@ -9,9 +10,10 @@ use mxrs_ops::operator::Attribute;
 use mxrs_plan::{Builder, Plan, PlanInput, PlanOptions};
 use mxrs_storage::{Context, StorageType};
 
-use crate::operators::{Operation, spares_statistics};
-use crate::sparse::result_type;
-use crate::symbol::{Graph, Partial, Symbol, infer_shapes, settle_types};
+use crate::operators::{Operation, spare_statistics};
+use crate::sparse::{Lookup, Lookups, result_type};
+use crate::symbol::{Graph, Partial, Placed, Symbol, infer_shapes, settle_types};
+use crate::tensor::Value;
 
 /// Is given an array's name, its operator's name and the array.
 type Show = dyn Fn(&str, &str, &NDArray) + Send + Sync;
@@ -31,11 +33,22 @@ pub struct Runner {
     monitor: Mutex<Option<Monitor>>,
 }
 
+/// A node that looks up rows of a variable whose gradient is row-sparse.
+#[derive(PartialEq)]
+struct Reader {
+    node: usize,
+    /// The variable's place among the inputs.
+    table: usize,
+    lookup: Lookup,
+}
+
 /// The graph for one kind of call.
 struct Program {
     context: Context,
     training: bool,
     inputs: Vec<PlanInput>,
+    /// The plan has their keys for further outputs.
+    readers: Vec<Reader>,
     /// For each node that is no variable.
     operations: Vec<Option<Operation>>,
     plan: Option<Plan>,
@@ -57,28 +70,70 @@ impl Runner {
 
     /// The outputs' storage types, for those of the variables.
     pub fn storage_types(&self, inputs: impl Iterator<Item = StorageType>) -> Result<Vec<StorageType>> {
+        self.show_storage_types(inputs, |_, _| {})
+    }
+
+    /// The same, and `show` gets each node with its inputs' types.
+    fn show_storage_types(
+        &self,
+        inputs: impl Iterator<Item = StorageType>,
+        mut show: impl FnMut(usize, &[StorageType]),
+    ) -> Result<Vec<StorageType>> {
         self.graph.evaluate(inputs, |at, inputs| {
             let body = &self.graph.nodes[at].body;
+            show(at, inputs);
             Ok(vec![result_type(body.kind(), &body.attributes, inputs); body.output_count()])
         })
     }
 
+    fn readers(&self, variables: &[Value]) -> Result<Vec<Reader>> {
+        let reader = |node: usize, stypes: &[StorageType]| {
+            let placed = &self.graph.nodes[node];
+            let lookup = Lookup::of(placed.body.operation()?.as_native()?, *stypes.first()?)?;
+            let table = self.graph.variables.binary_search(&placed.inputs[1][0]).ok()?;
+            variables[table].wants_rows().then_some(Reader { node, table, lookup })
+        };
+        let mut readers = Vec::new();
+        if variables.iter().any(Value::wants_rows) {
+            self.show_storage_types(variables.iter().map(Value::stype), |at, stypes| {
+                readers.extend(reader(at, stypes))
+            })?;
+        }
+        Ok(readers)
+    }
+
+    /// The places of the variables that are moving statistics.
+    fn statistics(&self) -> impl Iterator<Item = usize> {
+        let count = |placed: &Placed| placed.body.operation().map_or(0, Operation::statistics_count);
+        let ports = self.graph.nodes.iter().flat_map(move |placed| placed.inputs.iter().rev().take(count(placed)));
+        ports.filter_map(|[at, _]| self.graph.variables.binary_search(at).ok())
+    }
+
     /// Runs it in this thread's mode, on an array for each variable. An output may be a view of one of those.
-    pub fn run(&self, context: Context, inputs: &[NDArray]) -> Result<Vec<NDArray>> {
-        let (needed, given) = (self.graph.variables.len(), inputs.len());
+    pub fn run(&self, context: Context, variables: &[Value]) -> Result<Vec<NDArray>> {
+        let (needed, given) = (self.graph.variables.len(), variables.len());
         ensure!(needed == given, "the graph has {needed} variables, but was given {given} arrays");
+        let mut inputs: Vec<_> = variables.iter().map(Value::operand).collect::<Result<_>>()?;
         if let Some((&at, input)) =
-            self.graph.variables.iter().zip(inputs).find(|(_, input)| input.context() != context)
+            self.graph.variables.iter().zip(&inputs).find(|(_, input)| input.context() != context)
         {
             bail!("the graph runs on {context}, but {:?} is on {}", self.graph.name(at), input.context())
         }
-        let spared = spares_statistics(context).then(|| self.with_copied_statistics(inputs)).transpose()?;
-        let inputs = spared.as_deref().unwrap_or(inputs);
-        let (program, monitor) = (self.program(context, inputs)?, lock(&self.monitor).clone());
-        if let (Some(plan), None) = (&program.plan, &monitor) {
-            return front_end::run_plan(plan, &inputs.iter().collect::<Vec<_>>());
+        spare_statistics(context, &mut inputs, self.statistics())?;
+        let (program, monitor) =
+            (self.program(context, &inputs, self.readers(variables)?)?, lock(&self.monitor).clone());
+        let lookups: BTreeMap<_, _> = program.readers.iter().map(|it| (it.table, Lookups::default())).collect();
+        for (&table, lookups) in &lookups {
+            inputs[table] = lookups.watch(&variables[table], &inputs[table])?;
         }
-        self.graph.evaluate(inputs.iter().cloned(), |at, inputs| {
+        let note = |reader: &Reader, keys: &NDArray| lookups[&reader.table].note(reader.lookup, keys);
+        if let (Some(plan), None) = (&program.plan, &monitor) {
+            let mut outputs = front_end::run_plan(plan, &inputs.iter().collect::<Vec<_>>())?;
+            let keys = outputs.split_off(self.graph.heads.len());
+            return program.readers.iter().zip(&keys).try_for_each(|(it, keys)| note(it, keys)).map(|()| outputs);
+        }
+        self.graph.evaluate(inputs, |at, inputs| {
+            program.readers.iter().filter(|it| it.node == at).try_for_each(|it| note(it, &inputs[0]))?;
             let (Some(operation), body) = (&program.operations[at], &self.graph.nodes[at].body) else {
                 return Ok(Vec::new());
             };
@@ -99,26 +154,14 @@ impl Runner {
         })
     }
 
-    fn with_copied_statistics(&self, inputs: &[NDArray]) -> Result<Vec<NDArray>> {
-        let mut inputs = inputs.to_vec();
-        for placed in &self.graph.nodes {
-            let statistics =
-                placed.inputs.iter().rev().take(placed.body.operation().map_or(0, Operation::statistics_count));
-            for index in statistics.filter_map(|[at, _]| self.graph.variables.binary_search(at).ok()) {
-                inputs[index] = inputs[index].copy()?;
-            }
-        }
-        Ok(inputs)
-    }
-
-    fn program(&self, context: Context, inputs: &[NDArray]) -> Result<Arc<Program>> {
+    fn program(&self, context: Context, inputs: &[NDArray], readers: Vec<Reader>) -> Result<Arc<Program>> {
         let (recording, training) = (is_recording(), is_training());
         let wants_gradient = |input: &NDArray| recording && input.is_recorded();
         let fits = |program: &Arc<Program>| {
             let is_alike = |(old, new): (&PlanInput, &NDArray)| {
                 old.spec == *new.spec() && old.wants_gradient == wants_gradient(new)
             };
-            (program.context, program.training) == (context, training)
+            (program.context, program.training, &program.readers) == (context, training, &readers)
                 && program.inputs.iter().zip(inputs).all(is_alike)
         };
         let mut programs = lock(&self.programs);
@@ -131,7 +174,7 @@ impl Runner {
         drop(programs);
         let describe =
             |input: &NDArray| PlanInput { spec: input.spec().clone(), wants_gradient: wants_gradient(input) };
-        let program = Arc::new(self.compile(context, training, inputs.iter().map(describe).collect())?);
+        let program = Arc::new(self.compile(context, training, inputs.iter().map(describe).collect(), readers)?);
         let mut programs = lock(&self.programs);
         let here: Vec<_> = (0..programs.len()).filter(|&at| programs[at].context == context).collect();
         let oldest = (here.len() >= CachedOp::CAPACITY).then(|| programs.remove(here[0]));
@@ -140,19 +183,28 @@ impl Runner {
         Ok(program)
     }
 
-    fn compile(&self, context: Context, training: bool, inputs: Vec<PlanInput>) -> Result<Program> {
+    fn compile(
+        &self,
+        context: Context,
+        training: bool,
+        inputs: Vec<PlanInput>,
+        readers: Vec<Reader>,
+    ) -> Result<Program> {
         let operations = self.operations(&inputs)?;
         let build = |builder: &mut Builder| {
-            self.graph.evaluate(builder.inputs(), |at, inputs| match &operations[at] {
-                Some(Operation::Native(op)) => builder.push(self.graph.name(at), op, inputs),
-                _ => bail!("it runs eagerly"),
-            })
+            let mut keys = Vec::new();
+            let heads = self.graph.evaluate(builder.inputs(), |at, inputs| {
+                let Some(Operation::Native(op)) = &operations[at] else { bail!("it runs eagerly") };
+                keys.extend(readers.iter().filter(|reader| reader.node == at).map(|_| inputs[0]));
+                builder.push(self.graph.name(at), op, inputs)
+            })?;
+            Ok([heads, keys].concat())
         };
         // Node by node, a real fault shows again, and a gradient that is missing only if a backward pass needs it.
-        let options = PlanOptions { context, training, static_alloc: self.static_alloc, packs_in_passing: false };
-        let differentiates_integers = inputs.iter().any(|input| input.wants_gradient && !input.spec.dtype().is_float());
-        let plan = Plan::compile(&build, &inputs, options).ok().filter(|_| !differentiates_integers);
-        Ok(Program { context, training, inputs, operations, plan })
+        let (static_alloc, differentiates_integers) = (self.static_alloc, true);
+        let options = PlanOptions { context, training, static_alloc, differentiates_integers, packs_in_passing: false };
+        let plan = Plan::compile(&build, &inputs, options).ok();
+        Ok(Program { context, training, inputs, readers, operations, plan })
     }
 
     /// Each node's operation, with the shapes that it left open filled in. A custom operator gets a state of its own.

@@ -7,9 +7,12 @@ use mxrs_autograd::{NDArray, front_end};
 use mxrs_base::{Error, Result, ensure};
 use mxrs_engine::fork::lock;
 use mxrs_graph::GradReq;
-use mxrs_ops::{Array, Snapshot};
-use mxrs_storage::{Context, DType, Shape, Spec, StorageType};
+use mxrs_ops::operator::Attribute;
+use mxrs_ops::{Array, Op, Snapshot};
+use mxrs_storage::{Context, DType, HostArray, Shape, Spec, StorageType};
 
+#[cfg(unix)]
+use crate::boundary::shared_memory;
 use crate::device::Device;
 use crate::sparse::Sparse;
 
@@ -23,15 +26,21 @@ pub struct Value {
     pub device: Device,
     /// `None` if it is dense.
     pub sparse: Option<Arc<Sparse>>,
-    pub gradient: Option<Arc<Value>>,
+    pub gradient: Option<Arc<Gradient>>,
     /// Whether a backward pass has reached it since a trainer last said otherwise.
     pub has_fresh_gradient: bool,
-    /// Whether it is a variable or was recorded from one. Unlike a history, this outlasts a cast to integers.
+    /// Whether it is a variable or was recorded from one, even one that takes no gradient.
     pub is_tracked: bool,
     /// Whether it only waits for an operator to give it a shape and values.
     pub is_placeholder: bool,
-    /// Keeps open the copy that other processes were given.
-    pub _shared: Option<Arc<File>>,
+    /// What other processes map to reach its memory.
+    pub shared: Option<Arc<File>>,
+}
+
+/// Where a variable's gradient goes.
+pub struct Gradient {
+    pub value: Value,
+    pub grad_req: GradReq,
 }
 
 impl Tensor {
@@ -62,7 +71,7 @@ impl From<NDArray> for Value {
             has_fresh_gradient: false,
             is_tracked: false,
             is_placeholder: false,
-            _shared: None,
+            shared: None,
         }
     }
 }
@@ -78,10 +87,47 @@ pub fn dtype_of(code: i32) -> Result<DType> {
         .ok_or_else(|| Error::Invalid(format!("mxrs has no arrays of the data type with code {code}")))
 }
 
+pub fn numbers(array: &NDArray) -> Result<Vec<f64>> {
+    array.detach()?.astype(DType::F64)?.to_vec()
+}
+
+/// With exactly these lengths, which may be zero.
+pub fn reshaped<T: Clone>(array: &NDArray, lengths: &[T]) -> Result<NDArray>
+where
+    Vec<T>: Attribute,
+{
+    array.apply(Op::parse("_np_reshape", [("newshape", &lengths.to_vec().write()[..])])?, &[])
+}
+
 impl Value {
+    pub fn empty(spec: Spec, device: Device) -> Result<Self> {
+        #[cfg(unix)]
+        if device == Device::SHARED {
+            return Self::mapping(shared_memory::create(spec.bytes())?, spec);
+        }
+        Ok(Self { device, ..Array::allocate(spec, device.context())?.into() })
+    }
+
+    /// An array in the shared memory of this file.
+    #[cfg(unix)]
+    pub fn mapping(file: File, spec: Spec) -> Result<Self> {
+        let array = Array::from(HostArray::new(spec.clone(), shared_memory::map(&file, spec.bytes())?)?);
+        Ok(Self { device: Device::SHARED, shared: shared_memory::can_keep(&file).then(|| file.into()), ..array.into() })
+    }
+
+    /// A result on the device's context, as an array of that device.
+    pub fn on(self, device: Device) -> Result<Self> {
+        if device != Device::SHARED {
+            return Ok(Self { device, ..self });
+        }
+        let shared = Self::empty(self.spec().clone(), device)?;
+        shared.copy_from(self.memory()?).map(|()| shared.stored_as(self.stype()))
+    }
+
     /// Zeros, since a program that reads before it writes must not see another array's values.
     pub fn zeros(shape: impl Into<Shape>, dtype: DType, device: Device, stype: StorageType) -> Result<Self> {
-        Ok(Self { device, ..Array::full(shape, 0.0, dtype, device.context())?.into() }.stored_as(stype))
+        let zeros = Self::empty(Spec::new(shape, dtype)?, device)?;
+        zeros.memory()?.fill(0.0).map(|()| zeros.stored_as(stype))
     }
 
     pub fn stored_as(self, stype: StorageType) -> Self {
@@ -102,7 +148,8 @@ impl Value {
 
     /// The same memory without a history or a gradient.
     pub fn detached(&self) -> Result<Self> {
-        Ok(Self { device: self.device, sparse: self.sparse.clone(), ..self.memory()?.clone().into() })
+        let Self { device, sparse, shared, .. } = self;
+        Ok(Self { device: *device, sparse: sparse.clone(), shared: shared.clone(), ..self.memory()?.clone().into() })
     }
 
     /// What an operator gets. As in MXNet, an array whose record a backward pass has freed is a constant.
@@ -128,7 +175,8 @@ impl Value {
         Snapshot::outlast_writes();
         let (own, its) = (self.spec(), gradient.spec());
         ensure!(own.shape() == its.shape(), "an array of {own} cannot have a gradient of {its}");
-        let mut variable = Self { gradient: Some(gradient.detached()?.into()), is_tracked: true, ..self.detached()? };
+        let attached = Gradient { value: gradient.detached()?, grad_req };
+        let mut variable = Self { gradient: Some(attached.into()), is_tracked: true, ..self.detached()? };
         if own.dtype().is_float() || (own == its && own.dtype() != DType::Bool) {
             variable.array = front_end::variable(self.memory()?, gradient.memory()?, grad_req)?;
         }

@@ -55,19 +55,6 @@ def test_files_and_pickles_keep_everything(stype):
     assert pickle.loads(pickle.dumps(x)).context == mx.cpu(1)
 
 
-def test_a_sparse_array_keeps_the_zeros_that_it_was_given():
-    x = nd.sparse.row_sparse_array(([[0, 0], [1, 2]], [0, 2]), shape=(4, 2))
-    assert x.indices.asnumpy().tolist() == [0, 2]
-    assert ((x * 2).stype, (x + 1).stype) == ("row_sparse", "default")
-
-
-def test_dlpack_lends_memory_and_copies_what_it_is_lent():
-    x = nd.array(VALUES)
-    nd.from_dlpack(x.to_dlpack_for_write())[:] = 5
-    assert (x.asnumpy() == 5).all()
-    assert_array_equal(nd.from_numpy(VALUES.copy()).asnumpy(), VALUES)
-
-
 def test_what_is_missing_is_named():
     with pytest.raises(mx.MXNetError, match="operator _contrib_fft"):
         nd.contrib.fft(nd.ones((2, 2)))

@@ -39,14 +39,38 @@ def test_photos_are_cropped_mirrored_and_normalised(records):
     assert_allclose(batch.data[0].asnumpy().transpose(0, 2, 3, 1), expected)
 
 
-def test_an_augmentation_that_is_missing_is_refused(records):
-    with pytest.raises(mx.MXNetError, match="max_shear_ratio"):
-        mx.io.ImageRecordIter(path_imgrec=records, data_shape=(3, 4, 4), batch_size=1, max_shear_ratio=0.1)
+def augmented(records, shape, **settings):
+    batches = mx.io.ImageRecordIter(path_imgrec=records, data_shape=(3, *shape), batch_size=5, **settings)
+    return next(batches).data[0].asnumpy().transpose(0, 2, 3, 1)
+
+
+@pytest.mark.parametrize("settings", [{"rotate": 180}, {"rotate_list": "180,-180"}])
+def test_photos_are_turned(records, settings):
+    expected = numpy.full_like(PHOTOS, 9)
+    expected[:, 1:, 1:] = PHOTOS[:, :0:-1, :0:-1]
+    assert_array_equal(augmented(records, (6, 8), fill_value=9, **settings), expected)
+
+
+def test_photos_are_scaled(records):
+    doubled = augmented(records, (12, 16), min_random_scale=2, max_random_scale=2)
+    assert_array_equal(doubled[:, ::2, ::2], PHOTOS)
+    assert_allclose(doubled[:, ::2, 1:-1:2], PHOTOS[:, :, 1:] / 2 + PHOTOS[:, :, :-1] / 2, atol=0.5)
+
+
+def test_a_change_of_saturation_keeps_the_lightness(records):
+    changed, photos = augmented(records, (6, 8), random_s=100), PHOTOS.astype("float32")
+    assert_allclose(changed.max(3) + changed.min(3), photos.max(3) + photos.min(3), atol=2)
+    assert abs(changed - photos).max() > 10
+
+
+def test_a_setting_that_is_missing_is_refused(records):
+    with pytest.raises(mx.MXNetError, match="path_imglist"):
+        augmented(records, (6, 8), path_imglist="photos.lst")
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_a_csv_file_reads_as_it_was_saved(encoding):
-    Path("rows.csv").write_bytes("1, 2\r\n3,4.5\r\n\r\n".encode(encoding))
+    Path("rows.csv").write_bytes('1, 2\r\n3,"4.5"\r\n\r\n'.encode(encoding))
     batch = next(mx.io.CSVIter(data_csv="rows.csv", data_shape=2, batch_size=2))
     assert batch.data[0].asnumpy().tolist() == [[1, 2], [3, 4.5]]
 

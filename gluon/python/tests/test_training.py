@@ -150,3 +150,51 @@ def test_the_c_example_predicts_what_python_does():
     subprocess.run(["cc", "-Wall", "-Werror", f"-I{capi}/include", capi / "examples/predict.c", *linking], check=True)
     printed = subprocess.check_output(["./a.out", "net-symbol.json", "net-0000.params", "2", "1", "5", "5"])
     assert_allclose(list(map(float, printed.split())), expected.ravel(), rtol=1e-4, atol=1e-7)
+
+
+@pytest.mark.parametrize("hybridized", [False, True])
+@pytest.mark.parametrize(
+    "function, expected",
+    [
+        (lambda _, x: x.astype("int32"), 1),
+        (lambda _, x: (x.astype("int32") * 3).astype("float32") * 1.5, 3),
+        (lambda F, x: F.argsort(x, dtype="int32"), 0),
+    ],
+)
+def test_a_gradient_passes_through_integers_and_replaces_the_last(function, expected, hybridized):
+    x, block = nd.array([1.5, 2.5]), gluon.nn.HybridLambda(function)
+    block.hybridize(hybridized)
+    x.attach_grad()
+    x.grad[:] = 7
+    with autograd.record():
+        y = block(x)
+    y.backward()
+    assert_array_equal(x.grad.asnumpy(), [expected] * 2)
+
+
+def test_a_backward_pass_through_bools_gives_zeros():
+    x = mx.np.array([1.5, -2.5])
+    x.attach_grad()
+    x.grad[:] = 7
+    with autograd.record():
+        y = (x > 0).astype("float32")
+    y.backward()
+    assert_array_equal(x.grad.asnumpy(), [0, 0])
+
+
+@pytest.mark.parametrize("hybridized", [False, True])
+@pytest.mark.parametrize("kernel, groups", [(1, 1), (3, 1), (3, 32)])
+def test_a_relu_layer_makes_a_nan_zero(kernel, groups, hybridized):
+    net = gluon.nn.HybridSequential()
+    net.add(gluon.nn.Conv2D(32, kernel, groups=groups), gluon.nn.BatchNorm(in_channels=32), gluon.nn.Activation("relu"))
+    net.initialize(mx.init.One())
+    net.hybridize(hybridized)
+    net[1].running_var.set_data(nd.array([1, -1] * 16))
+    y = net(nd.ones((1, 32, 18, 18))).asnumpy()
+    assert_allclose(y[:, ::2], kernel * kernel * 32 // groups, rtol=1e-3)
+    assert_array_equal(y[:, 1::2], 0)
+
+
+def test_padding_is_a_label_that_no_class_matches():
+    x = nd.zeros((2, 2))
+    assert_array_equal(gradient(lambda x: nd.SoftmaxOutput(x, nd.array([-1, 1])), x), [[0.5, 0.5], [0.5, -0.5]])

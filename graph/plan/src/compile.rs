@@ -8,7 +8,7 @@ use super::bias_gradient::zero_biases_before_norms;
 use super::chain::chain_bands;
 use super::elementwise::{fuse_chains, split_biases};
 use super::fuse::{fuse_epilogues, fuse_prologues};
-use super::gradient::{Backward, differentiate};
+use super::gradient::{Backward, Wanted, differentiate};
 use super::in_place::write_in_place;
 use super::join::join_in_place;
 use super::layout::store_channels_last;
@@ -33,6 +33,8 @@ pub struct PlanOptions {
     pub static_alloc: bool,
     /// Packs each weight just before its use, in every call. For a single call that is quicker, and takes less memory.
     pub packs_in_passing: bool,
+    /// Whether gradients pass through integers too, as integers. MXNet's do.
+    pub differentiates_integers: bool,
 }
 
 pub(super) struct Compiled {
@@ -46,6 +48,7 @@ pub(super) struct Compiled {
 
 pub(super) fn compile(build: Build<'_>, inputs: Vec<Spec>, wanted: &[bool], options: PlanOptions) -> Result<Compiled> {
     let differentiable = wanted.contains(&true);
+    let wanted = Wanted { inputs: wanted, through_integers: options.differentiates_integers };
     let mut program = Program::new(build, inputs.clone(), options.training)?;
     pool_where_it_is_cheaper(&mut program);
     let (mut packs, mut backward) = (Vec::new(), Backward::default());
@@ -103,7 +106,7 @@ fn without_gradients(program: &mut Program, packs_in_passing: bool) -> Result<Ve
 }
 
 /// Also returns where the backward pass starts.
-fn with_gradients(program: &mut Program, wanted: &[bool]) -> Result<(usize, Backward)> {
+fn with_gradients(program: &mut Program, wanted: Wanted<'_>) -> Result<(usize, Backward)> {
     store_channels_last(program, TUNED)?;
     fuse_epilogues(program, 0, &[], true, TUNED);
     let split = program.steps.len();
@@ -117,14 +120,14 @@ fn with_gradients(program: &mut Program, wanted: &[bool]) -> Result<(usize, Back
 }
 
 /// Also returns where the backward pass starts.
-fn for_gpu(program: &mut Program, wanted: &[bool]) -> Result<(usize, Backward)> {
+fn for_gpu(program: &mut Program, wanted: Wanted<'_>) -> Result<(usize, Backward)> {
     const IN_F32: &[DType] = &[DType::F16, DType::F32];
-    if !wanted.contains(&true) {
+    if !wanted.inputs.contains(&true) {
         skip_unread_pixels(program)?;
     }
     // Tensor cores want the channels last, and cuDNN's exact kernels want them first.
     store_channels_last(program, if is_tf32_allowed() { IN_F32 } else { &[DType::F16] })?;
-    if !wanted.contains(&true) {
+    if !wanted.inputs.contains(&true) {
         split_biases(program)?;
         program.drop_unread_steps();
         fuse_chains(program, 0, &[]);

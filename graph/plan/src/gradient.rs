@@ -2,6 +2,7 @@
 
 use mxrs_ops::operator::Slot;
 use mxrs_ops::{Op, Result, op};
+use mxrs_storage::DType;
 
 use super::program::{Origin, Program, Value};
 
@@ -13,13 +14,24 @@ pub(super) struct Backward {
     pub(super) gradients: Vec<Option<Value>>,
 }
 
-pub(super) fn differentiate(program: &mut Program, wanted: &[bool]) -> Result<Backward> {
-    let is_float = |program: &Program, value: Value| program.specs[value].dtype().is_float();
-    let mut needed: Vec<_> =
-        (0..program.specs.len()).map(|value| wanted.get(value) == Some(&true) && is_float(program, value)).collect();
+#[derive(Clone, Copy)]
+pub(super) struct Wanted<'a> {
+    /// Whether each input's gradient is.
+    pub(super) inputs: &'a [bool],
+    pub(super) through_integers: bool,
+}
+
+pub(super) fn differentiate(program: &mut Program, wanted: Wanted<'_>) -> Result<Backward> {
+    let has_gradient = |program: &Program, value: Value| {
+        let dtype = program.specs[value].dtype();
+        dtype.is_float() || (wanted.through_integers && dtype != DType::Bool)
+    };
+    let mut needed: Vec<_> = (0..program.specs.len())
+        .map(|value| wanted.inputs.get(value) == Some(&true) && has_gradient(program, value))
+        .collect();
     for step in &program.steps {
         let reached = step.inputs.iter().any(|&input| needed[input]);
-        step.outputs.iter().for_each(|&output| needed[output] = reached && is_float(program, output));
+        step.outputs.iter().for_each(|&output| needed[output] = reached && has_gradient(program, output));
     }
 
     let (forward, mut sums) = (program.steps.clone(), Sums(vec![None; program.specs.len()]));

@@ -74,9 +74,9 @@ fn halves(program: &Program, step: &Step, next: Option<&Step>) -> Option<Halves>
 
 fn halves_of_conv(conv: Conv, folding: Option<Folding>) -> Option<Halves> {
     let (geometry, has_bias) = (conv.geometry, conv.has_bias);
-    let backward = (!conv.is_forward()).then(|| TapOrder::of(&geometry));
     let is_plain = conv.packed.is_none() && conv.epilogue.is_empty() && (conv.is_forward() || geometry.depth.is_none());
     let method = mxrs_cpu::for_f32().ok()?.convolution_method(&geometry, true);
+    let backward = (!conv.is_forward()).then(|| TapOrder::of(&geometry, method));
     is_plain.then(|| Halves {
         pack: kernel::Pack { filter: Filter::of(&geometry), method: method.packing(), has_bias, folding, backward }
             .into(),

@@ -2,12 +2,46 @@
 
 use smallvec::SmallVec;
 
-use crate::number::Number;
+use crate::number::Float;
+
+/// Keeps values between two bounds.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Clamp<T = f64> {
+    pub low: T,
+    pub high: T,
+    /// Whether a NaN becomes `low`. Otherwise it stays.
+    pub drops_nan: bool,
+}
+
+impl<T: Copy> Clamp<T> {
+    #[inline(always)]
+    pub fn map<U>(self, convert: impl Fn(T) -> U) -> Clamp<U> {
+        Clamp { low: convert(self.low), high: convert(self.high), drops_nan: self.drops_nan }
+    }
+}
+
+impl<T: Float> Clamp<T> {
+    #[inline(always)]
+    pub fn between(low: T, high: T) -> Self {
+        Self { low, high, drops_nan: false }
+    }
+
+    /// The one that changes nothing.
+    #[inline(always)]
+    pub fn unbounded() -> Self {
+        Self::between(T::neg_infinity(), T::infinity())
+    }
+
+    #[inline(always)]
+    pub fn apply(self, x: T) -> T {
+        if self.drops_nan && x.is_nan() { self.low } else { x.at_least(self.low).at_most(self.high) }
+    }
+}
 
 /// A normalisation and a clamp that a kernel applies as it reads its first input.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Prologue {
-    pub clamp: Option<(f64, f64)>,
+    pub clamp: Option<Clamp>,
 }
 
 /// One element-wise operation of an [`Epilogue`].
@@ -17,16 +51,20 @@ pub enum PostOp {
     Add,
     /// Zeroes what is negative.
     Relu,
+    /// The same, and a NaN too.
+    ReluDroppingNan,
     /// Keeps values between bounds. Its gradient needs the value before it, which few kernels can compute again.
     Clip(f64, f64),
 }
 
 impl PostOp {
-    fn bounds(self) -> Option<(f64, f64)> {
+    fn clamp(self) -> Option<Clamp> {
+        let relu = Clamp::between(0.0, f64::INFINITY);
         match self {
             Self::Add => None,
-            Self::Relu => Some((0.0, f64::INFINITY)),
-            Self::Clip(low, high) => Some((low, high)),
+            Self::Relu => Some(relu),
+            Self::ReluDroppingNan => Some(Clamp { drops_nan: true, ..relu }),
+            Self::Clip(low, high) => Some(Clamp::between(low, high)),
         }
     }
 
@@ -34,7 +72,7 @@ impl PostOp {
     fn open(self) -> Option<(f32, f32)> {
         match self {
             Self::Add => None,
-            Self::Relu => Some((0.0, f32::INFINITY)),
+            Self::Relu | Self::ReluDroppingNan => Some((0.0, f32::INFINITY)),
             Self::Clip(low, high) => Some(((low as f32).next_down(), (high as f32).next_up())),
         }
     }
@@ -53,7 +91,13 @@ impl From<PostOp> for Epilogue {
 impl Epilogue {
     /// With one more operation, if the kernels can do that: they add once, and then clamp.
     pub fn then(&self, next: PostOp) -> Option<Self> {
-        (next != PostOp::Add || self.is_empty()).then(|| Self(self.0.iter().copied().chain([next]).collect()))
+        let fits = match next {
+            PostOp::Add => self.is_empty(),
+            // After another clamp, zero need not be the least value.
+            PostOp::ReluDroppingNan => self.clamp().is_none(),
+            PostOp::Relu | PostOp::Clip(..) => true,
+        };
+        fits.then(|| Self(self.0.iter().copied().chain([next]).collect()))
     }
 
     pub fn is_empty(&self) -> bool {
@@ -65,11 +109,8 @@ impl Epilogue {
     }
 
     /// The one clamp that does what all of its own do.
-    pub fn clamp(&self) -> Option<(f64, f64)> {
-        self.0.iter().filter_map(|op| op.bounds()).fold(None, |before, (low, high)| {
-            let (least, most) = before.unwrap_or((f64::NEG_INFINITY, f64::INFINITY));
-            Some((least.at_least(low).at_most(high), most.at_least(low).at_most(high)))
-        })
+    pub fn clamp(&self) -> Option<Clamp> {
+        self.0.iter().filter_map(|op| op.clamp()).reduce(|before, next| before.map(|bound| next.apply(bound)))
     }
 
     /// The values strictly between which a gradient passes the clamp.

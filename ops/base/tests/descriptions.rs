@@ -8,6 +8,7 @@ use proptest::test_runner::{Config, RngSeed};
 fn clamps() -> impl Strategy<Value = PostOp> {
     prop_oneof![
         Just(PostOp::Relu),
+        Just(PostOp::ReluDroppingNan),
         (-4..4i32, 0..5i32).prop_map(|(low, len)| PostOp::Clip(low.into(), (low + len).into()))
     ]
 }
@@ -22,14 +23,21 @@ proptest! {
     #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
 
     #[test]
-    fn one_clamp_does_what_an_epilogue_does(post_ops in prop::collection::vec(clamps(), 1..4), x in -9.0..9.0f64) {
-        let epilogue = post_ops.iter().try_fold(Epilogue::default(), |before, &next| before.then(next)).unwrap();
+    fn one_clamp_does_what_an_epilogue_does(
+        post_ops in prop::collection::vec(clamps(), 1..4),
+        x in prop_oneof![4 => -9.0..9.0f64, 1 => Just(f64::NAN)],
+    ) {
+        let epilogue = post_ops.iter().try_fold(Epilogue::default(), |before, &next| before.then(next));
+        prop_assert_eq!(epilogue.is_none(), post_ops[1..].contains(&PostOp::ReluDroppingNan));
+        let Some(epilogue) = epilogue else { return Ok(()) };
         let (expected, passes) = post_ops.iter().fold((x, true), |(x, passes), post_op| match *post_op {
             PostOp::Clip(low, high) => (x.clamp(low, high), passes && (low..=high).contains(&x)),
+            PostOp::Relu if x.is_nan() => (x, false),
             _ => (x.max(0.0), passes && x > 0.0),
         });
-        let ((low, high), (least, most)) = (epilogue.clamp().unwrap(), epilogue.open().unwrap());
-        prop_assert_eq!((x.clamp(low, high), least < x as f32 && (x as f32) < most), (expected, passes));
+        let (clamped, (least, most)) = (epilogue.clamp().unwrap().apply(x), epilogue.open().unwrap());
+        prop_assert!(clamped == expected || (clamped.is_nan() && expected.is_nan()), "{clamped} for {expected}");
+        prop_assert_eq!(least < x as f32 && (x as f32) < most, passes);
         prop_assert_eq!(epilogue.then(PostOp::Add), None);
     }
 

@@ -1,6 +1,6 @@
 //! Batch normalisation, with the addition and the ReLU that follow it in the same passes.
 
-use mxrs_base::epilogue::Prologue;
+use mxrs_base::epilogue::{Clamp, Prologue};
 use mxrs_base::geometry::Channels;
 use mxrs_base::number::{Float, Number};
 
@@ -101,7 +101,7 @@ pub struct Affine<'a, T> {
 pub(crate) struct Normalised<'a, T> {
     /// The means, the scales and the betas.
     pub(crate) constants: [&'a [T]; 3],
-    pub(crate) clamp: Option<(T, T)>,
+    pub(crate) clamp: Clamp<T>,
 }
 
 impl<T: Float> Normalised<'_, T> {
@@ -109,16 +109,14 @@ impl<T: Float> Normalised<'_, T> {
     #[inline(always)]
     pub(crate) fn lanes<S: Simd<T = T>>(&self, s: S, first: usize, count: usize) -> NormalisedLanes<S> {
         let ([mean, scale, beta], lanes) = (self.constants, first..first + count);
-        let (low, high) = self.clamp.unwrap_or((T::neg_infinity(), T::infinity()));
         let affine = [s.load(&mean[lanes.clone()]), s.load(&scale[lanes.clone()]), s.load(&beta[lanes])];
-        NormalisedLanes { affine, clamp: (s.splat(low), s.splat(high)) }
+        NormalisedLanes { affine, clamp: s.splat_clamp(self.clamp) }
     }
 
     /// Copies one pixel's channels from `first` on. The lanes past the last get what `target` has room for.
     #[inline(always)]
     pub(crate) fn copy<S: Simd<T = T>>(self, s: S, first: usize, source: &[T], target: &mut [T]) {
-        let (low, high) = self.clamp.unwrap_or((T::neg_infinity(), T::infinity()));
-        let (low, high, whole) = (s.splat(low), s.splat(high), source.len() / S::LANES * S::LANES);
+        let (clamp, whole) = (s.splat_clamp(self.clamp), source.len() / S::LANES * S::LANES);
         let [mean, scale, beta] = self.constants;
         // Slices of one length, so that the loop checks no bounds.
         let (x, y) = (&source[..whole], &mut target[..whole]);
@@ -126,7 +124,7 @@ impl<T: Float> Normalised<'_, T> {
         let constants = mean.chunks_exact(S::LANES).zip(scale.chunks_exact(S::LANES)).zip(beta.chunks_exact(S::LANES));
         for ((x, y), ((mean, scale), beta)) in x.chunks_exact(S::LANES).zip(y.chunks_exact_mut(S::LANES)).zip(constants)
         {
-            s.store(s.clamp(normalise(s, s.load(x), [s.load(mean), s.load(scale), s.load(beta)]), low, high), y);
+            s.store(s.clamp(normalise(s, s.load(x), [s.load(mean), s.load(scale), s.load(beta)]), clamp), y);
         }
         if whole < source.len() {
             let rest = self.lanes(s, first + whole, source.len() - whole);
@@ -139,13 +137,13 @@ impl<T: Float> Normalised<'_, T> {
 #[derive(Clone, Copy)]
 pub(crate) struct NormalisedLanes<S: Simd> {
     affine: [S::V; 3],
-    clamp: (S::V, S::V),
+    clamp: Clamp<S::V>,
 }
 
 impl<S: Simd> NormalisedLanes<S> {
     #[inline(always)]
     pub(crate) fn apply(&self, s: S, x: S::V) -> S::V {
-        s.clamp(normalise(s, x, self.affine), self.clamp.0, self.clamp.1)
+        s.clamp(normalise(s, x, self.affine), self.clamp)
     }
 }
 
@@ -162,7 +160,7 @@ impl<'a, T: Float> Source<'a, T> {
     pub fn new(values: &'a [T], prologue: Option<(Prologue, &'a [T])>) -> Self {
         let normalised = |(prologue, constants): (Prologue, &'a [T])| {
             let channels = constants.len() / 3;
-            let clamp = prologue.clamp.map(|(low, high)| (T::from_f64(low), T::from_f64(high)));
+            let clamp = prologue.clamp.map_or(Clamp::unbounded(), |clamp| clamp.map(T::from_f64));
             Normalised { constants: [0, 1, 2].map(|row| &constants[row * channels..][..channels]), clamp }
         };
         Self { values, prologue: prologue.map(normalised) }
@@ -188,7 +186,7 @@ pub enum Followed<'a, T> {
 
 impl<T: Float> Affine<'_, T> {
     pub(crate) fn forward<S: Simd<T = T>>(&self, s: S, x: &[T], epilogue: BoundEpilogue<'_, T>, y: &mut [T]) {
-        let (low, high) = epilogue.bounds();
+        let clamp = epilogue.bounds();
         let (channels, constants) = (self.channels, [self.mean, self.scale, self.beta]);
         let [] = match epilogue.residual {
             None => sweep(
@@ -198,7 +196,7 @@ impl<T: Float> Affine<'_, T> {
                 constants,
                 [y],
                 #[inline(always)]
-                |[x], affine| ([s.clamp(normalise(s, x, affine), s.splat(low), s.splat(high))], []),
+                |[x], affine| ([s.clamp(normalise(s, x, affine), s.splat_clamp(clamp))], []),
             ),
             Some(residual) => sweep(
                 s,
@@ -207,9 +205,7 @@ impl<T: Float> Affine<'_, T> {
                 constants,
                 [y],
                 #[inline(always)]
-                |[x, residual], affine| {
-                    ([s.clamp(s.add(normalise(s, x, affine), residual), s.splat(low), s.splat(high))], [])
-                },
+                |[x, residual], affine| ([s.clamp(s.add(normalise(s, x, affine), residual), s.splat_clamp(clamp))], []),
             ),
         };
     }

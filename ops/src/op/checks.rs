@@ -1,5 +1,6 @@
 //! The checks and small inferences that operators share.
 
+pub(crate) use mxrs_base::geometry::axis_of;
 use std::ops::Range;
 
 use mxrs_base::geometry::Channels;
@@ -58,15 +59,6 @@ pub(crate) fn items_not_empty(shape: &Shape, batch: Range<usize>) -> Result<()> 
     let is_empty = shape.iter().enumerate().any(|(axis, &len)| len == 0 && !batch.contains(&axis));
     ensure!(!is_empty, "its input of shape {shape} has no elements, and only a batch may be empty");
     Ok(())
-}
-
-/// An axis of `shape`, where negative numbers count from the end.
-pub(crate) fn axis_of(axis: isize, shape: &[usize]) -> Result<usize> {
-    let from_start = if axis < 0 { shape.len().checked_sub(axis.unsigned_abs()) } else { Some(axis as usize) };
-    match from_start {
-        Some(axis) if axis < shape.len() => Ok(axis),
-        _ => bail!("an array with {} axes has no axis {axis}", shape.len()),
-    }
 }
 
 /// An array as lines along an axis, or as one line of all its elements.

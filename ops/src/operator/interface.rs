@@ -116,6 +116,8 @@ pub enum Variant {
     Unlabelled,
     /// What a symbol file holds, if MXNet cannot read it as it is. Further inputs become variables.
     ForFile,
+    /// What MXNet's own programs get, which may count on a tolerance that hides faults elsewhere.
+    Tolerant,
 }
 
 /// What an operator comes to, once its inputs are known.

@@ -1,13 +1,13 @@
 //! Making arrays, views of them, and what can be asked about one.
 
-use mxrs_autograd::{NDArray, Op, op};
+use mxrs_autograd::op;
 use mxrs_ops::Array;
-use mxrs_ops::operator::Attribute;
 use mxrs_storage::{Context, DType, Shape, Spec, StorageType};
 
 use super::prelude::*;
 use crate::numpy_shapes;
 use crate::sparse::{Sparse, code_of, stype_of};
+use crate::tensor::reshaped;
 
 pub fn shape_of(lengths: &[impl Count]) -> Result<Shape> {
     lengths.iter().map(|len| len.count()).collect()
@@ -33,7 +33,7 @@ extern "C" fn MXNDArrayCreateEx(
         // A front end delays the allocation only of an array that it is about to overwrite.
         match delays {
             0 => out.give(Value::zeros(shape, dtype, device, StorageType::Dense)?),
-            _ => out.give(Value { device, ..Array::empty(shape, dtype, device.context())?.into() }),
+            _ => out.give(Value::empty(Spec::new(shape, dtype)?, device)?),
         }
     })
 }
@@ -148,22 +148,13 @@ extern "C" fn MXNDArraySlice(tensor: Handle<Tensor>, begin: c_uint, end: c_uint,
     guard(|| out.give(tensor.get()?.value().view(|array| array.slice(begin as usize..end as usize))?))
 }
 
-/// With exactly these lengths, which may be zero.
-fn reshaped(array: &NDArray, lengths: &[isize]) -> Result<NDArray> {
-    array.apply(Op::parse("_np_reshape", [("newshape", &lengths.to_vec().write()[..])])?, &[])
-}
-
 #[unsafe(no_mangle)]
 extern "C" fn MXNDArrayAt(tensor: Handle<Tensor>, index: c_uint, out: Out<Handle<Tensor>>) -> Status {
     guard(|| {
         out.give(tensor.get()?.value().view(|array| {
             let row = array.slice(index as usize..index as usize + 1)?;
             let is_kept = row.shape().len() == 1 && !numpy_shapes::are_on();
-            if is_kept {
-                Ok(row)
-            } else {
-                reshaped(&row, &row.shape()[1..].iter().map(|&len| len as isize).collect::<Vec<_>>())
-            }
+            if is_kept { Ok(row) } else { reshaped(&row, &row.shape()[1..]) }
         })?)
     })
 }
@@ -181,10 +172,10 @@ extern "C" fn MXNDArrayReshape64(
         out.give(tensor.get()?.value().view(|array| {
             let size = array.spec().size();
             let is_plain = !codes.is_empty() && codes.iter().all(|&code| code > 0);
-            match shape_of(&codes).map(|shape| shape.size()) {
+            match shape_of(&codes) {
                 // MXNet lets a view take only the start of the memory.
-                Ok(part) if is_plain && part < size && !mxrs_autograd::is_recording() => {
-                    reshaped(&array.reshape([-1])?.slice(0..part)?, &codes)
+                Ok(part) if is_plain && part.size() < size && !mxrs_autograd::is_recording() => {
+                    reshaped(&array.reshape([-1])?.slice(0..part.size())?, &part)
                 }
                 _ if codes.is_empty() || (size == 0 && numpy_shapes::are_on()) => reshaped(array, &codes),
                 _ => array.apply(op::Reshape::new().shape(codes.clone()).reverse(reverses), &[]),

@@ -7,6 +7,7 @@ use mxrs_storage::StorageType;
 
 use super::prelude::*;
 use crate::invoke::refuse_recorded_write;
+use crate::sparse::run_backward;
 
 #[unsafe(no_mangle)]
 extern "C" fn MXAutogradSetIsRecording(is_on: c_int, before: Out<c_int>) -> Status {
@@ -52,7 +53,7 @@ extern "C" fn MXNDArrayGetGrad(tensor: Handle<Tensor>, out: Out<Handle<Tensor>>)
             .get()?
             .value()
             .gradient
-            .map_or_else(|| out.set(Handle::NULL), |gradient| out.give(Value::clone(&gradient)))
+            .map_or_else(|| out.set(Handle::NULL), |gradient| out.give(gradient.value.clone()))
     })
 }
 
@@ -80,7 +81,7 @@ extern "C" fn MXNDArraySetGradState(tensor: Handle<Tensor>, is_fresh: c_int) -> 
     })
 }
 
-/// `None` if the outputs were recorded but no gradient can pass through them, as through integers.
+/// `None` if the outputs were recorded, but only from variables that take no gradient.
 fn backward_from(outputs: &[Value], heads: &Tensors) -> Result<Option<Backward>> {
     if outputs.iter().all(|output| output.is_tracked && !output.array.is_recorded()) {
         return Ok(None);
@@ -98,7 +99,8 @@ fn backward_from(outputs: &[Value], heads: &Tensors) -> Result<Option<Backward>>
 #[unsafe(no_mangle)]
 extern "C" fn MXAutogradBackward(count: c_uint, outputs: Tensors, heads: Tensors, retains: c_int) -> Status {
     guard(|| {
-        backward_from(&values(&outputs, count)?, &heads)?.map_or(Ok(()), |pass| pass.retain_graph(retains != 0).run())
+        backward_from(&values(&outputs, count)?, &heads)?
+            .map_or(Ok(()), |pass| run_backward(pass.retain_graph(retains != 0)))
     })
 }
 
@@ -121,7 +123,7 @@ extern "C" fn MXAutogradBackwardEx(
         let variables = values(&variables, variable_count)?;
         let variables: Vec<_> = variables.iter().map(|variable| &variable.array).collect();
         let results = match pass {
-            Some(pass) if variables.is_empty() => return pass.run(),
+            Some(pass) if variables.is_empty() => return run_backward(pass),
             Some(pass) => pass.create_graph(creates_graph != 0).grad(&variables)?,
             None => variables.iter().map(|variable| variable.detach()?.zeros_like()).collect::<Result<_>>()?,
         };

@@ -121,7 +121,7 @@ extern "C" fn MXInvokeCachedOpEx(
         let context = inputs.first().map(|input| input.array.context()).unwrap_or_default();
         Outputs { count, tensors, stypes }.fill(|targets| {
             targets.iter().try_for_each(|target| refuse_recorded_write(&target.value()))?;
-            let results = runner.run(context, &inputs.iter().map(Value::operand).collect::<Result<Vec<_>>>()?)?;
+            let results = runner.run(context, &inputs)?;
             let results = deliver("the cached graph", results, &inputs, targets)?;
             if inputs.iter().all(|input| input.sparse.is_none()) {
                 return Ok(results);

@@ -9,12 +9,12 @@ extern "C" fn MXNDArrayToDLPack(tensor: Handle<Tensor>, out: Out<dlpack::Tensor>
 
 #[unsafe(no_mangle)]
 extern "C" fn MXNDArrayFromDLPack(tensor: dlpack::Tensor, out: Out<Handle<Tensor>>) -> Status {
-    guard(|| out.give(tensor.into_array()?))
+    MXNDArrayFromDLPackEx(tensor, false, out)
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn MXNDArrayFromDLPackEx(tensor: dlpack::Tensor, _is_transient: bool, out: Out<Handle<Tensor>>) -> Status {
-    guard(|| out.give(tensor.into_array()?))
+extern "C" fn MXNDArrayFromDLPackEx(tensor: dlpack::Tensor, is_transient: bool, out: Out<Handle<Tensor>>) -> Status {
+    guard(|| out.give(tensor.into_array(is_transient)?))
 }
 
 #[unsafe(no_mangle)]
@@ -25,7 +25,7 @@ extern "C" fn MXNDArrayCallDLPackDeleter(tensor: dlpack::Tensor) -> Status {
     })
 }
 
-/// The other process gets the values as they are now.
+/// For an array that is not in shared memory, or is only a view of some, the other process gets a copy.
 #[cfg(unix)]
 #[unsafe(no_mangle)]
 extern "C" fn MXNDArrayGetSharedMemHandle(
@@ -35,11 +35,18 @@ extern "C" fn MXNDArrayGetSharedMemHandle(
 ) -> Status {
     use std::io::Write;
     use std::os::fd::AsRawFd;
+    use std::sync::Arc;
     guard(|| {
-        let (value, mut file) = (tensor.get()?.value(), shared_memory::create()?);
-        mxrs_ops::Array::read_all(&[value.memory()?], |views| Ok(file.write_all(views[0].bytes())?))?;
+        let value = tensor.get()?.value();
+        let copy = || -> Result<_> {
+            let mut file = shared_memory::create(0)?;
+            mxrs_ops::Array::read_all(&[value.memory()?], |views| Ok(file.write_all(views[0].bytes())?))?;
+            Ok(Arc::new(file))
+        };
+        let file = value.shared.clone().map_or_else(copy, |file| value.array.wait().map(|()| file))?;
         process.set(std::process::id().cast_signed()).and(descriptor.set(file.as_raw_fd()))?;
-        tensor.get()?.set(Value { _shared: Some(file.into()), ..value });
+        // It stays open until the caller has passed it on.
+        lend(vec![file]);
         Ok(())
     })
 }
@@ -54,14 +61,9 @@ extern "C" fn MXNDArrayCreateFromSharedMemEx(
     dtype: c_int,
     out: Out<Handle<Tensor>>,
 ) -> Status {
-    use std::os::unix::fs::FileExt;
-
-    use mxrs_storage::{Buffer, HostArray, Spec};
     guard(|| {
-        let (file, spec) =
-            (descriptor.into_file()?, Spec::new(super::arrays::shape_of(shape.items(rank)?)?, dtype_of(dtype)?)?);
-        let mut buffer = Buffer::new(Device::SHARED.context(), spec.bytes())?;
-        file.read_exact_at(&mut buffer, 0)?;
-        out.give(Value { device: Device::SHARED, ..mxrs_ops::Array::from(HostArray::new(spec, buffer)?).into() })
+        let file = descriptor.into_file()?;
+        let spec = mxrs_storage::Spec::new(super::arrays::shape_of(shape.items(rank)?)?, dtype_of(dtype)?)?;
+        out.give(Value::mapping(file, spec)?)
     })
 }

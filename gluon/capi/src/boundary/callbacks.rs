@@ -26,6 +26,10 @@ pub fn forget_front_end() {
     FRONT_END_IS_GONE.store(true, Ordering::Relaxed);
 }
 
+pub(super) fn is_front_end_gone() -> bool {
+    FRONT_END_IS_GONE.load(Ordering::Relaxed)
+}
+
 struct Callbacks {
     all: Vec<(Option<Function>, Opaque)>,
     /// The place of the one that frees the front end's object.
@@ -63,7 +67,7 @@ impl Drop for Callbacks {
     fn drop(&mut self) {
         // SAFETY: `CustomOpDelFunc` and `CustomFunctionDelFunc`.
         let delete = unsafe { self.get::<extern "C" fn(Opaque) -> c_int>(self.delete) };
-        if let (Ok((delete, state)), false) = (delete, FRONT_END_IS_GONE.load(Ordering::Relaxed)) {
+        if let (Ok((delete, state)), false) = (delete, is_front_end_gone()) {
             delete(state);
         }
     }

@@ -1,14 +1,19 @@
 //! DLPack's tensors, by which libraries lend each other arrays in host memory.
 
 use std::ffi::{c_int, c_void};
-use std::ptr::{fn_addr_eq, null};
+use std::ops::{Deref, DerefMut};
+use std::ptr::{NonNull, fn_addr_eq, null};
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use mxrs_base::{Result, bail, ensure};
 use mxrs_engine::Access;
-use mxrs_ops::Array;
+use mxrs_engine::fork::lock;
 use mxrs_ops::launch::Launch;
-use mxrs_storage::{Context, DType, Shape, Spec, View};
+use mxrs_ops::{Array, Loan};
+use mxrs_storage::{Buffer, DType, HostArray, Shape, Spec};
 
+use super::callbacks::is_front_end_gone;
 use super::pointers::{Count, List};
 
 const CPU: c_int = 1;
@@ -36,7 +41,7 @@ pub struct Managed {
 struct Exported {
     managed: Managed,
     shape: Vec<i64>,
-    array: Array,
+    loan: Loan,
 }
 
 fn element(dtype: DType) -> [u8; 2] {
@@ -61,6 +66,7 @@ impl Tensor {
     /// Lends the array's own memory, once all work on it has ended.
     pub fn lending(array: &Array) -> Result<Self> {
         ensure!(!array.context().is_gpu(), "DLPack takes only arrays on a CPU; copy this one there first");
+        let loan = Loan::of(array);
         // The borrower may write, so what was derived from the old values must go.
         let mut write = Launch::new("to_dlpack");
         write.write(array, Access::Update);
@@ -79,20 +85,25 @@ impl Tensor {
             owner: std::ptr::null_mut(),
             deleter: Some(free_exported),
         };
-        Ok(Self(Box::into_raw(Box::new(Exported { managed, shape, array: array.clone() })).cast()))
+        Ok(Self(Box::into_raw(Box::new(Exported { managed, shape, loan })).cast()))
     }
 
-    /// The array that was lent if it is ours, and otherwise a copy. On success the tensor is given back to its owner.
-    pub fn into_array(self) -> Result<Array> {
+    /// An array over the tensor's memory. On success the tensor goes back to its owner when that array has gone.
+    ///
+    /// If it `is_transient`, only the memory lasts beyond this call, and its description does not.
+    pub fn into_array(self, is_transient: bool) -> Result<Array> {
         let list = List(self.0.cast_const());
         let managed = &list.items(1)?[0];
-        let array = if managed.deleter.is_some_and(|deleter| fn_addr_eq(deleter, free_exported as Deleter)) {
-            List(self.0.cast_const().cast::<Exported>()).items(1)?[0].array.clone()
-        } else {
-            managed.copy()?
-        };
-        self.free();
-        Ok(array)
+        if managed.deleter.is_some_and(|deleter| fn_addr_eq(deleter, free_exported as Deleter)) {
+            let array = List(self.0.cast_const().cast::<Exported>()).items(1)?[0].loan.array().clone();
+            self.free();
+            return Ok(array);
+        }
+        let (spec, start) = managed.elements()?;
+        // SAFETY: it is valid, and holds nothing that is dropped.
+        let description = is_transient.then(|| Box::new(unsafe { self.0.read() }));
+        let borrowed = Borrowed { start, len: spec.bytes(), owner: Some(Owner { tensor: self, description }) };
+        Ok(HostArray::new(spec, Buffer::foreign(borrowed))?.into())
     }
 
     pub fn free(self) {
@@ -104,7 +115,7 @@ impl Tensor {
 }
 
 impl Managed {
-    fn copy(&self) -> Result<Array> {
+    fn elements(&self) -> Result<(Spec, NonNull<u8>)> {
         ensure!(self.device[0] == CPU, "DLPack's tensor must be on a CPU, not on device type {}", self.device[0]);
         let Some(&dtype) = DType::ALL.iter().find(|&&dtype| element(dtype) == self.element && self.lanes == 1) else {
             bail!("arrays cannot hold DLPack's type {:?} with {} lanes", self.element, self.lanes)
@@ -116,7 +127,71 @@ impl Managed {
             let is_dense = axes.all(|(axis, &stride)| stride == shape[axis + 1..].iter().product::<usize>() as i64);
             ensure!(is_dense, "DLPack's tensor must be contiguous, in row-major order");
         }
-        let bytes = List(self.data.wrapping_add(self.byte_offset.count()?));
-        Array::from_view(View::new(&spec, bytes.items(spec.bytes())?)?, Context::default())
+        let start =
+            NonNull::new(self.data.cast_mut()).map(|data| data.as_ptr().wrapping_add(self.byte_offset as usize));
+        match start.and_then(NonNull::new) {
+            _ if spec.bytes() == 0 => Ok((spec, NonNull::dangling())),
+            Some(start) if start.addr().get().is_multiple_of(dtype.size()) => Ok((spec, start)),
+            _ => bail!("DLPack's tensor must have memory that is aligned for {dtype}; give a copy of it"),
+        }
+    }
+}
+
+/// What it takes to give a tensor back.
+struct Owner {
+    tensor: Tensor,
+    /// Takes the place of one that has not lasted.
+    description: Option<Box<Managed>>,
+}
+
+/// The memory of another library's tensor.
+struct Borrowed {
+    start: NonNull<u8>,
+    len: usize,
+    owner: Option<Owner>,
+}
+
+// SAFETY: DLPack lets any thread use a tensor and give it back.
+unsafe impl Send for Owner {}
+// SAFETY: as above.
+unsafe impl Send for Borrowed {}
+// SAFETY: a shared reference only reads.
+unsafe impl Sync for Borrowed {}
+
+impl Deref for Borrowed {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        // SAFETY: the memory lasts until it is given back. Programs keep the lender's writes apart from ours.
+        unsafe { std::slice::from_raw_parts(self.start.as_ptr(), self.len) }
+    }
+}
+
+impl DerefMut for Borrowed {
+    fn deref_mut(&mut self) -> &mut [u8] {
+        // SAFETY: as for `deref`.
+        unsafe { std::slice::from_raw_parts_mut(self.start.as_ptr(), self.len) }
+    }
+}
+
+/// A deleter may take Python's lock and run any code, which one of the engine's threads must not. So it waits here.
+static UNUSED: Mutex<Vec<Owner>> = Mutex::new(Vec::new());
+static ANY_UNUSED: AtomicBool = AtomicBool::new(false);
+
+impl Drop for Borrowed {
+    fn drop(&mut self) {
+        lock(&UNUSED).extend(self.owner.take());
+        ANY_UNUSED.store(true, Ordering::Release);
+    }
+}
+
+/// Gives back the tensors that no array uses any more. It is called on the front end's threads.
+pub(super) fn give_back_unused() {
+    if !ANY_UNUSED.load(Ordering::Relaxed) || !ANY_UNUSED.swap(false, Ordering::Acquire) || is_front_end_gone() {
+        return;
+    }
+    let unused = std::mem::take(&mut *lock(&UNUSED));
+    for Owner { tensor, mut description } in unused {
+        description.as_deref_mut().map_or(tensor, |description| Tensor(description)).free();
     }
 }

@@ -33,7 +33,9 @@ thread_local! {
 
 /// Runs the body of an exported function.
 pub fn guard(body: impl FnOnce() -> Result<()>) -> Status {
-    match catch_unwind(AssertUnwindSafe(body)) {
+    let outcome = catch_unwind(AssertUnwindSafe(body));
+    super::dlpack::give_back_unused();
+    match outcome {
         Ok(Ok(())) => 0,
         Ok(Err(error)) => fail(&format!("{}: {error}", exception_for(&error))),
         Err(panic) => {

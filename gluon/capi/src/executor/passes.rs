@@ -10,6 +10,7 @@ use mxrs_ops::Snapshot;
 
 use crate::device::Device;
 use crate::runner::Runner;
+use crate::sparse::run_backward;
 use crate::symbol::{Partial, Symbol, infer_shapes, settle_types};
 use crate::tensor::Value;
 
@@ -39,7 +40,7 @@ struct Pass {
 }
 
 struct Record {
-    variables: Vec<NDArray>,
+    variables: Vec<Value>,
     outputs: Vec<NDArray>,
 }
 
@@ -107,15 +108,19 @@ impl Executor {
     fn run(&self, pass: &Pass, recording: bool, updates_states: bool) -> Result<Record> {
         let (graph, context) = (&self.runner.graph, self.device.context());
         let variable = |(Bound { value, gradient }, &at): (&Bound, &usize)| match gradient {
-            Some((gradient, grad_req)) if recording => Ok(value.marked(gradient, *grad_req)?.array),
+            Some((gradient, grad_req)) if recording => value.marked(gradient, *grad_req),
             _ if graph.nodes[at].is_state && !updates_states => Ok(value.memory()?.copy_to(context)?.into()),
-            _ => value.operand()?.detach(),
+            _ => value.detached(),
         };
         let variables: Vec<_> = self.bound.iter().zip(&graph.variables).map(variable).collect::<Result<_>>()?;
         front_end::with_mode(recording, pass.training, || {
             // A variable of another group of devices comes over for the pass.
-            let inputs: Vec<_> =
-                variables.iter().map(|variable| variable.as_in_context(context)).collect::<Result<_>>()?;
+            let moved = |it: &Value| match it.array.context() == context {
+                true => Ok(it.clone()),
+                false => Ok(Value { gradient: it.gradient.clone(), ..it.operand()?.as_in_context(context)?.into() }
+                    .stored_as(it.stype())),
+            };
+            let inputs: Vec<_> = variables.iter().map(moved).collect::<Result<_>>()?;
             let run = || self.runner.run(context, &inputs);
             let outputs = pass.seed.map_or_else(run, |seed| random::with_seed(seed, run))?;
             for ((bound, input), _) in self
@@ -125,7 +130,7 @@ impl Executor {
                 .zip(&graph.variables)
                 .filter(|(_, at)| graph.nodes[**at].is_state && updates_states)
             {
-                bound.value.copy_from(input.array()?)?;
+                bound.value.copy_from(input.memory()?)?;
             }
             Ok(Record { variables, outputs })
         })
@@ -146,10 +151,10 @@ impl Executor {
         };
         let heads: Vec<_> = outputs.iter().enumerate().map(head).collect::<Result<_>>()?;
         if outputs.iter().any(NDArray::is_recorded) {
-            Backward::with_heads(&outputs.iter().zip(&heads).collect::<Vec<_>>()).run()?;
+            run_backward(Backward::with_heads(&outputs.iter().zip(&heads).collect::<Vec<_>>()))?;
         }
         for (bound, variable) in self.bound.iter().zip(&variables) {
-            if let (Some((gradient, GradReq::Write)), false) = (&bound.gradient, variable.take_fresh_grad()) {
+            if let (Some((gradient, GradReq::Write)), false) = (&bound.gradient, variable.array.take_fresh_grad()) {
                 gradient.memory()?.fill(0.0)?;
             }
         }

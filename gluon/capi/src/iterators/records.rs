@@ -118,6 +118,8 @@ pub fn open(settings: &Attributes, dtype: DType) -> Result<Batches> {
     let [channels @ (1 | 3), height @ (1..), width @ (1..)] = settings.require::<Vec<usize>>("data_shape")?[..] else {
         bail!("its data_shape must be 1 or 3 channels, a height and a width")
     };
+    let has_list = settings.text("path_imglist").is_some_and(|list| !list.is_empty());
+    ensure!(!has_list, "mxrs does not have its path_imglist; mx.image.ImageIter takes labels from a list too");
     let path: String = settings.require("path_imgrec")?;
     let has_index = settings.text("path_imgidx").is_some_and(|index| !index.is_empty());
     let photos = Photos {

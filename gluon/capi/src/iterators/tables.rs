@@ -20,16 +20,17 @@ fn rows_of(data: NDArray, labels: NDArray) -> Box<Load> {
 
 fn read_numbers<T: Element + std::str::FromStr>(path: &Path, row: &[usize]) -> Result<NDArray> {
     let width: usize = mxrs_storage::Shape::from(row).size();
-    let rows = read_lines(path, |_, line| {
+    let rows = read_lines(path, |at, line| {
         let number = |field: &str| {
-            field.trim().parse::<T>().map_err(|_| format!("{field:?} is not a number of type {}", T::DTYPE))
+            let bare = field.trim().trim_matches('"');
+            bare.parse::<T>().map_err(|_| format!("line {at}: {field:?} is not a number of type {}", T::DTYPE))
         };
         let numbers: Vec<_> = line.split_terminator(',').map(number).collect::<Result<_, _>>()?;
         let count = numbers.len();
         if count == width {
             Ok(numbers)
         } else {
-            Err(format!("it has {count} numbers, where shape {row:?} needs {width}"))
+            Err(format!("line {at} has {count} numbers, where shape {row:?} needs {width}"))
         }
     })?;
     NDArray::from_slice(&rows.concat(), [&[rows.len()], row].concat(), Context::default())

@@ -1,15 +1,13 @@
 //! Operators whose results depend on where their arrays are, or have shapes that depend on values. Those wait.
 
 use mxrs_autograd::{NDArray, Op, front_end, op};
+use mxrs_base::geometry::axis_of;
 use mxrs_base::{Result, bail, ensure};
 use mxrs_storage::{Context, DType};
 
 use super::eager::{Call, Eager};
 use crate::attributes::Attributes;
-
-fn numbers(array: &NDArray) -> Result<Vec<f64>> {
-    array.detach()?.astype(DType::F64)?.to_vec()
-}
+use crate::tensor::{numbers, reshaped};
 
 fn indices(places: impl IntoIterator<Item = usize>, context: Context) -> Result<NDArray> {
     let places: Vec<_> = places.into_iter().map(|place| place as i64).collect();
@@ -21,10 +19,6 @@ fn set_places(mask: &NDArray) -> Result<Vec<usize>> {
     Ok((0..).zip(numbers(mask)?).filter_map(|(place, value)| (value != 0.0).then_some(place)).collect())
 }
 
-fn reshaped(array: &NDArray, shape: &[usize]) -> Result<NDArray> {
-    array.reshape_like(&mxrs_ops::Array::empty(shape, DType::U8, array.context())?.into())
-}
-
 /// The positions `places` of an axis, of which there may be none.
 fn pick(array: &NDArray, places: Vec<usize>, axis: usize) -> Result<NDArray> {
     if places.is_empty() {
@@ -33,19 +27,13 @@ fn pick(array: &NDArray, places: Vec<usize>, axis: usize) -> Result<NDArray> {
     array.take(&indices(places, array.context())?, axis as isize)
 }
 
-fn axis_of(axis: isize, array: &NDArray) -> Result<usize> {
-    let rank = array.shape().len() as isize;
-    ensure!((-rank..rank).contains(&axis), "an array of shape {} has no axis {axis}", array.shape());
-    Ok(axis.rem_euclid(rank) as usize)
-}
-
 fn copy_to(call: &Call<'_>) -> Result<NDArray> {
     let (source, Some(target)) = (&call.inputs[0], call.targets.first()) else { return Ok(call.inputs[0].clone()) };
     if source.dtype() == target.dtype() { Ok(source.clone()) } else { source.astype(target.dtype()) }
 }
 
 fn boolean_mask(data: &NDArray, mask: &NDArray, axis: isize) -> Result<NDArray> {
-    let axis = axis_of(axis, data)?;
+    let axis = axis_of(axis, data.shape())?;
     ensure!(mask.shape() == [data.shape()[axis]], "its mask has shape {} for data of {}", mask.shape(), data.shape());
     pick(data, set_places(mask)?, axis)
 }
@@ -80,7 +68,7 @@ fn nonzero(array: &NDArray) -> Result<NDArray> {
 /// The sorted distinct items, where each first stands, which of them each item is, and how often each occurs.
 fn unique(array: &NDArray, axis: Option<isize>) -> Result<[NDArray; 4]> {
     let array = if axis.is_some() { array.clone() } else { reshaped(array, &[array.spec().size()])? };
-    let (axis, context) = (axis_of(axis.unwrap_or(0), &array)?, array.context());
+    let (axis, context) = (axis_of(axis.unwrap_or(0), array.shape())?, array.context());
     let moved = array.detach()?.apply(Op::parse("_npi_rollaxis", [("axis", &axis.to_string()[..])])?, &[])?;
     // A float64 cannot tell all integers apart.
     let keys: Vec<i64> = match array.dtype().is_float() {
@@ -148,7 +136,7 @@ fn deleting(a: &Attributes) -> Result<Eager> {
     Ok(Eager::giving(1 + usize::from(one.is_none() && step.is_none()), move |call| {
         let whole = &call.inputs[0];
         let array = if axis.is_some() { whole.clone() } else { reshaped(whole, &[whole.spec().size()])? };
-        let axis = axis_of(axis.unwrap_or(0), &array)?;
+        let axis = axis_of(axis.unwrap_or(0), array.shape())?;
         let doomed = match (one, call.inputs.get(1)) {
             (Some(index), _) => vec![index],
             (None, Some(given)) => given.astype(DType::I64)?.to_vec()?,

@@ -10,6 +10,6 @@ mod signatures;
 
 pub use custom::register;
 pub use images::interpolation;
-pub use operation::{Operation, spares_statistics};
+pub use operation::{Operation, spare_statistics};
 pub use optimizers::is_lazy;
 pub use signatures::Signature;

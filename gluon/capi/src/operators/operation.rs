@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use mxrs_autograd::{NDArray, front_end, is_recording, is_training};
 use mxrs_base::{Error, Result, bail, ensure};
+use mxrs_ops::operator::Variant;
 use mxrs_ops::{Array, Op};
 use mxrs_storage::Context;
 
@@ -59,7 +60,7 @@ impl Operation {
         let parse = if signature.attributes.is_empty() { Op::parse_node(name, own()) } else { Op::parse(name, own()) };
         match parse {
             Err(Error::UnknownOperators(_)) => bail!("mxrs does not have MXNet's operator {name}"),
-            op => op.map(Self::Native),
+            op => op.map(|op| Self::Native(op.variant(Variant::Tolerant).unwrap_or(op))),
         }
     }
 
@@ -141,9 +142,14 @@ impl Operation {
 }
 
 /// On a CPU, MXNet's training mode moves no statistics unless it is recorded. GluonCV counts on that when it feeds
-/// zeros to a pretrained detector for its anchors.
-pub fn spares_statistics(context: Context) -> bool {
-    is_training() && !is_recording() && !context.is_gpu()
+/// zeros to a pretrained detector for its anchors. So copies then take these `places` among the inputs.
+pub fn spare_statistics(context: Context, inputs: &mut [NDArray], places: impl Iterator<Item = usize>) -> Result<()> {
+    if is_training() && !is_recording() && !context.is_gpu() {
+        for place in places {
+            inputs[place] = inputs[place].copy()?;
+        }
+    }
+    Ok(())
 }
 
 fn run_native(op: &Op, context: Context, inputs: &[NDArray]) -> Result<Vec<NDArray>> {

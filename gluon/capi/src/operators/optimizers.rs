@@ -8,6 +8,7 @@ use mxrs_storage::DType;
 
 use super::eager::Eager;
 use crate::attributes::Attributes;
+use crate::tensor::numbers;
 
 /// Whether it leaves alone the rows that a row-sparse gradient does not have.
 pub fn is_lazy(name: &str, attributes: &Attributes) -> Result<bool> {
@@ -113,10 +114,6 @@ fn for_each(a: &Attributes, weights: usize, [one, many]: [&str; 2], default: Opt
     };
     ensure!(numbers.len() == weights, "it has {} {many} for {weights} weights", numbers.len());
     Ok(numbers)
-}
-
-fn numbers(array: &NDArray) -> Result<Vec<f64>> {
-    array.astype(DType::F64)?.to_vec()
 }
 
 fn plain_formula(kind: &str, a: &Attributes) -> Result<Option<Formula>> {

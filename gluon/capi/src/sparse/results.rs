@@ -6,8 +6,8 @@ use crate::attributes::Attributes;
 
 /// The operators of one array that leave a zero a zero.
 const KEEP_ZEROS: &str = "abs arcsin arcsinh arctan arctanh cbrt ceil degrees expm1 fix floor log1p negative radians \
-    relu rint round sign sin sinh sqrt square tan tanh trunc zeros_like BlockGrad make_loss _copy _mul_scalar \
-    _div_scalar _sparse_retain _scatter_plus_scalar _scatter_minus_scalar _scatter_elemwise_div";
+    relu rint round sign sin sinh sqrt square tan tanh trunc zeros_like BlockGrad make_loss _copy _copyto \
+    _mul_scalar _div_scalar _sparse_retain _scatter_plus_scalar _scatter_minus_scalar _scatter_elemwise_div";
 
 pub fn result_type(operator: &str, attributes: &Attributes, inputs: &[StorageType]) -> StorageType {
     let asked = |key| attributes.text(key).and_then(|name| name.parse().ok());

@@ -26,6 +26,13 @@ pub enum ColorChange {
     Saturation(f32),
     /// In whole turns.
     Hue(f32),
+    /// Adds to the lightness and to the saturation of the HLS model, which here both go up to 255.
+    Hls {
+        /// What the lightness gains.
+        lightness: f32,
+        /// What the saturation gains.
+        saturation: f32,
+    },
     /// Along each principal component of ImageNet's colours.
     Lighting([f32; 3]),
 }
@@ -48,7 +55,11 @@ impl ColorChange {
                 let base = (1.0 - factor) * (total / (image.len() / channels) as f64) as f32;
                 image.iter_mut().for_each(|value| *value = T::cut(value.level() * factor + base));
             }
+            Self::Hls { lightness, .. } if channels == 1 => {
+                image.iter_mut().for_each(|value| *value = T::cut((value.level() + lightness).clamp(0.0, 255.0)));
+            }
             _ if channels == 1 => {}
+            Self::Hls { lightness, saturation } => each_pixel(image, |rgb| with_hls_added(rgb, lightness, saturation)),
             Self::Saturation(factor) => each_pixel(image, |rgb| {
                 let base = (1.0 - factor) * grey(rgb);
                 rgb.map(|level| level * factor + base)
@@ -88,6 +99,20 @@ fn with_hue_turned(rgb @ [red, green, blue]: [f32; 3], turns: f32) -> [f32; 3] {
         let phase = (offset + sixths + 6.0 * turns).rem_euclid(6.0);
         high - spread * phase.min(4.0 - phase).clamp(0.0, 1.0)
     })
+}
+
+/// The hue stays if each channel keeps its place between the highest and the lowest. A grey's hue is red.
+fn with_hls_added(rgb @ [red, green, blue]: [f32; 3], lightness: f32, saturation: f32) -> [f32; 3] {
+    let (high, low) = (red.max(green).max(blue), red.min(green).min(blue));
+    let (middle, spread) = ((high + low) / 2.0, high - low);
+    let widest = |middle: f32| 2.0 * middle.min(255.0 - middle);
+    let (places, share) = match spread > 0.0 {
+        true => (rgb.map(|level| (level - middle) / spread), spread / widest(middle)),
+        false => ([0.5, -0.5, -0.5], 0.0),
+    };
+    let middle = (middle + lightness).clamp(0.0, 255.0);
+    let spread = (share + saturation / 255.0).clamp(0.0, 1.0) * widest(middle);
+    places.map(|place| middle + place * spread)
 }
 
 fn changed(x: &NDArray, changes: &[ColorChange]) -> Result<NDArray> {

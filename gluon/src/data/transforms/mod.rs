@@ -13,6 +13,7 @@ mod mirror;
 mod resample;
 mod resize;
 mod rotate;
+mod warp;
 
 use std::sync::Arc;
 
@@ -27,6 +28,7 @@ use mxrs_base::ensure;
 pub use resample::Interpolation;
 pub use resize::{Resize, Size};
 pub use rotate::{RandomRotation, Rotate};
+pub use warp::WarpAffine;
 
 /// Makes one array from another. A closure is one too, if it states its argument's type: `|x: &NDArray| x / 255.0`.
 pub trait Transform: Send + Sync + 'static {

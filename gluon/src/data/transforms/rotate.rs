@@ -3,6 +3,7 @@
 use mxrs_autograd::{DType, NDArray, Result, random};
 use mxrs_base::{bail, ensure};
 
+use super::warp::neighbours;
 use super::{Transform, happens, named};
 use crate::data::host;
 
@@ -132,11 +133,4 @@ fn turn(out: &mut [f32], image: &[f32], [width, height]: [usize; 2], sin: f64, c
             }
         }
     }
-}
-
-/// Those of the two pixels round a position that are inside the image, with their weights.
-fn neighbours(position: f64, side: usize) -> impl Iterator<Item = (usize, f32)> {
-    let inside =
-        [position.floor(), position.floor() + 1.0].into_iter().filter(move |at| (0.0..side as f64).contains(at));
-    inside.map(move |at| (at as usize, 1.0 - (at - position).abs() as f32))
 }

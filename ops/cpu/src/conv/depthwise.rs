@@ -1,5 +1,6 @@
 //! Convolution with one filter for each channel, vectorised across channels, which come last. It adds no residual.
 
+use mxrs_base::epilogue::Clamp;
 use mxrs_base::geometry::{Direction, Geometry};
 
 use super::Operands;
@@ -15,7 +16,7 @@ struct Taps<'a, T, const NORMALISED: bool> {
     channels: usize,
     prologue: Option<Normalised<'a, T>>,
     bias: Option<&'a [T]>,
-    clamp: (T, T),
+    clamp: Clamp<T>,
 }
 
 impl<S: Simd, const NORMALISED: bool> Fold<S> for Taps<'_, S::T, NORMALISED> {
@@ -62,7 +63,7 @@ impl<S: Simd, const NORMALISED: bool> Fold<S> for Taps<'_, S::T, NORMALISED> {
 
     #[inline(always)]
     fn finish(&self, s: S, sum: S::V, _: Pixel, _: Lanes) -> S::V {
-        s.clamp(sum, s.splat(self.clamp.0), s.splat(self.clamp.1))
+        s.clamp(sum, s.splat_clamp(self.clamp))
     }
 }
 

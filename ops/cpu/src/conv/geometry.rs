@@ -55,12 +55,23 @@ pub(super) struct Tap {
     pub(super) offset: isize,
 }
 
+/// With one window, any stride means the same. The longest gives each input a phase with only the tap that reads it,
+/// where a filter as wide as its input would otherwise go backward over little but padding.
+pub(super) fn with_longest_stride(axis: Axis) -> Axis {
+    if axis.output == 1 {
+        Axis { stride: axis.input.saturating_add(2 * axis.pad).max(axis.extent()), ..axis }
+    } else {
+        axis
+    }
+}
+
 impl Slide {
     pub(super) fn new(axis: &Axis, direction: Direction) -> Self {
         let taps = (0..axis.kernel).map(|index| Tap { index, offset: axis.offset(index) });
         let (phases, step, count) = match direction {
             Direction::Forward => (vec![taps.collect()], axis.stride, axis.output),
             Direction::Backward => {
+                let axis = with_longest_stride(*axis);
                 let stride = axis.stride as isize;
                 let mut phases = vec![Vec::new(); axis.stride.min(axis.input)];
                 for tap in taps.rev() {

@@ -35,7 +35,7 @@ pub(super) fn convolve<S: Simd>(
             match direction {
                 Direction::Forward => pack(s, context, (&filter, method), (weights, None), &mut workspace)?,
                 Direction::Backward => {
-                    let order = TapOrder::of(geometry);
+                    let order = TapOrder::of(geometry, method);
                     pack_backward(s, context, (&filter, method, &order), (weights, None), &mut workspace)?
                 }
             }

@@ -5,7 +5,7 @@ use mxrs_base::geometry::{Axis, Direction, Geometry};
 use mxrs_storage::Context;
 
 use super::filter::{Adjacent, Filter};
-use super::geometry::Slide;
+use super::geometry::{Slide, with_longest_stride};
 use super::method::Method;
 use super::tile::Transform;
 use super::winograd;
@@ -32,11 +32,10 @@ pub(crate) fn pack<S: Simd>(
 pub struct TapOrder([Axis; 2]);
 
 impl TapOrder {
-    pub fn of(geometry: &Geometry) -> Self {
-        Self([geometry.height, geometry.width].map(|axis| Axis {
-            input: axis.input.min(axis.stride),
-            output: 0,
-            ..axis
+    pub fn of(geometry: &Geometry, method: Method) -> Self {
+        Self([geometry.height, geometry.width].map(|axis| {
+            let axis = if method == Method::Direct { with_longest_stride(axis) } else { axis };
+            Axis { input: axis.input.min(axis.stride), output: 0, ..axis }
         }))
     }
 

@@ -1,5 +1,6 @@
 mod outliers;
 
+use mxrs_base::epilogue::Clamp;
 use mxrs_base::geometry::{Axis, Direction, Geometry, Layout};
 use mxrs_base::number::Number;
 use mxrs_storage::Context;
@@ -192,9 +193,9 @@ impl Check for Problem {
         let constants = self.prologue.as_ref().map(|all| all.each_ref().map(|values| narrowed::<S::T>(values)));
         let prologue = constants.as_ref().map(|all| Normalised {
             constants: all.each_ref().map(|values| &values[..]),
-            clamp: Some((S::T::from_f64(CLAMP.0), S::T::from_f64(CLAMP.1))),
+            clamp: Clamp::between(CLAMP.0, CLAMP.1).map(S::T::from_f64),
         });
-        let clamp = self.clamp.map(|(low, high)| (S::T::from_f64(low), S::T::from_f64(high)));
+        let clamp = self.clamp.map(|(low, high)| Clamp::between(low, high).map(S::T::from_f64));
         let sources = self.passes.each_ref().map(|pass| narrowed::<S::T>(&pass.source));
         for (pass, source) in self.passes.iter().zip(&sources) {
             let [scale, bias, residual] =
@@ -268,6 +269,16 @@ proptest! {
         extras in any_extras(),
     ) {
         check_everywhere(Problem::new(geometry(batch, sizes, axes, ends), extras));
+    }
+
+    #[test]
+    fn a_filter_as_wide_as_its_input_matches_the_reference(
+        (kernel, stride, pad, dilate) in (2..12usize, 1..4usize, 0..3usize, 1..3usize), spare in 0..3usize,
+        down in prop_oneof![any_axis(), Just(axis(0, 4, 1, 0, 1))], ends in any_ends(), extras in any_extras(),
+    ) {
+        let narrowest = axis(1, kernel, stride, pad, dilate);
+        let across = axis(narrowest.input + spare % stride, kernel, stride, pad, dilate);
+        check_everywhere(Problem::new(geometry(2, [1, 3, 5], [down, across], ends), extras));
     }
 
     #[test]

@@ -1,6 +1,6 @@
 //! Describes one product to the micro-kernel.
 
-use mxrs_base::epilogue::Epilogue;
+use mxrs_base::epilogue::{Clamp, Epilogue};
 use mxrs_base::number::Float;
 
 use crate::memory::Disjoint;
@@ -89,19 +89,19 @@ pub struct BoundEpilogue<'a, T> {
     pub residual: Option<&'a [T]>,
     /// Adds what the output holds, as a residual that is overwritten.
     pub in_place: bool,
-    pub clamp: Option<(T, T)>,
+    pub clamp: Option<Clamp<T>>,
 }
 
 impl<'a, T: Float> BoundEpilogue<'a, T> {
     pub fn new(epilogue: &Epilogue, residual: Option<&'a [T]>) -> Self {
-        let clamp = epilogue.clamp().map(|(low, high)| (T::from_f64(low), T::from_f64(high)));
+        let clamp = epilogue.clamp().map(|clamp| clamp.map(T::from_f64));
         Self { residual, in_place: false, clamp }
     }
 
     /// The clamp, or one that changes nothing.
     #[inline(always)]
-    pub(crate) fn bounds(&self) -> (T, T) {
-        self.clamp.unwrap_or((T::neg_infinity(), T::infinity()))
+    pub(crate) fn bounds(&self) -> Clamp<T> {
+        self.clamp.unwrap_or(Clamp::unbounded())
     }
 }
 

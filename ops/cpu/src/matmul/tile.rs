@@ -119,10 +119,11 @@ pub(super) unsafe fn tiles<S: Simd, const ROWS: usize, const VECTORS: usize>(
                 if let Some(residual) = residual {
                     add_tile(s, &mut sums, residual, rows, last_lanes);
                 }
-                if let Some((low, high)) = product.epilogue.clamp {
+                if let Some(clamp) = product.epilogue.clamp {
+                    let clamp = s.splat_clamp(clamp);
                     for row in 0..ROWS {
                         for vector in 0..VECTORS {
-                            sums[row][vector] = s.clamp(sums[row][vector], s.splat(low), s.splat(high));
+                            sums[row][vector] = s.clamp(sums[row][vector], clamp);
                         }
                     }
                 }

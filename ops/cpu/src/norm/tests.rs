@@ -1,3 +1,4 @@
+use mxrs_base::epilogue::Clamp;
 use mxrs_base::geometry::Channels;
 use mxrs_base::number::Number;
 use mxrs_storage::Context;
@@ -118,7 +119,7 @@ impl Check for Passes {
         let epilogue = BoundEpilogue {
             residual: matches!(self.after, After::Add | After::AddAndRelu).then_some(&residual[..]),
             in_place: false,
-            clamp: (!matches!(self.after, After::Nothing | After::Add)).then_some(bounds),
+            clamp: (!matches!(self.after, After::Nothing | After::Add)).then_some(Clamp::between(bounds.0, bounds.1)),
         };
         let y = written_by(context, x.len(), |y| affine.forward(s, x, epilogue, y));
         assert_exact("output", &y, expected_y);

@@ -77,7 +77,8 @@ impl Simd for Avx2 {
         fn sub(a, b) = _mm256_sub_ps(a, b);
         fn mul(a, b) = _mm256_mul_ps(a, b);
         fn mul_add(a, b, c) = _mm256_fmadd_ps(a, b, c);
-        fn clamp(x, low, high) = _mm256_min_ps(high, _mm256_max_ps(low, x));
+        fn max(a, b) = _mm256_max_ps(a, b);
+        fn min(a, b) = _mm256_min_ps(a, b);
         fn if_greater(a, b, then, otherwise) = _mm256_blendv_ps(otherwise, then, _mm256_cmp_ps::<_CMP_GT_OQ>(a, b));
         fn if_equal(a, b, then, otherwise) = _mm256_blendv_ps(otherwise, then, _mm256_cmp_ps::<_CMP_EQ_OQ>(a, b));
     }

@@ -76,7 +76,8 @@ impl Simd for Avx512 {
         fn sub(a, b) = _mm512_sub_ps(a, b);
         fn mul(a, b) = _mm512_mul_ps(a, b);
         fn mul_add(a, b, c) = _mm512_fmadd_ps(a, b, c);
-        fn clamp(x, low, high) = _mm512_min_ps(high, _mm512_max_ps(low, x));
+        fn max(a, b) = _mm512_max_ps(a, b);
+        fn min(a, b) = _mm512_min_ps(a, b);
         fn if_greater(a, b, then, otherwise) = _mm512_mask_blend_ps(_mm512_cmp_ps_mask::<_CMP_GT_OQ>(a, b), otherwise, then);
         fn if_equal(a, b, then, otherwise) = _mm512_mask_blend_ps(_mm512_cmp_ps_mask::<_CMP_EQ_OQ>(a, b), otherwise, then);
     }

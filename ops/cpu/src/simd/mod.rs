@@ -17,6 +17,7 @@ pub(crate) use portable::{Portable, PortableF64};
 #[cfg(target_arch = "x86_64")]
 pub(crate) use {avx2::Avx2, avx512::Avx512};
 
+use mxrs_base::epilogue::Clamp;
 use mxrs_base::number::Float;
 
 pub(crate) const MAX_LANES: usize = 16;
@@ -70,11 +71,26 @@ pub(crate) trait Simd: Copy + Send + Sync + 'static {
         self.splat(self.lanes(vector)[lane])
     }
 
-    /// Keeps `x` between the bounds. A NaN in `x` stays.
+    /// `b` if either is a NaN.
     #[inline(always)]
-    fn clamp(self, x: Self::V, low: Self::V, high: Self::V) -> Self::V {
-        let x = self.if_greater(low, x, low, x);
-        self.if_greater(x, high, high, x)
+    fn max(self, a: Self::V, b: Self::V) -> Self::V {
+        self.if_greater(a, b, a, b)
+    }
+
+    /// `b` if either is a NaN.
+    #[inline(always)]
+    fn min(self, a: Self::V, b: Self::V) -> Self::V {
+        self.if_greater(b, a, a, b)
+    }
+
+    #[inline(always)]
+    fn splat_clamp(self, Clamp { low, high, drops_nan }: Clamp<Self::T>) -> Clamp<Self::V> {
+        Clamp { low: self.splat(low), high: self.splat(high), drops_nan }
+    }
+
+    #[inline(always)]
+    fn clamp(self, x: Self::V, Clamp { low, high, drops_nan }: Clamp<Self::V>) -> Self::V {
+        self.min(high, if drops_nan { self.max(x, low) } else { self.max(low, x) })
     }
 
     #[inline(always)]

@@ -1,17 +1,21 @@
 //! C++ for the steps that several kernels end with.
 
-use mxrs_base::epilogue::Epilogue;
+use mxrs_base::epilogue::{Clamp, Epilogue};
 
 use crate::{Map, Tensor};
 
 /// C++ that takes `value` through an epilogue. The others are the names of the residual and of the clamp's bounds.
 pub fn around(epilogue: &Epilogue, value: &str, [residual, low, high]: [&str; 3]) -> String {
     let sum = if epilogue.has_residual() { format!("{value} + {residual}") } else { value.into() };
-    if epilogue.clamp().is_some() { format!("within<T>({sum}, {low}, {high})") } else { sum }
+    match epilogue.clamp() {
+        Some(Clamp { drops_nan: true, .. }) => format!("at_most<T>(fmax(T({sum}), T({low})), {high})"),
+        Some(_) => format!("within<T>({sum}, {low}, {high})"),
+        None => sum,
+    }
 }
 
 pub fn bounds(epilogue: &Epilogue) -> [f64; 2] {
-    epilogue.clamp().unwrap_or_default().into()
+    epilogue.clamp().map_or([0.0; 2], |clamp| [clamp.low, clamp.high])
 }
 
 /// Completes a map, and gives the code that sets its `y` from `value`.

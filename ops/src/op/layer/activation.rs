@@ -1,4 +1,4 @@
-use mxrs_cpu::elementwise::map_vectorized;
+use mxrs_cpu::elementwise::{map, map_vectorized};
 
 use crate::op::Unary;
 use crate::op::prelude::*;
@@ -14,12 +14,17 @@ choice! {
 
 attributes! {
     /// `Activation`: one of the usual non-linear functions.
-    Activation { required { act_type: ActType } }
+    Activation {
+        required { act_type: ActType }
+        inner {
+            /// Whether it is a ReLU that makes a NaN zero, as those of oneDNN and cuDNN do.
+            drops_nan: bool
+        }
+    }
 }
 
 impl Activation {
-    /// `None` for softrelu, the one function that MXNet has under no other name.
-    /// The same function as an operator of its own, if there is one.
+    /// The same function as an operator of its own. Only softrelu has none.
     pub fn unary(&self) -> Option<Unary> {
         match self.act_type {
             ActType::Relu => Some(Unary::Relu),
@@ -56,6 +61,12 @@ impl Operator for Activation {
 
     #[allow(clippy::redundant_closure, reason = "only a closure is sure to be inlined into the vectorised loop")]
     fn run(&self, mut call: Call<'_, '_>) -> Result<()> {
+        if self.drops_nan {
+            return with_float!(call.dtype(), T => {
+                map(call.input::<T>(0), call.output(), |x| if x > 0.0 { x } else { 0.0 });
+                Ok(())
+            });
+        }
         if let Some(unary) = self.unary() {
             return unary.run(call);
         }
@@ -63,6 +74,9 @@ impl Operator for Activation {
     }
 
     fn expression(&self, inputs: &[&Spec]) -> Option<Expression> {
+        if self.drops_nan {
+            return Some(Expression::new(inputs, "a > 0 ? a : T(0)"));
+        }
         let soft_relu = || Some(Expression::new(inputs, "at_least(a, T(0)) + log1p(exp(-fabs(a)))"));
         self.unary().map_or_else(soft_relu, |unary| unary.expression(inputs))
     }
@@ -76,6 +90,11 @@ impl Operator for Activation {
     }
 
     fn lower(&self, inputs: &[&Spec]) -> Option<Kernel> {
-        self.unary()?.lower(inputs)
+        if self.drops_nan { Some(Kernel::Pointwise(PostOp::ReluDroppingNan)) } else { self.unary()?.lower(inputs) }
+    }
+
+    fn variant(&self, variant: Variant) -> Option<Op> {
+        (variant == Variant::Tolerant && self.act_type == ActType::Relu)
+            .then(|| Self { drops_nan: true, ..*self }.into())
     }
 }

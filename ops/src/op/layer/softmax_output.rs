@@ -40,13 +40,21 @@ attributes! {
             /// Moves this share of the label's weight to the other classes.
             smooth_alpha: f64 = 0.0,
         }
-        inner { unlabelled: bool }
+        inner {
+            unlabelled: bool,
+            /// Whether `ignore_label` is a label even without `use_ignore`, which no class matches. Padding has it.
+            tolerates_padding: bool,
+        }
     }
+}
+
+fn is_class(label: f64, count: usize) -> bool {
+    (0.0..count as f64).contains(&label)
 }
 
 /// The class that a label stands for.
 pub(super) fn class_of(label: f64, count: usize) -> Result<usize> {
-    ensure!((0.0..count as f64).contains(&label), "{}", no_class(label, count));
+    ensure!(is_class(label, count), "{}", no_class(label, count));
     Ok(label as usize)
 }
 
@@ -126,6 +134,7 @@ impl Operator for SoftmaxOutput {
         match variant {
             Variant::Unlabelled => (!self.unlabelled).then(|| Self { unlabelled: true, ..*self }.into()),
             Variant::ForFile => self.unlabelled.then(|| Self { unlabelled: false, ..*self }.into()),
+            Variant::Tolerant => Some(Self { tolerates_padding: true, ..*self }.into()),
             _ => None,
         }
     }
@@ -144,7 +153,6 @@ impl CrossEntropyGradient {
 
     fn compute<T: Float>(&self, channels: Channels, batch: usize, y: &[T], labels: &[f64], dx: &mut [T]) -> Result<()> {
         let (head, Channels { count, inner, .. }) = (&self.0, channels);
-        let ignored = |label: f64| head.use_ignore && label.trunc() == head.ignore_label.trunc();
         let positions = if head.multi_output { inner } else { 1 };
         let divisor = match head.normalization {
             Normalization::Null => positions,
@@ -156,11 +164,14 @@ impl CrossEntropyGradient {
         let scale = T::from_f64(head.grad_scale / divisor as f64);
         let [hit, miss] = self.targets(count).map(T::from_f64);
         for (position, &label) in labels.iter().take(channels.population()).enumerate() {
-            let label = if ignored(label) { None } else { Some(class_of(label, count)?) };
+            let is_padding = label.trunc() == head.ignore_label.trunc();
+            let is_ignored = is_padding && head.use_ignore;
+            let is_excused = is_ignored || (is_padding && head.tolerates_padding && !is_class(label, count));
+            let label = if is_excused { None } else { Some(class_of(label, count)?) };
             let first = position / inner * count * inner + position % inner;
             for (class, at) in (first..).step_by(inner).take(count).enumerate() {
                 let target = if Some(class) == label { hit } else { miss };
-                dx[at] = if label.is_none() { T::zero() } else { (y[at] - target) * scale };
+                dx[at] = if is_ignored { T::zero() } else { (y[at] - target) * scale };
             }
         }
         Ok(())
@@ -232,7 +243,8 @@ impl Operator for CrossEntropyGradient {
             .write("dx", &dx)
             .position("channel", &[count, 1])
             .whole("count", count)
-            .whole("ignores", head.use_ignore.into());
+            .whole("ignores", head.use_ignore.into())
+            .whole("tolerates", head.tolerates_padding.into());
         let map = map.read_or("divisor", valid.as_ref(), divisor as f64).numbers([
             ("scale", head.grad_scale),
             ("hit", hit),
@@ -240,8 +252,8 @@ impl Operator for CrossEntropyGradient {
         ]);
         map.checking(move |label| no_class(label, count)).run(
             work,
-            "const bool counts = !ignores || trunc(label) != ignored;
-            if (counts && !(label >= 0 && label < count)) report(fault, label);
+            "const bool is_padding = trunc(label) == ignored, counts = !(ignores && is_padding);
+            if (counts && !(tolerates && is_padding) && !(label >= 0 && label < count)) report(fault, label);
             dx = counts ? (y - (whole(label) == channel ? hit : miss)) * (scale / divisor) : T(0);",
         );
         Ok(())

@@ -186,8 +186,7 @@ impl<T: mxrs_base::number::Float> Output<'_, T> {
     #[inline(always)]
     unsafe fn write<S: Simd<T = T>, const TILE: usize>(&self, s: S, products: &[T], planes: Planes) {
         let Operands { bias, epilogue: BoundEpilogue { residual, in_place, .. }, .. } = self.operands;
-        let (low, high) = self.operands.epilogue.bounds();
-        let (low, high, target) = (s.splat(low), s.splat(high), self.target);
+        let (clamp, target) = (s.splat_clamp(self.operands.epilogue.bounds()), self.target);
         let size = [Tile::ALL[TILE].points(), self.block.len(), self.channels.len().next_multiple_of(S::LANES)];
         assert!(planes.fit(products.len(), size));
         let mut offsets = [None; 16];
@@ -228,7 +227,7 @@ impl<T: mxrs_base::number::Float> Output<'_, T> {
                                 if in_place {
                                     sum = s.add(sum, s.load(place));
                                 }
-                                s.store(s.clamp(sum, low, high), place);
+                                s.store(s.clamp(sum, clamp), place);
                             }
                         },
                     );

@@ -76,10 +76,10 @@ pub(super) fn redo<S: Simd>(
 }
 
 fn store<T: mxrs_base::number::Float>(sums: &[T], (epilogue, offset): (BoundEpilogue<'_, T>, usize), place: &mut [T]) {
-    let (low, high) = epilogue.bounds();
+    let clamp = epilogue.bounds();
     for (at, (place, &sum)) in place.iter_mut().zip(sums).enumerate() {
         let sum = epilogue.residual.map_or(sum, |residual| sum + residual[offset + at]);
-        *place = if epilogue.in_place { sum + *place } else { sum }.at_least(low).at_most(high);
+        *place = clamp.apply(if epilogue.in_place { sum + *place } else { sum });
     }
 }
 
