@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use mxrs_base::{bail, ensure};
 use mxrs_engine::fork::lock;
 use mxrs_graph::{PlanStats, Symbol};
-use mxrs_ops::Result;
+use mxrs_ops::{Precision, Result};
 use mxrs_plan::{Plan, PlanInput, PlanOptions};
 use mxrs_storage::{Context, Spec};
 
@@ -21,6 +21,7 @@ use crate::variable::Variable;
 #[derive(Default)]
 pub struct CachedOp {
     static_alloc: bool,
+    precision: Precision,
     /// The one that was used last is last.
     entries: Mutex<Vec<Entry>>,
     /// Those of the last trace. A call waits for a change of them before it takes `entries`, which others need.
@@ -81,6 +82,18 @@ impl CachedOp {
     /// With `static_alloc` each plan keeps its arena between calls, and otherwise gives it back to the pool.
     pub fn new(static_alloc: bool) -> Self {
         Self { static_alloc, ..Self::default() }
+    }
+
+    /// One without plans yet that keeps its arenas or not, and is otherwise like this one.
+    #[must_use]
+    pub fn with_static_alloc(&self, static_alloc: bool) -> Self {
+        Self { precision: self.precision, ..Self::new(static_alloc) }
+    }
+
+    /// One without plans yet that multiplies in this precision, and is otherwise like this one.
+    #[must_use]
+    pub fn with_precision(&self, precision: Precision) -> Self {
+        Self { precision, ..Self::new(self.static_alloc) }
     }
 
     /// The sizes of the cached plans. The one that was used last is last.
@@ -150,8 +163,8 @@ impl CachedOp {
             |array: &NDArray| PlanInput { spec: array.spec().clone(), wants_gradient: wants_gradient(mode, array) };
         let signature: Vec<_> = arguments.iter().map(describe).collect();
         // The trace has already put each operator in the mode that it ran in.
-        let options =
-            PlanOptions { context, training: true, static_alloc: self.static_alloc, ..PlanOptions::default() };
+        let Self { static_alloc, precision, .. } = *self;
+        let options = PlanOptions { context, training: true, static_alloc, precision, ..PlanOptions::default() };
         let compile = || trace.symbol.compile(trace.effects, &signature, options);
         let plan = trace.is_whole.then(compile).transpose()?;
 

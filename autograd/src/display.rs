@@ -3,7 +3,7 @@
 use std::fmt;
 
 use mxrs_ops::Result;
-use mxrs_storage::{DType, Element, View, f16};
+use mxrs_storage::{DType, Element, View, bf16, f16};
 
 use crate::ndarray::NDArray;
 
@@ -26,6 +26,7 @@ impl fmt::Display for NDArray {
             let show = match self.dtype() {
                 DType::F64 => text::<f64>,
                 DType::F16 => text::<f16>,
+                DType::BF16 => text::<bf16>,
                 DType::U8 => text::<u8>,
                 DType::I8 => text::<i8>,
                 DType::I32 => text::<i32>,

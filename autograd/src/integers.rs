@@ -48,7 +48,7 @@ impl NDArray {
         match self.dtype() {
             DType::U8 | DType::I8 => self.astype(DType::F32),
             DType::I32 | DType::I64 => self.astype(DType::F64),
-            DType::F32 | DType::F64 | DType::F16 | DType::Bool => Ok(self.clone()),
+            DType::F32 | DType::F64 | DType::F16 | DType::BF16 | DType::Bool => Ok(self.clone()),
         }
     }
 
@@ -114,7 +114,7 @@ impl NDArray {
                 let check = RangeCheck::new(i32::MIN.into()..=i32::MAX.into(), "the total", complaint);
                 self.astype(DType::I64)?.apply(op, &[])?.apply(check, &[])?.astype(DType::I32)
             }
-            DType::F32 | DType::F64 | DType::F16 | DType::I64 | DType::Bool => self.apply(op, &[]),
+            DType::F32 | DType::F64 | DType::F16 | DType::BF16 | DType::I64 | DType::Bool => self.apply(op, &[]),
         }
     }
 }

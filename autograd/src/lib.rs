@@ -45,8 +45,8 @@ pub use function::Function;
 pub use invoke::evaluate;
 pub use mode::{is_recording, is_training, pause, predict_mode, record, train_mode};
 pub use mxrs_graph::{GradReq, PlanStats, Symbol};
-pub use mxrs_ops::{Array, Error, Op, Result, allow_tf32, instruction_set, op, random, wait_all};
-pub use mxrs_storage::{Context, DType, Element, Shape, Spec, f16};
+pub use mxrs_ops::{Array, Error, Op, Precision, Result, allow_tf32, instruction_set, op, random, wait_all};
+pub use mxrs_storage::{Context, DType, Element, Shape, Spec, bf16, f16};
 pub use ndarray::NDArray;
 
 /// What `mxrs-gluon` and the `mxrs` command need. Not for users.

@@ -1,6 +1,6 @@
 use std::sync::{Arc, Mutex};
 
-use mxrs_autograd::{CachedOp, Context, NDArray, PlanStats, Result, Spec};
+use mxrs_autograd::{CachedOp, Context, NDArray, PlanStats, Precision, Result, Spec};
 use mxrs_engine::fork::lock;
 
 use crate::children::{Children, Visitor};
@@ -26,7 +26,15 @@ impl<B> Hybrid<B> {
     /// Whether each plan keeps its arena between calls. Otherwise the arena goes back to the pool.
     #[must_use]
     pub fn static_alloc(self, static_alloc: bool) -> Self {
-        Self { cached: Arc::new(CachedOp::new(static_alloc)), ..self }
+        Self { cached: Arc::new(self.cached.with_static_alloc(static_alloc)), ..self }
+    }
+
+    /// What its convolutions and dense layers multiply, in inference and in training. The parameters stay float32.
+    ///
+    /// Inside another hybridized block, that block's precision holds. An export does not store it.
+    #[must_use]
+    pub fn precision(self, precision: Precision) -> Self {
+        Self { cached: Arc::new(self.cached.with_precision(precision)), ..self }
     }
 
     /// Lets [`export`](Self::export) write a graph that works only at the last call's batch size, and refuses others.

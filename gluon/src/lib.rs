@@ -83,7 +83,9 @@ pub use trainer::Trainer;
 
 /// What most programs use.
 pub mod prelude {
-    pub use mxrs_autograd::{Context, DType, Error, GradReq, NDArray, Op, Result, Shape, Symbol, op, random, wait_all};
+    pub use mxrs_autograd::{
+        Context, DType, Error, GradReq, NDArray, Op, Precision, Result, Shape, Symbol, op, random, wait_all,
+    };
 
     pub use crate::data::{DataLoader, Dataset};
     pub use crate::metric::Metric;

@@ -25,7 +25,7 @@ struct Settings {
     grad_req: GradReq,
     /// A state, such as a moving mean, never has a gradient.
     is_state: bool,
-    /// Stays in f32 when the network is cast to f16.
+    /// Stays in f32 when the network is cast to f16 or bf16.
     keeps_precision: bool,
     lr_mult: f64,
     wd_mult: f64,
@@ -299,7 +299,7 @@ impl Parameter {
         let settings = lock(&self.settings);
         match dtype {
             _ if !settings.dtype.is_float() => settings.dtype,
-            DType::F16 if settings.keeps_precision => DType::F32,
+            _ if settings.keeps_precision => dtype.widened(),
             _ => dtype,
         }
     }

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use mxrs_base::{ensure, some_of};
-use mxrs_ops::{Array, Error, Result, SparseArray};
+use mxrs_ops::{Array, Error, Precision, Result, SparseArray};
 use mxrs_plan::{Plan, PlanInput, PlanOptions, PlanStats, Saved};
 use mxrs_storage::{Context, Shape, Spec};
 
@@ -101,6 +101,7 @@ pub struct Executor {
     plans: [Option<Plan>; 2],
     saved: Option<Saved>,
     packs_in_passing: bool,
+    precision: Precision,
 }
 
 impl Symbol {
@@ -162,6 +163,7 @@ impl Symbol {
             plans: [None, None],
             saved: None,
             packs_in_passing: false,
+            precision: Precision::F32,
         })
     }
 
@@ -226,10 +228,17 @@ impl Executor {
             training: is_train,
             static_alloc: true,
             packs_in_passing: self.packs_in_passing,
+            precision: self.precision,
             ..PlanOptions::default()
         };
         let plan = self.symbol.compile(0, &self.variables.iter().map(input).collect::<Vec<_>>(), options)?;
         Ok(self.plans[usize::from(is_train)].insert(plan).clone())
+    }
+
+    /// What its convolutions and dense layers multiply from the next forward pass on.
+    #[must_use]
+    pub fn precision(self, precision: Precision) -> Self {
+        Self { precision, plans: Default::default(), ..self }
     }
 
     /// Says that only one forward pass will run. Weights are then packed as they are needed, and not kept.

@@ -14,7 +14,7 @@ use crate::symbol::is_note;
 pub const OLD_NOTES: [&str; 6] =
     ["ctx_group", "lr_mult", "wd_mult", "force_mirroring", "mirror_stage", "profiler_scope"];
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 #[serde(expecting = "a node")]
 pub(crate) struct FileNode {
     pub(crate) op: String,
@@ -26,6 +26,15 @@ pub(crate) struct FileNode {
     /// Both kinds until 1.0.
     pub(crate) attr: Option<BTreeMap<String, Value>>,
     pub(crate) attrs: Option<BTreeMap<String, Value>>,
+    #[serde(default)]
+    pub(crate) subgraphs: Vec<Subgraph>,
+}
+
+/// The graph that a fused node stands for.
+#[derive(Clone, Deserialize)]
+pub(crate) struct Subgraph {
+    pub(crate) nodes: Vec<FileNode>,
+    pub(crate) heads: Vec<Vec<usize>>,
 }
 
 const COUNT: &str = "num_args";
@@ -47,7 +56,7 @@ impl FileNode {
         inputs: Vec<Vec<usize>>,
     ) -> Self {
         let attrs = Some(own.into_iter().map(|(key, text)| (key, text.into())).collect());
-        Self { op: op.into(), name, inputs, param: None, attr: None, attrs }
+        Self { op: op.into(), name, inputs, param: None, attr: None, attrs, subgraphs: Vec::new() }
     }
 
     /// The operator's attributes, and the notes.

@@ -127,7 +127,12 @@ impl Symbol {
     }
 }
 
+/// A model that is all bfloat16 gets its weights as float32, and so takes its inputs as float32 too.
 fn declared_dtype(node: &Node) -> Option<DType> {
+    noted_dtype(node).map(|dtype| if dtype == DType::BF16 { DType::F32 } else { dtype })
+}
+
+pub(crate) fn noted_dtype(node: &Node) -> Option<DType> {
     DType::from_code(node.notes.get("__dtype__")?.parse().ok()?)
 }
 
@@ -211,7 +216,7 @@ impl Solver<'_> {
         while self.specs[port.node].is_none() {
             let flat = &self.flat.nodes[port.node];
             match &flat.node.op {
-                Some(op) if op.properties().is_elementwise => port = flat.inputs[0],
+                Some(op) if op.properties().is_elementwise || op.properties().keeps_shape => port = flat.inputs[0],
                 Some(op) if op.is::<op::Concat>() && shape.len() == 1 => {
                     let mut parts = self.parts_of_vector(port.node, shape[0]).into_iter().flatten();
                     return parts.try_for_each(|(variable, shape)| self.learn(variable, shape, dtype, learned));

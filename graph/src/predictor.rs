@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::fmt;
 
 use mxrs_base::{bail, ensure};
-use mxrs_ops::{Array, Result};
+use mxrs_ops::{Array, Precision, Result};
 use mxrs_plan::{Plan, PlanInput, PlanOptions};
 use mxrs_storage::{Context, Shape, Spec};
 
@@ -47,9 +47,24 @@ impl Predictor {
         inputs: impl IntoIterator<Item = (impl Into<String>, S)>,
         context: Context,
     ) -> Result<Self> {
+        Self::with_precision(checkpoint, inputs, context, Precision::F32)
+    }
+
+    /// The same with a choice of what convolutions and dense layers multiply. In bfloat16 their weights take half the
+    /// memory.
+    pub fn with_precision<S: Into<Shape>>(
+        checkpoint: Checkpoint,
+        inputs: impl IntoIterator<Item = (impl Into<String>, S)>,
+        context: Context,
+        precision: Precision,
+    ) -> Result<Self> {
+        let shapes = inputs.into_iter().map(|(name, shape)| (name.into(), shape.into())).collect();
+        Self::compile(checkpoint, shapes, PlanOptions { context, precision, static_alloc: true, ..Default::default() })
+    }
+
+    fn compile(checkpoint: Checkpoint, shapes: Vec<(String, Shape)>, options: PlanOptions) -> Result<Self> {
+        let context = options.context;
         context.check()?;
-        let shapes: Vec<(String, Shape)> =
-            inputs.into_iter().map(|(name, shape)| (name.into(), shape.into())).collect();
         let Checkpoint { symbol, mut arrays } = checkpoint;
         let is_input = |name: &str| shapes.iter().any(|(input, _)| input == name);
         arrays.retain(|name, _| !is_input(name));
@@ -73,8 +88,7 @@ impl Predictor {
         }
 
         let described = names.iter().map(|name| PlanInput { spec: specs[name].clone(), wants_gradient: false });
-        let (described, options) =
-            (described.collect::<Vec<_>>(), PlanOptions { context, static_alloc: true, ..PlanOptions::default() });
+        let described: Vec<_> = described.collect();
         let mut plan = symbol.compile(0, &described, options)?;
         // An input that serves as a weight is new in every call.
         if inputs.iter().any(|input| plan.packs(input.2)) {

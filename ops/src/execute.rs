@@ -1,10 +1,10 @@
-//! Runs an operator's kernel on the host, in f32 where it takes no f16.
+//! Runs an operator's kernel on the host, in f32 where it takes no float of 16 bits.
 
 use mxrs_base::Result;
 use mxrs_base::number::{typed, typed_mut};
 use mxrs_cpu::elementwise::map;
 use mxrs_engine::Profile;
-use mxrs_storage::{Buffer, DType, Spec, View, ViewMut, f16};
+use mxrs_storage::{Buffer, DType, Spec, View, ViewMut, bf16, f16};
 use smallvec::SmallVec;
 
 use crate::call::Call;
@@ -30,7 +30,7 @@ impl Op {
             return Ok(());
         }
         let mut specs = call.inputs.iter().map(View::spec).chain(call.outputs.iter().map(ViewMut::spec));
-        if specs.any(|spec| spec.dtype() == DType::F16) && !self.properties().takes_f16 {
+        if specs.any(|spec| spec.dtype().is_half()) && !self.properties().takes_half {
             self.run_widened(call)
         } else {
             self.0.run(call)
@@ -39,13 +39,15 @@ impl Op {
 
     fn run_widened(&self, call: Call<'_, '_>) -> Result<()> {
         let widen = |view: View<'_>, copy: bool| -> Result<Option<(Spec, Buffer)>> {
-            if view.dtype() != DType::F16 {
+            if !view.dtype().is_half() {
                 return Ok(None);
             }
             let spec = Spec::new(view.shape(), DType::F32)?;
             let mut buffer = Buffer::new(call.context, spec.bytes())?;
-            if copy {
-                map(typed(view.bytes()), typed_mut(&mut buffer), f16::to_f32);
+            match view.dtype() {
+                _ if !copy => {}
+                DType::BF16 => map(typed(view.bytes()), typed_mut(&mut buffer), bf16::to_f32),
+                _ => map(typed(view.bytes()), typed_mut(&mut buffer), f16::to_f32),
             }
             Ok(Some((spec, buffer)))
         };
@@ -69,8 +71,10 @@ impl Op {
         self.0.run(Call { context: call.context, inputs: &inputs, outputs: &mut outputs, random: call.random })?;
 
         for (wide, view) in wide_outputs.iter().zip(call.outputs) {
-            if let Some((_, buffer)) = wide {
-                map(typed(buffer), typed_mut(view.bytes()), f16::from_f32);
+            match (wide, view.spec().dtype()) {
+                (None, _) => {}
+                (Some((_, buffer)), DType::BF16) => map(typed(buffer), typed_mut(view.bytes()), bf16::from_f32),
+                (Some((_, buffer)), _) => map(typed(buffer), typed_mut(view.bytes()), f16::from_f32),
             }
         }
         Ok(())

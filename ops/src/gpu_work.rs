@@ -3,7 +3,7 @@
 use mxrs_base::Result;
 use mxrs_cuda::work::Home;
 use mxrs_cuda::{Tensor, Work, is_tf32_allowed};
-use mxrs_storage::Spec;
+use mxrs_storage::{DType, Spec};
 
 use crate::operator::{Definition, Op, Operator};
 
@@ -32,6 +32,10 @@ impl WorkOfOperators for Work {
     fn include(&mut self, op: &dyn Operator, inputs: &[Tensor], outputs: &[Tensor]) -> Result<()> {
         if outputs.iter().all(|output| output.size() == 0) {
             return Ok(());
+        }
+        // No kernel for a GPU reads or writes bfloat16.
+        if inputs.iter().chain(outputs).any(|tensor| tensor.dtype() == DType::BF16) {
+            return self.go_through_host();
         }
         op.gpu(self, inputs, outputs)?;
         if std::mem::take(&mut self.goes_by_definition) { by_definition(self, op, inputs, outputs) } else { Ok(()) }

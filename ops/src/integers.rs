@@ -13,7 +13,7 @@ pub fn integer_range(dtype: DType) -> Option<RangeInclusive<i64>> {
         DType::I8 => i8::MIN.into()..=i8::MAX.into(),
         DType::I32 => i32::MIN.into()..=i32::MAX.into(),
         DType::I64 => i64::MIN..=i64::MAX,
-        DType::F32 | DType::F64 | DType::F16 => return None,
+        DType::F32 | DType::F64 | DType::F16 | DType::BF16 => return None,
     })
 }
 

@@ -40,7 +40,7 @@ mod sparse;
 mod transfer;
 
 pub use array::{Array, Loan, wait_all};
-pub use mxrs_base::{Error, Result};
+pub use mxrs_base::{Error, Precision, Result};
 pub use mxrs_cpu::instruction_set;
 pub use mxrs_cuda::allow_tf32;
 pub use operator::Op;

@@ -2,7 +2,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use bytemuck::{CheckedBitPattern, NoUninit};
-use half::f16;
+use half::{bf16, f16};
 
 use crate::error::{Error, Result};
 
@@ -65,12 +65,23 @@ dtypes! {
     I8 = 5, i8, "int8";
     I64 = 6, i64, "int64";
     Bool = 7, bool, "bool";
+    BF16 = 12, bf16, "bfloat16";
 }
 
 impl DType {
     /// Whether this is a floating-point type.
     pub const fn is_float(self) -> bool {
-        matches!(self, Self::F32 | Self::F64 | Self::F16)
+        matches!(self, Self::F32 | Self::F64) || self.is_half()
+    }
+
+    /// Whether this is a floating-point type of 16 bits.
+    pub const fn is_half(self) -> bool {
+        matches!(self, Self::F16 | Self::BF16)
+    }
+
+    /// The type that it is computed in, which is float32 for those.
+    pub const fn widened(self) -> Self {
+        if self.is_half() { Self::F32 } else { self }
     }
 
     /// The type that has this [`code`](Self::code).

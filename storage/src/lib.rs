@@ -37,7 +37,7 @@ pub use buffer::Buffer;
 pub use context::Context;
 pub use dtype::{DType, Element};
 pub use error::{Error, Result};
-pub use half::f16;
+pub use half::{bf16, f16};
 pub use host_array::{HostArray, View, ViewMut};
 pub use pool::{Pool, PoolStats};
 pub use shape::{Shape, Spec, WatchedSpec};

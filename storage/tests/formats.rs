@@ -16,7 +16,8 @@ fn floats(array: &HostArray) -> &[f32] {
 }
 
 fn any_array() -> impl Strategy<Value = (Spec, Vec<u8>)> {
-    (vec(0..4usize, 0..4), select(DType::ALL)).prop_flat_map(|(shape, dtype)| {
+    let dtypes = select(DType::ALL).prop_filter("it loads as float32", |&dtype| dtype != DType::BF16);
+    (vec(0..4usize, 0..4), dtypes).prop_flat_map(|(shape, dtype)| {
         let spec = Spec::new(shape, dtype).unwrap();
         let bytes = vec(0..=if dtype == DType::Bool { 1 } else { u8::MAX }, spec.bytes());
         (Just(spec), bytes)
@@ -45,7 +46,7 @@ proptest! {
 #[test]
 fn every_data_type_goes_from_mxnet_through_every_format() {
     let arrays = file::load(fixture("v2.params")).unwrap();
-    assert_eq!(arrays.len(), DType::ALL.len());
+    assert_eq!(arrays.len(), DType::ALL.iter().filter(|&&dtype| dtype != DType::BF16).count());
     assert_eq!(floats(&arrays[0].1), [0.0, 1.0, 1.0]);
     for ((name, array), &dtype) in arrays.into_iter().zip(DType::ALL) {
         assert_eq!((name, array.spec()), (format!("arg:{dtype}"), &Spec::new([1, 3], dtype).unwrap()));
@@ -53,6 +54,15 @@ fn every_data_type_goes_from_mxnet_through_every_format() {
         for ending in ENDINGS {
             assert_eq!(contents(&load_bytes(&saved_bytes(ending, &single)).unwrap()), contents(&single));
         }
+    }
+}
+
+#[test]
+fn bfloat16_comes_back_from_every_format_as_float32() {
+    let values = [1.5, -3e38, 1e-30].map(mxrs_storage::bf16::from_f32);
+    let single = [("0".to_owned(), HostArray::from_slice(&values, [3]).unwrap())];
+    for ending in ENDINGS {
+        assert_eq!(floats(&load_bytes(&saved_bytes(ending, &single)).unwrap()[0].1), values.map(f32::from), "{ending}");
     }
 }
 

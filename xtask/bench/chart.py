@@ -8,7 +8,7 @@ from contest import Work
 
 NAMES = {"mxnet": "MXNet", "torch": "PyTorch", "onnxruntime": "ONNX Runtime", "openvino": "OpenVINO", "ncnn": "ncnn"}
 COLOURS = {"infer": "#2b6cb0", "train": "#c05621"}
-WIDTH, LEFT, RIGHT, TOP, LINE = 760, 250, 150, 44, 24
+WIDTH, LEFT, RIGHT, TOP, LINE = 790, 280, 150, 44, 24
 
 
 @dataclass(frozen=True)
@@ -32,12 +32,12 @@ def draw(rows: list[Row]) -> str:
         (f'<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{bottom + 30}"'
         ' font-family="sans-serif" font-size="13" fill="#1a202c">'),
         '<rect width="100%" height="100%" fill="white"/>',
-        text(WIDTH / 2, 24, "Speed of mxrs over the fastest peer's, in f32 (longer is better)", "middle"),
+        text(WIDTH / 2, 24, "Speed of mxrs over the fastest peer's (longer is better)", "middle"),
     ]
     for index, row in enumerate(rows):
         y, length, work = TOP + LINE * index, row.speed * unit, row.work
         parts += [
-            text(LEFT - 8, y + 14, f"{work.mode} {work.model}, batch {work.batch}", "end"),
+            text(LEFT - 8, y + 14, f"{work.mode} {work.model}, batch {work.batch}, {work.precision}", "end"),
             f'<rect x="{LEFT}" y="{y}" width="{length:.0f}" height="{LINE - 6}" fill="{COLOURS[work.mode]}"/>',
             text(LEFT + max(length, unit) + 6, y + 14, f"{row.speed:.2f}x {NAMES[row.peer]}"),
         ]

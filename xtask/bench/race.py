@@ -1,13 +1,14 @@
 #!/usr/bin/env python3
 """Times mxrs beside MXNet, PyTorch, ONNX Runtime, OpenVINO and ncnn: same graph, same weights, one run.
 
-WORK is MODE:MODEL:BATCH:SIDE, such as infer:resnet50_v1:1:224; `infer` or `train` for its default list; or `targets`
-for the measures in targets.py. The default is all three.
+WORK is MODE:MODEL:BATCH:SIDE[:PRECISION], such as infer:resnet50_v1:1:224:int8; the name of a list, which is `infer`,
+`train`, `sequences`, `int8` or `bf16`; or `targets` for the measures in targets.py. The default is all but `bf16`, which
+needs a processor that multiplies in it.
 
-Before a model is timed, mxrs's answer is checked against MXNet's. Then every contestant runs in a process of its own,
-in turn, `rounds` times, and keeps its best median. `speed` is the fastest peer's time over mxrs's. `memory` is mxrs's
-peak RSS over that peer's, less its RSS after imports. With --need, the exit status is 1 unless the geometric mean of
-`speed` reaches it, every row's `speed` reaches --floor, and no row's `memory` passes --memory.
+Before a model is timed, mxrs's answer is checked against MXNet's in f32. Then every contestant runs in a process of its
+own, in turn, `rounds` times, and keeps its best median. `speed` is the fastest peer's time over mxrs's. `memory` is
+mxrs's peak RSS over that peer's, less its RSS after imports. With --need, the exit status is 1 unless the geometric
+mean of `speed` reaches it, every row's `speed` reaches --floor, and no row's `memory` passes --memory.
 """
 
 import argparse
@@ -22,34 +23,30 @@ import chart
 import targets
 from contest import ENVIRONMENT, HERE, Work, best_of, peer_command, run
 
-CONTESTANTS = {"infer": list(ENVIRONMENT), "train": ["mxnet", "torch"]}
-DEFAULT_WORK = [
-    "infer:resnet18_v1:1:224",
-    "infer:resnet50_v1:1:224",
-    "infer:resnet50_v1:16:224",
-    "infer:vgg16:1:224",
-    "infer:mobilenet1.0:1:224",
-    "infer:mobilenetv2_1.0:1:224",
-    "infer:densenet121:1:224",
-    "infer:squeezenet1.1:1:224",
-    "infer:inceptionv3:1:299",
-    "train:resnet18_v1:16:224",
-    "train:resnet50_v1:8:224",
-    "train:mobilenet1.0:16:224",
-    "train:bottleneck:64:32",
-]
+LISTS = {
+    "infer": """infer:resnet18_v1:1:224 infer:resnet50_v1:1:224 infer:resnet50_v1:16:224 infer:vgg16:1:224
+        infer:mobilenet1.0:1:224 infer:mobilenetv2_1.0:1:224 infer:densenet121:1:224 infer:squeezenet1.1:1:224
+        infer:inceptionv3:1:299""",
+    "train": "train:resnet18_v1:16:224 train:resnet50_v1:8:224 train:mobilenet1.0:16:224 train:bottleneck:64:32",
+    "sequences": """infer:bert:1:128 infer:minilm:1:32 infer:minilm:8:256 infer:lstm:1:100 infer:lstm:32:35
+        infer:mlp:1:1 train:minilm:16:128 train:lstm:32:35 train:gru:32:48 train:mlp:64:1""",
+    "int8": """infer:resnet18_v1:1:224:int8 infer:resnet50_v1:1:224:int8 infer:mobilenetv2_1.0:1:224:int8
+        infer:bert:1:128:int8 infer:minilm:8:256:int8""",
+    "bf16": """infer:resnet50_v1:1:224:bf16 infer:mobilenetv2_1.0:1:224:bf16 infer:bert:1:128:bf16
+        train:resnet50_v1:8:224:bf16 train:minilm:16:128:bf16""",
+}
 
 
 def race(work: Work, args: argparse.Namespace) -> chart.Row:
-    peers = [peer for peer in CONTESTANTS[work.mode] if peer in args.peers]
+    peers = [peer for peer in work.peers if peer in args.peers]
     if not peers:
-        sys.exit(f"{work} needs one of the peers {', '.join(CONTESTANTS[work.mode])}")
-    check = peer_command("mxnet", "reference.py", "check", args.mxrs, work.mode, work.prepared(), work.shape)
-    answer, _ = run(check, args.threads)
+        sys.exit(f"{work} needs one of the peers {', '.join(work.peers)}")
     commands = {peer: work.peer_bench(peer, args.threads, args.seconds) for peer in peers}
     commands["mxrs"] = work.mxrs_bench(args.mxrs, args.threads, args.seconds)
+    checked = args.mxrs, work.mode, work.prepared(), work.shape, work.precision
+    answer, _ = run(peer_command("mxnet", "reference.py", "check", *checked), args.threads)
     result = best_of(args.rounds, commands, args.threads)
-    cells = [f"{work!s:28}"] + [f"{name} {ms:.1f} ms {mib:.0f} MiB" for name, (ms, mib, _) in result.items()]
+    cells = [f"{work!s:33}"] + [f"{name} {ms:.4g} ms {mib:.0f} MiB" for name, (ms, mib, _) in result.items()]
     ms, mib, share = result.pop("mxrs")
     fastest = min(result, key=lambda peer: result[peer])
     row = chart.Row(work, fastest, speed=result[fastest].ms / ms, memory=mib / result[fastest].mib)
@@ -71,7 +68,7 @@ def arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="cargo xtask bench", description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("work", nargs="*", metavar="WORK", default=[*CONTESTANTS, "targets"])
+    parser.add_argument("work", nargs="*", metavar="WORK", default=["infer", "train", "sequences", "int8", "targets"])
     parser.add_argument("--mxrs", required=True, help=argparse.SUPPRESS)
     parser.add_argument("--xtask", required=True, help=argparse.SUPPRESS)
     parser.add_argument("--rounds", type=int, default=3)
@@ -93,14 +90,15 @@ def arguments() -> argparse.Namespace:
 def main() -> int:
     args = arguments()
     words = [word for word in args.work if word != "targets"]
-    works = [Work.parse(w) for word in words for w in [d for d in DEFAULT_WORK if d.startswith(word)] or [word]]
+    works = [Work.parse(row) for word in words for row in LISTS.get(word, word).split()]
     environments = {"mxnet"} | {ENVIRONMENT[peer] for peer in args.peers}
+    environments |= {"torch" for work in works if work.is_sequence}
     if subprocess.run([HERE / "install-peers", *sorted(environments)], check=False).returncode:
         return 1
 
     rows = [race(work, args) for work in works]
-    by_mode = {mode: [row for row in rows if row.work.mode == mode] for mode in CONTESTANTS}
-    reached = [summarise(mode, group, args) for mode, group in by_mode.items() if group]
+    groups = dict.fromkeys(work.group for work in works)
+    reached = [summarise(group, [row for row in rows if row.work.group == group], args) for group in groups]
     if args.chart and rows:
         args.chart.write_text(chart.draw(rows))
     if "targets" in args.work:

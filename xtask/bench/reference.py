@@ -9,7 +9,7 @@ import time
 import ndfile
 import numpy as np
 
-OUTPUT_TOLERANCE = 1e-3
+OUTPUT_TOLERANCE = {"f32": 1e-3, "bf16": 2e-2, "int8": 0.15}
 # At this depth a rounding flips a few ReLUs, which moves the gradients by a few percent.
 GRADIENT_TOLERANCE = 0.15
 
@@ -27,14 +27,15 @@ def distance(actual: list[np.ndarray], expected: list[np.ndarray]) -> float:
     return (squares([a - e for a, e in zip(actual, expected, strict=True)]) / squares(expected)) ** 0.5
 
 
-def check(mxrs: str, mode: str, prefix: str, lengths: str) -> None:
-    """Ends with an error unless mxrs gives MXNet's output and, in training, its gradients."""
+def check(mxrs: str, mode: str, prefix: str, lengths: str, precision: str) -> None:
+    """Ends with an error unless mxrs gives MXNet's output and, if it trains in f32, its gradients."""
     import mxnet as mx
 
     image = random_image(lengths)
     symbol, weights, states = mx.model.load_checkpoint(prefix, 0)
     # The two draw different masks, so a network with dropout is compared in inference mode.
-    backward, training = mode == "train", mode == "train" and '"Dropout"' not in symbol.tojson()
+    backward = mode == "train" and precision == "f32"
+    training = backward and '"Dropout"' not in symbol.tojson()
     gradients = {name: mx.nd.zeros_like(weight) for name, weight in weights.items() if backward}
     executor = symbol.bind(mx.cpu(), {**weights, "data": mx.nd.array(image)}, gradients or None, aux_states=states)
     output = executor.forward(training)[0].asnumpy()
@@ -45,7 +46,8 @@ def check(mxrs: str, mode: str, prefix: str, lengths: str) -> None:
         ndfile.save(f"{folder}/head.params", {"head:0": head})
         flags = ["--train", "--backward", f"{folder}/head.params"] if training else []
         files = ["--input", f"{folder}/in.params", "--output", f"{folder}/out.params"]
-        subprocess.run([mxrs, "run", prefix, *files, *flags], check=True)
+        flags += ["--precision", precision] if precision == "bf16" else []
+        subprocess.run([mxrs, "run", f"{prefix}-mxrs-int8" if precision == "int8" else prefix, *files, *flags], check=True)
         results = ndfile.load(f"{folder}/out.params")
 
     errors = {"output": distance([results["out:0"]], [output])}
@@ -53,7 +55,7 @@ def check(mxrs: str, mode: str, prefix: str, lengths: str) -> None:
         executor.backward(mx.nd.array(head))
         expected = [gradient.asnumpy() for gradient in gradients.values()]
         errors["gradients"] = distance([results[f"grad:{name}"] for name in gradients], expected)
-    if not (errors["output"] <= OUTPUT_TOLERANCE and errors.get("gradients", 0) <= GRADIENT_TOLERANCE):
+    if not (errors["output"] <= OUTPUT_TOLERANCE[precision] and errors.get("gradients", 0) <= GRADIENT_TOLERANCE):
         sys.exit(f"mxrs differs from MXNet: {errors}")
     print(json.dumps(errors))
 

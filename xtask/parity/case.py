@@ -25,6 +25,8 @@ class Case:
     cross_check: bool = True
     # Inputs of a loss head, which inference must not ask for.
     labels: tuple[str, ...] = ()
+    # Weights and states that are not to be drawn.
+    stored: dict[str, np.ndarray] = field(default_factory=dict)
     # "symbol" and "params": files to hand over as they are.
     files: dict[str, Path] = field(default_factory=dict)
 

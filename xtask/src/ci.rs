@@ -6,9 +6,9 @@ use anyhow::Result;
 
 use crate::process::{build_mxrs, cargo, cargo_command, execute, root};
 
-const PARITY_GROUPS: [&str; 10] =
-    ["core", "graphs", "tensor", "layers", "detection", "gluon", "contrib", "special", "linalg", "numpy"];
-const PACKAGES: &str = "mxrs-storage mxrs-engine mxrs-base mxrs-cpu mxrs-cuda mxrs-ops mxrs-plan mxrs-graph \
+const PARITY_GROUPS: [&str; 11] =
+    ["core", "graphs", "tensor", "layers", "detection", "gluon", "contrib", "special", "linalg", "numpy", "quantized"];
+const PACKAGES: &str = "mxrs-storage mxrs-engine mxrs-base mxrs-cpu mxrs-cuda mxrs-int8 mxrs-ops mxrs-plan mxrs-graph \
     mxrs-autograd mxrs-gluon mxrs-capi mxrs-photos mxrs-zoo xtask";
 /// Names a file of cases on other people's checkpoints, which the repository cannot hold.
 const PUBLISHED_CASES: &str = "MXRS_PUBLISHED_CASES";

@@ -11,7 +11,7 @@ const FLAGS: &str = "-Zsanitizer=address --cfg asan";
 /// Pools and the engine are never freed, and some tests ask for more memory than there is.
 const OPTIONS: &str = "detect_leaks=0:allocator_may_return_null=1";
 
-const PACKAGES: &str = "--package mxrs-storage --package mxrs-engine --package mxrs-cpu --package mxrs-cuda \
+const PACKAGES: &str = "--package mxrs-storage --package mxrs-engine --package mxrs-cpu --package mxrs-int8 --package mxrs-cuda \
     --package mxrs-ops --package mxrs-plan --package mxrs-graph --package xtask";
 
 pub fn run() -> Result<()> {

@@ -39,7 +39,7 @@ pub fn emulate_aarch64() -> Result<()> {
         execute(cargo.env(setting("RUNNER"), QEMU))
     };
     cross("test --locked --package mxrs-engine --tests")?;
-    cross("test --locked --package mxrs-cpu --lib")?;
+    cross("test --locked --package mxrs-cpu --package mxrs-int8 --lib")?;
     cross("build --locked --bin mxrs")?;
 
     let folder = target_folder()?.join(AARCH64).join("debug");

@@ -72,6 +72,14 @@ const MORE_CASES: &[cases::Case] = &[
     ("_npi_zeros shape=[2]", &[]),
 ];
 
+/// Those that take exactly float32, or else this type as their first input, with the shapes of the others.
+const QUANTIZED: &[(&str, DType, &[&[usize]])] = &[
+    ("_contrib_quantize", DType::F32, &[&[1], &[1]]),
+    ("_contrib_dequantize", DType::I8, &[&[1], &[1]]),
+    ("_contrib_requantize", DType::I32, &[&[1], &[1]]),
+    ("_mxrs_int8_weights form=scaled", DType::I8, &[&[2]]),
+];
+
 type Call = (Op, Vec<Array>);
 
 /// The operator's cases, or else a call without attributes, on floats or on bools.
@@ -80,6 +88,10 @@ fn calls_of(listed: &Schema) -> Vec<Call> {
     let all = cases::all().into_iter().chain(MORE_CASES.iter().copied());
     let own = all.filter(|(text, _)| text.split(' ').next().is_some_and(is_own));
     let mut calls: Vec<_> = own.map(|(text, shapes)| (parse(text), cases::inputs_of(&parse(text), shapes))).collect();
+    for &(text, dtype, others) in QUANTIZED.iter().filter(|(text, ..)| text.split(' ').next().is_some_and(is_own)) {
+        let others = others.iter().map(|shape| cast(&full(shape, 1.0), DType::F32));
+        calls.push((parse(text), [cast(&full(&[2, 3], 1.0), dtype)].into_iter().chain(others).collect()));
+    }
     if let (Ok(op), []) = (try_parse(listed.name), &calls[..]) {
         let plain = |dtype| (op.clone(), vec![cast(&full(&[2, 2], 0.5), dtype); op.ports().input_count]);
         calls.extend([DType::F32, DType::Bool].map(plain).into_iter().find(runs));

@@ -106,4 +106,7 @@ macro_rules! groups {
     )*};
 }
 
-groups!(core: 261, graphs: 36, tensor: 162, layers: 45, detection: 9, gluon: 15, contrib: 5, special: 28, linalg: 38, numpy: 315);
+groups!(
+    core: 261, graphs: 36, tensor: 162, layers: 45, detection: 9, gluon: 15, contrib: 5, special: 28, linalg: 38,
+    numpy: 315, quantized: 26
+);

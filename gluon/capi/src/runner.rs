@@ -202,7 +202,8 @@ impl Runner {
         };
         // Node by node, a real fault shows again, and a gradient that is missing only if a backward pass needs it.
         let (static_alloc, differentiates_integers) = (self.static_alloc, true);
-        let options = PlanOptions { context, training, static_alloc, differentiates_integers, packs_in_passing: false };
+        let options =
+            PlanOptions { context, training, static_alloc, differentiates_integers, ..PlanOptions::default() };
         let plan = Plan::compile(&build, &inputs, options).ok();
         Ok(Program { context, training, inputs, readers, operations, plan })
     }

@@ -187,8 +187,13 @@ impl Value {
     pub fn as_head_of(&self, output: &NDArray) -> Result<NDArray> {
         let head = self.operand()?.as_in_context(output.context())?;
         let head = if head.dtype() == output.dtype() { head } else { head.astype(output.dtype())? };
-        let is_reshaped = head.shape() != output.shape() && head.spec().size() == output.spec().size();
-        if is_reshaped { head.reshape_like(&output.detach()?) } else { Ok(head) }
+        match head.shape() == output.shape() {
+            true => Ok(head),
+            false if head.spec().size() == output.spec().size() => head.reshape_like(&output.detach()?),
+            // MXNet never looks at the head of a shape or a size.
+            false if !output.dtype().is_float() => output.detach()?.zeros_like(),
+            false => Ok(head),
+        }
     }
 
     /// Overwrites the values, from any device and data type.

@@ -84,3 +84,15 @@ def sum_in_float64(metric: Any) -> None:
 def update_in_each_worker(kvstore: Any) -> None:
     """There are no servers to send the optimizer to. Every worker applies it to the same sums."""
     kvstore.KVStore.set_optimizer = lambda self, optimizer: self._set_updater(kvstore.opt.get_updater(optimizer))
+
+
+@mends("mxnet.contrib.quantization")
+def give_thresholds_as_numbers(quantization: Any) -> None:
+    """Today's NumPy does not take an array of one element for a number."""
+    original = quantization._get_optimal_threshold
+
+    def find(*arguments: Any, **named: Any) -> tuple[Any, Any, float, float]:
+        low, high, threshold, divergence = original(*arguments, **named)
+        return low, high, threshold.item(), divergence.item()
+
+    quantization._get_optimal_threshold = find

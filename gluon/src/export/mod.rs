@@ -52,7 +52,10 @@ fn export(block: &dyn Block, last_context: Context, last_inputs: &[Spec], fixed_
     let mut inputs = last_inputs.to_vec();
     let mut traced = trace(&inputs).or_else(|error| {
         let dtypes: Vec<_> = parameters.iter().map(|(_, parameter)| parameter.dtype()).collect();
-        let dtype = [DType::F16, DType::F64].into_iter().find(|dtype| dtypes.contains(dtype)).unwrap_or(DType::F32);
+        let dtype = [DType::F16, DType::BF16, DType::F64]
+            .into_iter()
+            .find(|dtype| dtypes.contains(dtype))
+            .unwrap_or(DType::F32);
         for spec in inputs.iter_mut().filter(|spec| spec.dtype().is_float()) {
             *spec = Spec::new(spec.shape(), dtype)?;
         }

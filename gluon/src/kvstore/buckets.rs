@@ -17,7 +17,7 @@ const SUBJECT: &str = "arrays to sum";
 /// Overwrites each array with its sum over the ranks.
 pub(super) fn sum(ranks: &Ranks, arrays: &[&Array]) -> Result<()> {
     let widen = |array: &&Array| match array.dtype() {
-        DType::F16 | DType::F32 => cast(array, DType::F32),
+        DType::F16 | DType::BF16 | DType::F32 => cast(array, DType::F32),
         _ => cast(array, DType::F64),
     };
     let wide: Vec<_> = arrays.iter().map(widen).collect::<Result<_>>()?;

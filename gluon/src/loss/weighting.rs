@@ -20,7 +20,7 @@ pub(super) fn cast(array: &NDArray, dtype: DType) -> Result<NDArray> {
 pub(super) fn widened(predictions: &NDArray, formula: impl FnOnce(&NDArray) -> Result<NDArray>) -> Result<NDArray> {
     let dtype = predictions.dtype();
     ensure!(dtype.is_float(), "a loss takes floating-point predictions before the labels, not {dtype}");
-    cast(&formula(&cast(predictions, if dtype == DType::F16 { DType::F32 } else { dtype })?)?, dtype)
+    cast(&formula(&cast(predictions, dtype.widened())?)?, dtype)
 }
 
 /// Weights the losses of single elements, and turns them into one for each item of the batch.

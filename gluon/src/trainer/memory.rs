@@ -1,6 +1,6 @@
 //! What a trainer remembers of one parameter.
 
-use mxrs_autograd::{DType, NDArray, Result, Shape, op};
+use mxrs_autograd::{NDArray, Result, Shape, op};
 use mxrs_base::ensure;
 
 use crate::devices::conform;
@@ -23,8 +23,8 @@ impl Memory {
         optimizer: &dyn Optimizer,
         weight: &NDArray,
     ) -> Result<&'a mut Self> {
-        let (shape, context, is_narrow) = (weight.shape(), weight.context(), weight.dtype() == DType::F16);
-        let dtype = if is_narrow { DType::F32 } else { weight.dtype() };
+        let (shape, context, is_narrow) = (weight.shape(), weight.context(), weight.dtype().is_half());
+        let dtype = weight.dtype().widened();
         let memory = match slot {
             Some(memory) => memory,
             None => {

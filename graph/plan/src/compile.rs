@@ -1,18 +1,22 @@
 //! The passes, in their order.
 
+use mxrs_base::{Precision, ensure};
 use mxrs_cuda::is_tf32_allowed;
 use mxrs_ops::Result;
 use mxrs_storage::{Context, DType, Spec};
 
+use super::attention::fuse_attention;
 use super::bias_gradient::zero_biases_before_norms;
 use super::chain::chain_bands;
 use super::elementwise::{fuse_chains, split_biases};
-use super::fuse::{fuse_epilogues, fuse_prologues};
+use super::fuse::{fuse_epilogues, fuse_gelus, fuse_prologues};
 use super::gradient::{Backward, Wanted, differentiate};
 use super::in_place::write_in_place;
 use super::join::join_in_place;
 use super::layout::store_channels_last;
+use super::levels::store_levels;
 use super::pool_order::pool_where_it_is_cheaper;
+use super::precision::set_precision;
 use super::prepack::{Pack, Packing, pack_in_passing, prepack};
 use super::program::{Build, Program};
 use super::schedule::{Outside, Schedule, schedule};
@@ -20,6 +24,8 @@ use super::strides::skip_unread_pixels;
 
 /// The data types that the CPU's fused kernels take.
 const TUNED: &[DType] = &[DType::F32];
+/// Those that its images keep their channels last in.
+const LAID_OUT: &[DType] = &[DType::F32, DType::BF16];
 
 /// How a plan runs.
 #[derive(Clone, Copy, Debug, Default)]
@@ -35,6 +41,8 @@ pub struct PlanOptions {
     pub packs_in_passing: bool,
     /// Whether gradients pass through integers too, as integers. MXNet's do.
     pub differentiates_integers: bool,
+    /// What its convolutions and dense layers multiply.
+    pub precision: Precision,
 }
 
 pub(super) struct Compiled {
@@ -53,15 +61,16 @@ pub(super) fn compile(build: Build<'_>, inputs: Vec<Spec>, wanted: &[bool], opti
     pool_where_it_is_cheaper(&mut program);
     let (mut packs, mut backward) = (Vec::new(), Backward::default());
     let split = if options.context.is_gpu() {
+        ensure!(options.precision == Precision::F32, "the precision bf16 is for a CPU; a GPU has tf32 and float16");
         let split;
         (split, backward) = for_gpu(&mut program, wanted)?;
         split
     } else if differentiable {
         let split;
-        (split, backward) = with_gradients(&mut program, wanted)?;
+        (split, backward) = with_gradients(&mut program, wanted, options.precision)?;
         split
     } else {
-        packs = without_gradients(&mut program, options.packs_in_passing)?;
+        packs = without_gradients(&mut program, options)?;
         if options.packs_in_passing {
             pack_in_passing(&mut program, std::mem::take(&mut packs));
         }
@@ -92,11 +101,16 @@ pub(super) fn compile(build: Build<'_>, inputs: Vec<Spec>, wanted: &[bool], opti
 }
 
 /// Returns what packs the weights.
-fn without_gradients(program: &mut Program, packs_in_passing: bool) -> Result<Vec<Packing>> {
+fn without_gradients(program: &mut Program, options: PlanOptions) -> Result<Vec<Packing>> {
+    fuse_attention(program);
     skip_unread_pixels(program)?;
-    store_channels_last(program, TUNED)?;
-    let packs = prepack(program, packs_in_passing)?;
+    set_precision(program, options.precision)?;
+    store_channels_last(program, LAID_OUT)?;
+    let packs = prepack(program, options.packs_in_passing)?;
     fuse_epilogues(program, 0, &[], false, TUNED);
+    program.drop_unread_steps();
+    fuse_gelus(program);
+    store_levels(program)?;
     fuse_prologues(program, &[])?;
     program.drop_unread_steps();
     join_in_place(program);
@@ -106,8 +120,9 @@ fn without_gradients(program: &mut Program, packs_in_passing: bool) -> Result<Ve
 }
 
 /// Also returns where the backward pass starts.
-fn with_gradients(program: &mut Program, wanted: Wanted<'_>) -> Result<(usize, Backward)> {
-    store_channels_last(program, TUNED)?;
+fn with_gradients(program: &mut Program, wanted: Wanted<'_>, precision: Precision) -> Result<(usize, Backward)> {
+    set_precision(program, precision)?;
+    store_channels_last(program, LAID_OUT)?;
     fuse_epilogues(program, 0, &[], true, TUNED);
     let split = program.steps.len();
     let backward = differentiate(program, wanted)?;

@@ -4,6 +4,7 @@ use mxrs_cuda::{Expression, fused};
 use mxrs_ops::kernel::{Conv, Fused};
 use mxrs_ops::operator::Kernel;
 use mxrs_ops::{Result, op};
+use mxrs_storage::DType;
 
 use super::program::{Program, Step, Value};
 
@@ -44,7 +45,8 @@ pub(super) fn fuse_chains(program: &mut Program, split: usize, kept: &[Value]) -
         let (specs, [_, hidden @ ..]) = (program.specs_of(&step.inputs), &step.outputs[..]) else { return None };
         let is_plain =
             hidden.iter().all(|&output| readers[output] == 0) && !step.inputs.iter().any(|&input| is_state[input]);
-        step.op.expression(&specs).filter(|_| is_plain && !step.op.is_view(&specs))
+        let fits = step.inputs.iter().chain(&step.outputs).all(|&value| program.specs[value].dtype() != DType::BF16);
+        step.op.expression(&specs).filter(|_| is_plain && fits && !step.op.is_view(&specs))
     };
     let mut expressions: Vec<Option<Expression>> = program.steps.iter().map(expression).collect();
     let mut steps: Vec<_> = std::mem::take(&mut program.steps).into_iter().map(Some).collect();

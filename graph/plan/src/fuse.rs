@@ -2,6 +2,7 @@
 
 use mxrs_base::epilogue::{PostOp, Prologue};
 use mxrs_base::geometry::Layout;
+use mxrs_cpu::conv::Method;
 use mxrs_ops::kernel::{Conv, ConvWeightGradient, Norm, NormGradient, Scale};
 use mxrs_ops::operator::Kernel;
 use mxrs_ops::{Op, Result};
@@ -75,6 +76,28 @@ fn followed_by(kernel: Kernel, post_op: PostOp, differentiable: bool) -> Option<
     }
 }
 
+/// Has each layer on packed weights do a GELU that is its only reader. It comes after the epilogues have been fused.
+pub(super) fn fuse_gelus(program: &mut Program) {
+    let (readers, producers) = (program.readers([]), program.producers());
+    let mut fused = vec![false; program.steps.len()];
+    for (at, fused) in fused.iter_mut().enumerate() {
+        let step = &program.steps[at];
+        if let Some(Kernel::Gelu) = program.kernel(step)
+            && let Some(host) = producers[step.inputs[0]].filter(|_| readers[step.inputs[0]] == 1)
+            && let Some(Kernel::Conv(conv)) = program.kernel(&program.steps[host])
+            && conv.packed.is_some_and(Method::is_direct)
+            && (conv.int8.is_some() || !conv.geometry.is_depthwise() && conv.geometry.depth.is_none())
+            && conv.epilogue.is_empty()
+            && !conv.gelu
+        {
+            program.steps[host].outputs[0] = step.outputs[0];
+            (program.steps[host].op, *fused) = (Conv { gelu: true, ..conv }.into(), true);
+        }
+    }
+    let mut fused = fused.into_iter();
+    program.steps.retain(|_| fused.next() == Some(false));
+}
+
 /// Has the readers of a normalisation do it themselves, if they all can. Its result is then never stored.
 pub(super) fn fuse_prologues(program: &mut Program, kept: &[Value]) -> Result<()> {
     let (read_counts, readers) = (program.readers(kept.iter().copied()), program.reading_steps());
@@ -122,7 +145,7 @@ pub(super) fn fuse_prologues(program: &mut Program, kept: &[Value]) -> Result<()
 fn preceded_by(kernel: Kernel, prologue: Prologue) -> Option<Op> {
     let (prologue, last) = (Some(prologue), Layout::ChannelsLast);
     match kernel {
-        Kernel::Conv(conv) if conv.is_forward() && conv.on_images && conv.prologue.is_none() => {
+        Kernel::Conv(conv) if conv.is_forward() && conv.on_images && conv.prologue.is_none() && conv.int8.is_none() => {
             (conv.geometry.input_layout == last).then(|| Conv { prologue, ..conv }.into())
         }
         Kernel::ConvWeightGradient(back) if back.on_images && back.prologue.is_none() => {

@@ -9,7 +9,9 @@ use super::program::{Program, Value};
 /// The kernel without one of its inputs, which it then finds in its output; and which one.
 fn in_place(kernel: Kernel) -> Option<(Op, usize)> {
     match kernel {
-        Kernel::Conv(conv) => conv.residual_input().map(|input| (Conv { in_place: true, ..conv }.into(), input)),
+        Kernel::Conv(conv) if conv.int8.is_none() => {
+            conv.residual_input().map(|input| (Conv { in_place: true, ..conv }.into(), input))
+        }
         Kernel::Fused(fused) => fused.spare.map(|input| (Fused { in_place: true, ..fused }.into(), input)),
         _ => None,
     }

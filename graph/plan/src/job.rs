@@ -4,11 +4,18 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use mxrs_base::random::Stream;
+use mxrs_engine::sequentially;
 use mxrs_ops::operator::{Call, Step};
 use mxrs_ops::routine::{self, Routine};
 use mxrs_ops::{Error, Result};
 use mxrs_storage::{Context, Spec, View, ViewMut};
 use smallvec::SmallVec;
+
+/// A job with less work than this, in floating-point operations, takes about as long as waking another thread does.
+const TINY_WORK: f64 = 2e6;
+/// The same for moving one byte, and for starting one step.
+const BYTE_WORK: f64 = 2.0;
+const STEP_WORK: f64 = 30e3;
 
 /// The memory that an operand lies in: the arena, or one of the job's arrays.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -32,6 +39,8 @@ pub(super) struct Job {
     pub(super) instructions: Vec<Instruction>,
     /// The same for a GPU. Its regions are the arena, the arrays that are read and those that are written.
     pub(super) routine: Routine,
+    /// Whether it runs on the calling thread alone, unless it has to wait for its inputs.
+    pub(super) is_tiny: bool,
 }
 
 impl Operand {
@@ -41,6 +50,17 @@ impl Operand {
 }
 
 impl Job {
+    pub(super) fn new(instructions: Vec<Instruction>) -> Self {
+        let work = |Instruction { op, inputs, outputs, .. }: &Instruction| {
+            let bytes: f64 = inputs.iter().chain(outputs).map(|operand| operand.spec.bytes() as f64).sum();
+            let flops = op.flops(&inputs.iter().map(|operand| &operand.spec).collect::<SmallVec<[_; 5]>>());
+            if op.properties().is_opaque { f64::INFINITY } else { flops + BYTE_WORK * bytes + STEP_WORK }
+        };
+        let is_few = instructions.len() as f64 * STEP_WORK < TINY_WORK;
+        let is_tiny = is_few && instructions.iter().map(work).sum::<f64>() < TINY_WORK;
+        Self { instructions, routine: Routine::default(), is_tiny }
+    }
+
     /// Draws a stream for each random operator, in the order in which running them one by one would.
     pub(super) fn draw_streams(&self) -> Vec<Stream> {
         self.instructions
@@ -75,15 +95,16 @@ impl Job {
         writes: &mut [ViewMut<'_>],
     ) -> Result<()> {
         let mut streams = streams.into_iter();
-        for instruction in &self.instructions {
+        let run = |instruction: &Instruction| {
             let random = instruction.op.properties().is_random.then(|| streams.next()).flatten().unwrap_or_default();
             let (inputs, mut outputs) = borrow(instruction, arena, reads, writes)?;
             let outcome = instruction
                 .op
                 .execute(Some(&instruction.origin), Call { context, inputs: &inputs, outputs: &mut outputs, random });
-            outcome.map_err(|error| error.in_operator(instruction.op.name(), &[]).in_node(&instruction.origin))?;
-        }
-        Ok(())
+            outcome.map_err(|error| error.in_operator(instruction.op.name(), &[]).in_node(&instruction.origin))
+        };
+        let run_all = || self.instructions.iter().try_for_each(run);
+        if self.is_tiny { sequentially(run_all) } else { run_all() }
     }
 }
 

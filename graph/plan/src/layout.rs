@@ -58,6 +58,7 @@ fn convert(program: &Program, step: &Step, forms: &[Forms], dtypes: &[DType]) ->
     let converted = match program.kernel(step) {
         _ if properties.is_elementwise && !properties.is_random => as_fast(step.op.clone(), all),
         Some(Kernel::Pointwise(_)) => as_fast(step.op.clone(), all),
+        Some(Kernel::Round(rounding)) if rounding.axis == 1 => as_fast(step.op.clone(), 1),
         Some(Kernel::Conv(conv)) if conv.is_planar() => conv_on_images(conv, is_last(&step.inputs[0])),
         Some(Kernel::Pool(mut pool)) if pool.layout == Layout::ChannelsFirst => {
             pool.shape[1..].rotate_left(1);

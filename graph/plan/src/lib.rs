@@ -6,6 +6,7 @@
 #![forbid(unsafe_code)]
 
 mod arena;
+mod attention;
 mod bias_gradient;
 mod chain;
 mod compile;
@@ -16,7 +17,9 @@ mod in_place;
 mod job;
 mod join;
 mod layout;
+mod levels;
 mod pool_order;
+mod precision;
 mod prepack;
 mod program;
 mod run;

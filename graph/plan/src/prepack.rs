@@ -4,16 +4,20 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use mxrs_base::geometry::Layout;
-use mxrs_cpu::conv::{Filter, TapOrder, takes_slabs};
-use mxrs_ops::kernel::{self, Conv, Folding, Norm, Scale, ScaleConstants};
+use mxrs_base::geometry::rnn::Stack;
+use mxrs_cpu::conv::{Filter, Method, TapOrder, takes_slabs};
+use mxrs_ops::kernel::{self, Conv, Folding, Int8, Int8Filter, Norm, PackInt8, PackRecurrence, Scale, ScaleConstants};
 use mxrs_ops::operator::Kernel;
 use mxrs_ops::{Array, Op, Result};
 use mxrs_storage::DType;
 
-use super::program::{Program, Step, Value, Values};
+use super::levels::source_of;
+use super::program::{Producer, Program, Step, Value, Values};
 
 /// The most steps that may lie between the variables and a weight, such as the three that attention joins into one.
 const MOST_PREPARING_STEPS: usize = 16;
+/// So many views count as one step. Recurrent layers join a flat view of each of their parameters.
+const VIEWS_PER_STEP: usize = 16;
 
 /// The steps that prepare one layer's weights from the program's inputs. The last one packs them.
 pub(super) struct Packing {
@@ -41,10 +45,12 @@ impl PartialEq for Recipe {
 
 /// A kernel in two halves.
 struct Halves {
-    /// Reads every input but the first, and then those of the folded normalisation.
+    /// Reads the `weights`, and then those of the folded normalisation.
     pack: Op,
-    /// Reads the first input, and then the outputs of `pack`.
+    weights: Values,
+    /// Reads the first input, the outputs of `pack`, and then the `others`.
     run: Op,
+    others: Values,
     /// Whether the kernel as it is packs a part of its weights at a time, and so needs less memory for one pass.
     is_leaner_whole: bool,
 }
@@ -56,32 +62,71 @@ fn folding(norm: &Norm, rank: usize) -> Option<Folding> {
 }
 
 /// With `next`, the step that reads its output, the halves stand for both.
-fn halves(program: &Program, step: &Step, next: Option<&Step>) -> Option<Halves> {
+fn halves(program: &Program, producer: Producer<'_, '_>, step: &Step, next: Option<&Step>) -> Option<Halves> {
     let data = Some(&program.specs[step.inputs[0]]).filter(|data| data.dtype() == DType::F32)?;
-    match (program.kernel(step)?, next.map(|next| program.kernel(next))) {
-        (Kernel::Conv(conv), None) => halves_of_conv(conv, None),
+    let (conv, folding) = match (program.kernel(step)?, next.map(|next| program.kernel(next))) {
+        (Kernel::Conv(conv), None) => (conv, None),
         (Kernel::Conv(conv), Some(Some(Kernel::Norm(norm)))) if conv.target_layout() == Layout::ChannelsLast => {
             let folding = folding(&norm, conv.shape.len())?;
-            halves_of_conv(conv, Some(folding))
+            (conv, Some(folding))
         }
         (Kernel::Norm(norm), None) => {
-            let pack = ScaleConstants(folding(&norm, data.shape().len())?).into();
-            Some(Halves { pack, run: Scale::default().into(), is_leaner_whole: false })
+            let (pack, run) = (ScaleConstants(folding(&norm, data.shape().len())?).into(), Scale::default().into());
+            return Some(Halves {
+                pack,
+                weights: step.inputs[1..].into(),
+                run,
+                others: Values::new(),
+                is_leaner_whole: false,
+            });
         }
-        _ => None,
+        (Kernel::Rnn(run), None) => {
+            // Plans for every length share it.
+            let pack = PackRecurrence(Stack { steps: 1, batch: 1, dropout: 0.0, ..run.stack }).into();
+            let (weights, others) = (step.inputs[1..2].into(), step.inputs[2..].into());
+            return Some(Halves { pack, weights, run: run.into(), others, is_leaner_whole: true });
+        }
+        _ => return None,
+    };
+    if conv.packed.is_some() || !conv.epilogue.is_empty() {
+        return None;
     }
+    halves_in_int8(program, producer, step, &conv, folding).or_else(|| halves_in_f32(step, conv, folding))
 }
 
-fn halves_of_conv(conv: Conv, folding: Option<Folding>) -> Option<Halves> {
+fn halves_in_f32(step: &Step, conv: Conv, folding: Option<Folding>) -> Option<Halves> {
     let (geometry, has_bias) = (conv.geometry, conv.has_bias);
-    let is_plain = conv.packed.is_none() && conv.epilogue.is_empty() && (conv.is_forward() || geometry.depth.is_none());
-    let method = mxrs_cpu::for_f32().ok()?.convolution_method(&geometry, true);
+    let method = mxrs_cpu::for_f32().ok()?.convolution_method(&geometry, conv.precision, true);
     let backward = (!conv.is_forward()).then(|| TapOrder::of(&geometry, method));
-    is_plain.then(|| Halves {
+    (conv.is_forward() || geometry.depth.is_none()).then(|| Halves {
         pack: kernel::Pack { filter: Filter::of(&geometry), method: method.packing(), has_bias, folding, backward }
             .into(),
+        weights: step.inputs[1..].into(),
+        others: Values::new(),
         is_leaner_whole: conv.is_forward() && takes_slabs(&geometry),
         run: Conv { packed: Some(method), has_bias: true, ..conv }.into(),
+    })
+}
+
+/// For a layer whose data and weights have both been rounded. [`store_levels`](super::levels) then gives it bytes.
+fn halves_in_int8(
+    program: &Program,
+    producer: Producer<'_, '_>,
+    step: &Step,
+    conv: &Conv,
+    folding: Option<Folding>,
+) -> Option<Halves> {
+    let rounded = producer(step.inputs[1])?;
+    let Kernel::Int8Weights(weights) = program.kernel(rounded)? else { return None };
+    let (filter, source) = (Int8Filter::of(&conv.geometry, weights.paired), source_of(program, producer, step, conv)?);
+    let fits = conv.is_forward() && conv.target_layout() == Layout::ChannelsLast && conv.geometry.depth.is_none();
+    let int8 = Some(Int8 { filter, source, residual: None, target: None });
+    (fits && filter.sums_fit()).then(|| Halves {
+        pack: PackInt8 { weights, filter, has_bias: conv.has_bias, folding }.into(),
+        weights: rounded.inputs.iter().chain(&step.inputs[2..]).copied().collect(),
+        others: Values::new(),
+        is_leaner_whole: false,
+        run: Conv { packed: Some(Method::Direct), has_bias: true, int8, ..conv.clone() }.into(),
     })
 }
 
@@ -144,21 +189,17 @@ fn constants(program: &Program) -> Vec<bool> {
         (0..program.specs.len()).map(|value| (value < program.input_count).then_some(0)).collect();
     program.steps.iter().flat_map(|step| step.split_inputs().1).for_each(|&state| distances[state] = None);
     for Step { op, inputs, outputs, .. } in &program.steps {
-        let distance = inputs.iter().map(|&input| distances[input]).sum::<Option<usize>>().map(|before| before + 1);
+        let own = || if op.properties().is_reshape { 1 } else { VIEWS_PER_STEP };
+        let distance = inputs.iter().map(|&input| distances[input]).sum::<Option<usize>>().map(|before| before + own());
         let is_light = || !inputs.is_empty() && !op.has_effects() && op.flops(&program.specs_of(inputs)) == 0.0;
-        let distance = distance.filter(|&distance| distance <= MOST_PREPARING_STEPS && is_light());
+        let distance = distance.filter(|&distance| distance <= MOST_PREPARING_STEPS * VIEWS_PER_STEP && is_light());
         outputs.iter().for_each(|&output| distances[output] = distance);
     }
     distances.iter().map(Option::is_some).collect()
 }
 
 /// Appends copies of the steps that give a constant, and returns its copy. The originals go if nothing else reads them.
-fn recompute<'a>(
-    program: &mut Program,
-    producer: &impl Fn(Value) -> Option<&'a Step>,
-    value: Value,
-    copies: &mut Vec<Step>,
-) -> Result<Value> {
+fn recompute(program: &mut Program, producer: Producer<'_, '_>, value: Value, copies: &mut Vec<Step>) -> Result<Value> {
     let Some(step) = producer(value) else { return Ok(value) };
     let inputs = step.inputs.iter().map(|&input| recompute(program, producer, input, copies));
     let inputs = inputs.collect::<Result<Values>>()?;
@@ -179,14 +220,15 @@ pub(super) fn prepack(program: &mut Program, in_passing: bool) -> Result<Vec<Pac
         |step: &Step| step.inputs.len() > 1 && step.inputs[1..].iter().all(|&weight| is_constant[weight]);
 
     let (steps, mut packs) = (std::mem::take(&mut program.steps), Packings::default());
-    let mut folded = vec![false; steps.len()];
+    let (mut folded, producer) = (vec![false; steps.len()], |value: Value| producers[value].map(|at| &steps[at]));
     for (at, step) in steps.iter().enumerate() {
         if folded[at] {
             continue;
         }
-        let prepacked = |norm: Option<usize>| Some((halves(program, step, norm.map(|norm| &steps[norm]))?, norm));
+        let prepacked =
+            |norm: Option<usize>| Some((halves(program, &producer, step, norm.map(|norm| &steps[norm]))?, norm));
         let only_reader = |output: Value| first_reader[output].filter(|_| readers[output] == 1);
-        let choice = has_constant_weights(step).then(|| {
+        let choice = step.inputs.get(1).is_some_and(|&weight| is_constant[weight]).then(|| {
             let norm = step
                 .outputs
                 .first()
@@ -194,25 +236,22 @@ pub(super) fn prepack(program: &mut Program, in_passing: bool) -> Result<Vec<Pac
                 .filter(|&norm| has_constant_weights(&steps[norm]));
             norm.and_then(|norm| prepacked(Some(norm))).or_else(|| prepacked(None))
         });
-        let choice = choice.flatten().filter(|(halves, _)| !(in_passing && halves.is_leaner_whole));
-        let Some((Halves { pack, run, .. }, norm)) = choice else {
+        let choice = choice.flatten().filter(|(halves, _)| {
+            halves.weights.iter().all(|&weight| is_constant[weight]) && !(in_passing && halves.is_leaner_whole)
+        });
+        let Some((Halves { pack, weights, run, others, .. }, norm)) = choice else {
             program.steps.push(step.clone());
             continue;
         };
         let norm = norm.inspect(|&norm| folded[norm] = true).map(|norm| &steps[norm]);
-        let (producer, mut packing) = (|value: Value| producers[value].map(|at| &steps[at]), Vec::new());
-        let weights = [step].into_iter().chain(norm).flat_map(|step| &step.inputs[1..]);
+        let (weights, mut packing) = (weights.iter().chain(norm.iter().flat_map(|norm| &norm.inputs[1..])), Vec::new());
         let weights = weights.map(|&weight| recompute(program, &producer, weight, &mut packing));
         let weights = weights.collect::<Result<Values>>()?;
         packing.push(program.new_step(&step.origin, pack, &weights)?);
         let packed = packs.add(Packing::new(packing, program.input_count));
-        let inputs = step.inputs[..1].iter().chain(packed).copied().collect();
-        program.steps.push(Step {
-            origin: step.origin.clone(),
-            op: run,
-            inputs,
-            outputs: norm.unwrap_or(step).outputs[..1].into(),
-        });
+        let inputs: Values = step.inputs[..1].iter().chain(packed).chain(&others).copied().collect();
+        let outputs = if others.is_empty() { &norm.unwrap_or(step).outputs[..1] } else { &step.outputs };
+        program.steps.push(Step { origin: step.origin.clone(), op: run, inputs, outputs: outputs.into() });
     }
     Ok(packs.all)
 }

@@ -28,6 +28,9 @@ impl Origin {
 
 pub(super) type Step = mxrs_ops::operator::Step<Value, Origin>;
 
+/// Finds the step that gives a value, unless that is an input.
+pub(super) type Producer<'f, 'a> = &'f dyn Fn(Value) -> Option<&'a Step>;
+
 pub(super) struct Program {
     pub(super) specs: Vec<Spec>,
     pub(super) steps: Vec<Step>,

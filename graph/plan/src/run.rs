@@ -100,6 +100,9 @@ impl Lease {
             Part::Backward(_) => (schedule.arena_bytes.min(MOST_HELD_ARENA_BYTES), Access::Update),
         };
         launch.also_use(held, Some((&self.var, access)));
+        if part.of(schedule).job.is_tiny {
+            launch.mark_tiny();
+        }
         let context = self.plan.0.options.context;
         if context.is_gpu() {
             return launch.push_on_gpu(context, move |queue, arrays| {

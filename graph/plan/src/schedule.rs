@@ -157,6 +157,7 @@ fn segment(steps: Vec<Step>, specs: &[Spec], homes: &Homes, offset_of: &dyn Fn(V
             Region::Written(segment.writes.len() - 1)
         });
     }
+    let mut instructions = Vec::new();
     for step in steps {
         let mut operand = |&value: &Value| {
             let region = outside(value).map_or(Region::Arena, |(root, home)| {
@@ -169,7 +170,7 @@ fn segment(steps: Vec<Step>, specs: &[Spec], homes: &Homes, offset_of: &dyn Fn(V
         };
         let inputs = step.split_inputs().0.iter().map(&mut operand).collect();
         let outputs = written(&step).iter().map(&mut operand).collect();
-        segment.job.instructions.push(Instruction { origin: step.origin.node, op: step.op, inputs, outputs });
+        instructions.push(Instruction { origin: step.origin.node, op: step.op, inputs, outputs });
     }
-    segment
+    Segment { job: Job::new(instructions), ..segment }
 }

@@ -85,6 +85,7 @@ impl Checkpoint {
     pub fn with_arrays_of(symbol: Symbol, params: &Path) -> Result<Self> {
         let mut checkpoint = Self { symbol, arrays: Self::load_arrays(params)? };
         checkpoint.join_gates().map_err(|error| FileError::file(params, error))?;
+        checkpoint.narrow_bfloat16_weights()?;
         Ok(checkpoint)
     }
 

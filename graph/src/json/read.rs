@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::Unsupported;
 use crate::file_node::{FileNode, OLD_NOTES};
-use crate::legacy::{open_batch, pooling_v1};
+use crate::legacy::{open_batch, pooling_v1, quantized};
 use crate::symbol::{Entry, Node, Symbol};
 
 const NODE_LIMIT: usize = 1_000_000;
@@ -44,7 +44,7 @@ impl File {
 }
 
 fn parse(text: &str) -> Result<File> {
-    let file: File = serde_json::from_str(text).map_err(|error| {
+    let mut file: File = serde_json::from_str(text).map_err(|error| {
         Error::Invalid(match error.classify() {
             serde_json::error::Category::Eof => format!("the JSON is cut off: {error}"),
             serde_json::error::Category::Data => format!("the JSON is not an MXNet symbol: {error:.200}"),
@@ -53,6 +53,10 @@ fn parse(text: &str) -> Result<File> {
     })?;
     ensure!(file.nodes.len() <= NODE_LIMIT, "the graph has {} nodes, and the limit is {NODE_LIMIT}", file.nodes.len());
     ensure!(!file.heads.is_empty(), "the graph has no outputs");
+    if file.nodes.iter().any(quantized::is_quantized_or_fused) {
+        let order = order(&file)?;
+        quantized::spell_out(&mut file.nodes, &order)?;
+    }
     Ok(file)
 }
 

@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
 use mxrs_ops::Array;
-use mxrs_storage::{DType, f16};
+use mxrs_storage::{DType, bf16, f16};
 
 use super::proto;
 
@@ -105,6 +105,7 @@ impl Graph {
         for &number in numbers {
             match dtype {
                 DType::F16 => bytes.extend(f16::from_f64(number).to_le_bytes()),
+                DType::BF16 => bytes.extend(bf16::from_f64(number).to_le_bytes()),
                 DType::F32 => bytes.extend((number as f32).to_le_bytes()),
                 DType::F64 => bytes.extend(number.to_le_bytes()),
                 DType::Bool => bytes.push(u8::from(number != 0.0)),

@@ -4,7 +4,7 @@ use mxrs_base::ensure;
 use mxrs_ops::op::Binary;
 use mxrs_ops::operator::Specs;
 use mxrs_ops::{Op, Result};
-use mxrs_storage::Spec;
+use mxrs_storage::{DType, Spec};
 
 use super::forms;
 use super::graph::{Graph, Value};
@@ -57,6 +57,8 @@ impl<'g> Translator<'_, 'g> {
         inputs: &[(Value<'g>, &Sampled)],
         outputs: &[Sampled],
     ) -> Result<Vec<Value<'g>>> {
+        let mut layouts = inputs.iter().map(|(_, layout)| *layout).chain(outputs);
+        ensure!(layouts.all(|layout| layout.dtype != DType::BF16), "in bfloat16");
         let node = Node::new(op, self.graph, inputs.iter().copied(), outputs, self.known);
         forms::translate(&node).or_else(|refusal| {
             let sizes = inputs.iter().map(|(_, layout)| layout.sizes()).max().unwrap_or(1);

@@ -62,7 +62,7 @@ impl<'g> Value<'g> {
     /// In a type that formulas can work in: float16 would lose their small terms, and few operators take bytes.
     pub(super) fn wide(self) -> Self {
         self.cast(match self.dtype {
-            DType::F16 => DType::F32,
+            DType::F16 | DType::BF16 => DType::F32,
             DType::U8 | DType::I8 | DType::Bool => DType::I32,
             other @ (DType::F32 | DType::F64 | DType::I32 | DType::I64) => other,
         })

@@ -154,3 +154,38 @@ fn planning_takes_no_memory_for_the_weights_that_a_symbol_only_claims() {
         arguments.into_iter().map(|(_, spec)| mxrs_plan::PlanInput { spec, wants_gradient: false }).collect();
     enlarged.compile(0, &inputs, Default::default()).unwrap();
 }
+
+#[test]
+fn attention_is_one_step_that_never_stores_all_its_scores() {
+    for (shape, softmax) in [([2, 3, 50, 5], "softmax"), ([1, 1, 333, 17], "softmin temperature=3")] {
+        let data = var("data");
+        let scores = node("scores", "batch_dot transpose_b=True", &[&data, &node("keys", "sin", &[&data])]);
+        let chances = node("dropped", "Dropout", &[&node("chances", softmax, &[&scores])]);
+        let symbol = node("mixed", "batch_dot", &[&chances, &node("values", "cos", &[&data])]);
+        let arrays = arrays_for(&symbol, shape, DType::F32);
+        let mut executor = bind(&symbol, &arrays, &[]);
+        assert_agree(&executor.forward(false).unwrap(), &one_by_one(&symbol, &arrays, false));
+        assert_eq!(executor.plan_stats(false).unwrap().forward_steps, 3);
+
+        let with_scores = Symbol::group([&symbol, &chances]);
+        assert_agree(
+            &bind(&with_scores, &arrays, &[]).forward(false).unwrap(),
+            &one_by_one(&with_scores, &arrays, false),
+        );
+    }
+}
+
+#[test]
+fn a_gelu_joins_the_packed_layer_before_it() {
+    for (layer, steps) in [
+        ("FullyConnected num_hidden=19", 1),
+        ("Convolution num_filter=5 kernel=(2,2)", 2),
+        ("Convolution num_filter=3 kernel=(2,2) num_group=3", 3),
+    ] {
+        let symbol = node("gelu", "LeakyReLU act_type=gelu", &[&node("layer", layer, &[&var("data")])]);
+        let arrays = arrays_for(&symbol, [7, 3, 5, 4], DType::F32);
+        let mut executor = bind(&symbol, &arrays, &[]);
+        assert_agree(&executor.forward(false).unwrap(), &one_by_one(&symbol, &arrays, false));
+        assert_eq!(executor.plan_stats(false).unwrap().forward_steps, steps, "{layer}");
+    }
+}

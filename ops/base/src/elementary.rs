@@ -1,7 +1,7 @@
 //! Elementary functions of f32, within 3 units in the last place. They have no branches or calls, so a loop over them
 //! is vectorised, and no fused operations, so every instruction set gives the same bits.
 //!
-//! Kernels reach them through [`Float`](crate::cpu::number::Float), which has the same functions for f64.
+//! Kernels reach them through [`Float`](crate::number::Float), which has the same functions for f64.
 
 use std::f32::consts::{FRAC_1_SQRT_2, LOG2_E};
 

@@ -12,7 +12,9 @@ pub mod geometry;
 mod helpers;
 pub mod number;
 pub mod optimizer;
+mod precision;
 pub mod random;
 
 pub use error::{Error, Result};
 pub use helpers::{some_of, with_value};
+pub use precision::Precision;

@@ -1,7 +1,7 @@
 //! The element types that kernels compute in, and the macros that pick one from a `DType`.
 
 use bytemuck::Pod;
-use mxrs_storage::{Element, f16};
+use mxrs_storage::{Element, bf16, f16};
 
 use super::elementary;
 
@@ -68,7 +68,7 @@ pub trait Number: Element + Pod {
     }
 }
 
-/// f32 and f64. Kernels get f16 as f32.
+/// f32 and f64. Kernels get f16 and bf16 as f32.
 ///
 /// The functions declared here are vectorised for f32, unlike `exp`, `ln` and `tanh`.
 pub trait Float: Number + num_traits::Float {
@@ -145,8 +145,8 @@ macro_rules! numbers {
 
 numbers!(f32, f64 => f64: |a, b| a + b, |a, b| a - b, |a, b| a * b, |a, b| a / b,
     |x| x as Self, |x| x as Self, |x| x as f64, |x| x as i64);
-numbers!(f16 => f64: |a, b| a + b, |a, b| a - b, |a, b| a * b, |a, b| a / b,
-    f16::from_f64, |x| f16::from_f64(x as f64), f16::to_f64, |x: f16| x.to_f32() as i64);
+numbers!(f16, bf16 => f64: |a, b| a + b, |a, b| a - b, |a, b| a * b, |a, b| a / b,
+    Self::from_f64, |x| Self::from_f64(x as f64), Self::to_f64, |x: Self| x.to_f32() as i64);
 numbers!(u8, i8, i32, i64 => i64: Self::wrapping_add, Self::wrapping_sub, Self::wrapping_mul,
     |a: Self, b| if b == 0 { 0 } else { a.wrapping_div(b) }, |x| x as Self, |x| x as Self, |x| x as f64, |x| x as i64);
 
@@ -154,16 +154,16 @@ numbers!(u8, i8, i32, i64 => i64: Self::wrapping_add, Self::wrapping_sub, Self::
 #[macro_export]
 macro_rules! with_float {
     ($dtype:expr, $T:ident => $body:expr) => {
-        $crate::with_type!($dtype, $T => $body, [F64 => f64, F32 | F16 => f32], U8 | Bool | I8 | I32 | I64)
+        $crate::with_type!($dtype, $T => $body, [F64 => f64, F32 | F16 | BF16 => f32], U8 | Bool | I8 | I32 | I64)
     };
 }
 
-/// Evaluates `$body` with `$T` as the element type: f32 for f16, which kernels get widened, and u8 for bool.
+/// Evaluates `$body` with `$T` as the element type: f32 for the floats that kernels get widened, and u8 for bool.
 #[macro_export]
 macro_rules! with_number {
     ($dtype:expr, $T:ident => $body:expr) => {
         $crate::with_type!($dtype, $T => $body,
-            [F32 | F16 => f32, F64 => f64, U8 | Bool => u8, I8 => i8, I32 => i32, I64 => i64])
+            [F32 | F16 | BF16 => f32, F64 => f64, U8 | Bool => u8, I8 => i8, I32 => i32, I64 => i64])
     };
 }
 
@@ -172,7 +172,8 @@ macro_rules! with_number {
 macro_rules! with_stored {
     ($dtype:expr, $T:ident => $body:expr) => {
         $crate::with_type!($dtype, $T => $body,
-            [F32 => f32, F64 => f64, F16 => mxrs_storage::f16, U8 | Bool => u8, I8 => i8, I32 => i32, I64 => i64])
+            [F32 => f32, F64 => f64, F16 => mxrs_storage::f16, BF16 => mxrs_storage::bf16,
+             U8 | Bool => u8, I8 => i8, I32 => i32, I64 => i64])
     };
 }
 
@@ -180,7 +181,8 @@ macro_rules! with_stored {
 #[macro_export]
 macro_rules! with_stored_float {
     ($dtype:expr, $T:ident => $body:expr) => {
-        $crate::with_type!($dtype, $T => $body, [F16 => mxrs_storage::f16, F32 => f32, F64 => f64], U8 | Bool | I8 | I32 | I64)
+        $crate::with_type!($dtype, $T => $body,
+            [F16 => mxrs_storage::f16, BF16 => mxrs_storage::bf16, F32 => f32, F64 => f64], U8 | Bool | I8 | I32 | I64)
     };
 }
 
@@ -188,7 +190,8 @@ macro_rules! with_stored_float {
 #[macro_export]
 macro_rules! with_size {
     ($dtype:expr, $T:ident => $body:expr) => {
-        $crate::with_type!($dtype, $T => $body, [U8 | I8 | Bool => u8, F16 => u16, F32 | I32 => u32, F64 | I64 => u64])
+        $crate::with_type!($dtype, $T => $body,
+            [U8 | I8 | Bool => u8, F16 | BF16 => u16, F32 | I32 => u32, F64 | I64 => u64])
     };
 }
 

@@ -1,13 +1,14 @@
 //! The tuned kernels behind one table for each instruction set, so that they are compiled here and nowhere else.
 
-use mxrs_base::Result;
 use mxrs_base::geometry::rnn::{SAVED, Stack};
 use mxrs_base::geometry::{Channels, Direction, Divisor, Geometry};
 use mxrs_base::number::Float;
 use mxrs_base::optimizer::{Formula, Rates};
 use mxrs_base::random::Stream;
+use mxrs_base::{Precision, Result};
 use mxrs_storage::Context;
 
+use crate::activation::{self, Curve};
 use crate::conv::{BoundEpilogue, Filter, Method, Operands, TapOrder};
 use crate::layout::Transposes;
 use crate::norm::{Affine, Followed, Source};
@@ -54,7 +55,7 @@ macro_rules! with_kernels {
 /// What one instruction set does with elements of one type.
 pub trait Kernels<T: Float>: Transposes<T> + Sync {
     /// Chooses how to convolve. `prepacked` says that the weights are packed once, and not in every pass.
-    fn convolution_method(&self, geometry: &Geometry, prepacked: bool) -> Method;
+    fn convolution_method(&self, geometry: &Geometry, precision: Precision, prepacked: bool) -> Method;
 
     /// Computes the output from the input, or the input's gradient from the output's.
     fn convolve(
@@ -70,7 +71,7 @@ pub trait Kernels<T: Float>: Transposes<T> + Sync {
     fn weight_gradient(
         &self,
         context: Context,
-        geometry: &Geometry,
+        pass: (&Geometry, Method),
         x: Source<'_, T>,
         dy: &[T],
         dw: &mut [T],
@@ -149,10 +150,18 @@ pub trait Kernels<T: Float>: Transposes<T> + Sync {
 
     fn softmax(&self, context: Context, softmax: &Softmax<'_, T>, x: &[T], y: &mut [T]) -> Result<()>;
 
+    fn activate(&self, curve: Curve<'_, T>, x: &[T], y: &mut [T]);
+
     fn prelu(&self, channels: Channels, x: &[T], slopes: &[T], y: &mut [T]);
 
     /// `given` are `dy`, `x` and the slopes, whose gradient it returns.
     fn prelu_backward(&self, channels: Channels, given: [&[T]; 3], dx: &mut [T]) -> Vec<f64>;
+
+    /// How many elements [`pack_rnn`](Self::pack_rnn) gives.
+    fn packed_rnn_len(&self, stack: &Stack) -> usize;
+
+    /// Packs the parameters for forward passes on sequences of any number and length.
+    fn pack_rnn(&self, context: Context, stack: &Stack, parameters: &[T], packed: &mut [T]) -> Result<()>;
 
     fn rnn(
         &self,
@@ -179,8 +188,8 @@ pub trait Kernels<T: Float>: Transposes<T> + Sync {
 }
 
 impl<T: Float, S: Simd<T = T>> Kernels<T> for S {
-    fn convolution_method(&self, geometry: &Geometry, prepacked: bool) -> Method {
-        Method::choose(*self, geometry, prepacked)
+    fn convolution_method(&self, geometry: &Geometry, precision: Precision, prepacked: bool) -> Method {
+        Method::choose(*self, geometry, precision, prepacked)
     }
 
     fn convolve(
@@ -197,12 +206,12 @@ impl<T: Float, S: Simd<T = T>> Kernels<T> for S {
     fn weight_gradient(
         &self,
         context: Context,
-        geometry: &Geometry,
+        pass: (&Geometry, Method),
         x: Source<'_, T>,
         dy: &[T],
         dw: &mut [T],
     ) -> Result<()> {
-        conv::weight_gradient(*self, context, (geometry, Method::choose(*self, geometry, false)), (x, dy), dw)
+        conv::weight_gradient(*self, context, pass, (x, dy), dw)
     }
 
     fn packed_len(&self, filter: &Filter, method: Method, direction: Direction) -> usize {
@@ -302,12 +311,24 @@ impl<T: Float, S: Simd<T = T>> Kernels<T> for S {
         softmax.compute(*self, context, x, y)
     }
 
+    fn activate(&self, curve: Curve<'_, T>, x: &[T], y: &mut [T]) {
+        activation::activate(*self, curve, x, y);
+    }
+
     fn prelu(&self, channels: Channels, x: &[T], slopes: &[T], y: &mut [T]) {
         prelu::forward(*self, channels, [x, slopes], y);
     }
 
     fn prelu_backward(&self, channels: Channels, given: [&[T]; 3], dx: &mut [T]) -> Vec<f64> {
         prelu::backward(*self, channels, given, dx)
+    }
+
+    fn packed_rnn_len(&self, stack: &Stack) -> usize {
+        rnn::packed_len::<S>(stack)
+    }
+
+    fn pack_rnn(&self, context: Context, stack: &Stack, parameters: &[T], packed: &mut [T]) -> Result<()> {
+        rnn::pack(*self, context, stack, parameters, packed)
     }
 
     fn rnn(

@@ -6,6 +6,8 @@
 #![allow(unsafe_code)]
 #![allow(missing_docs, reason = "only mxrs's own crates call it, and most fields have the field's own names")]
 
+pub mod activation;
+pub mod attention;
 mod channels;
 pub mod conv;
 pub mod elementwise;
@@ -35,4 +37,4 @@ mod testing;
 mod window;
 
 pub use kernels::{Kernels, for_f32, for_f64};
-pub use simd::instruction_set;
+pub use simd::{instruction_set, prefetch};

@@ -37,7 +37,7 @@ impl<T: Pod> DerefMut for Workspace<T> {
 
 /// Runs `body(state, scratch, task)` in parallel. Each thread keeps one `State`, and `N` aligned scratch slices of the
 /// given lengths, from one of its tasks to the next.
-pub(crate) fn parallel_with_scratch<T: Pod + Send, State: Default + Send, const N: usize>(
+pub fn parallel_with_scratch<T: Pod + Send, State: Default + Send, const N: usize>(
     context: Context,
     tasks: usize,
     lengths: [usize; N],
@@ -57,14 +57,14 @@ pub(crate) fn parallel_with_scratch<T: Pod + Send, State: Default + Send, const 
 }
 
 /// Part `index` of `0..len` cut into `parts` that differ by at most one.
-pub(crate) fn even_part(len: usize, parts: usize, index: usize) -> std::ops::Range<usize> {
+pub fn even_part(len: usize, parts: usize, index: usize) -> std::ops::Range<usize> {
     let start = |index: usize| len / parts * index + index.min(len % parts);
     start(index)..start(index + 1)
 }
 
 /// An output that several threads write at once, each to elements of its own.
 #[derive(Clone, Copy)]
-pub(crate) struct Disjoint<'a, T> {
+pub struct Disjoint<'a, T> {
     start: *mut T,
     len: usize,
     borrow: PhantomData<&'a mut [T]>,
@@ -76,7 +76,7 @@ unsafe impl<T: Send> Send for Disjoint<'_, T> {}
 unsafe impl<T: Send> Sync for Disjoint<'_, T> {}
 
 impl<'a, T> Disjoint<'a, T> {
-    pub(crate) fn new(values: &'a mut [T]) -> Self {
+    pub fn new(values: &'a mut [T]) -> Self {
         Self { start: values.as_mut_ptr(), len: values.len(), borrow: PhantomData }
     }
 
@@ -94,12 +94,18 @@ impl<'a, T> Disjoint<'a, T> {
         Self { start: self.start.wrapping_add(start), len: self.len - start, ..self }
     }
 
+    /// Where these elements start. Their bounds are checked.
+    #[inline(always)]
+    pub fn place(self, start: usize, len: usize) -> *mut T {
+        assert!(len <= self.len && start <= self.len - len);
+        self.start.wrapping_add(start)
+    }
+
     /// # Safety
     /// Nothing else may use these elements while the slice lives. Its bounds are checked.
     #[inline(always)]
-    pub(crate) unsafe fn slice(self, start: usize, len: usize) -> &'a mut [T] {
-        assert!(len <= self.len && start <= self.len - len);
-        // SAFETY: in bounds by the assertion, and exclusive by the caller's promise.
-        unsafe { std::slice::from_raw_parts_mut(self.start.add(start), len) }
+    pub unsafe fn slice(self, start: usize, len: usize) -> &'a mut [T] {
+        // SAFETY: `place` checks the bounds, and the caller promises that they are this thread's alone.
+        unsafe { std::slice::from_raw_parts_mut(self.place(start, len), len) }
     }
 }

@@ -9,7 +9,7 @@ use mxrs_storage::Context;
 use super::layout::{Stored, through_channels_last};
 use super::memory::Disjoint;
 use super::rows::{rows_per_task, totals};
-use super::simd::{MAX_LANES, Simd};
+use super::simd::{MAX_LANES, Simd, Vector};
 
 /// How many neighbouring softmaxes along an outer axis are computed together.
 const COLUMNS: usize = 256;
@@ -96,14 +96,21 @@ impl<T: Float> Softmax<'_, T> {
             }
         }
         let highest = rest.iter().map(|&x| self.signed(x)).chain(lanes).fold(T::neg_infinity(), T::at_least);
-        for (y, &x) in y.iter_mut().zip(x) {
-            *y = self.shifted(x, highest).fast_exp();
+        let is_plain = self.temperature == T::one();
+        if !is_plain {
+            y.iter_mut().zip(x).for_each(|(y, &x)| *y = self.shifted(x, highest));
         }
         let [total] = totals(
             s,
             y.len(),
             #[inline(always)]
-            |at, count| [s.load(&y[at..at + count])],
+            |at, count| {
+                let (x, y) = (&x[at..at + count], &mut y[at..at + count]);
+                let shifted = if is_plain { s.sub(s.load(x), s.splat(highest)) } else { s.load(y) };
+                let powers = Vector(s, shifted).exp_of_negative().1;
+                s.store(powers, y);
+                [powers]
+            },
         );
         let normaliser = self.normaliser(total);
         for (y, &x) in y.iter_mut().zip(x) {

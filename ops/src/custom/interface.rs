@@ -9,7 +9,7 @@ pub(super) const CUSTOM: &str = "Custom";
 /// An operator with its attributes set. An error or a panic in any method becomes an error that names the operator.
 ///
 /// The kernels run on the engine's threads, several calls at once, and must not wait for arrays. They get and give
-/// f32 in the place of f16.
+/// f32 in the place of f16 and bf16.
 pub trait CustomOp: Send + Sync + 'static {
     /// The names of the inputs. A symbol makes a variable `{node}_{name}` for each of the last that are left out.
     fn input_names(&self) -> &[&'static str] {

@@ -1,10 +1,12 @@
 //! Convolutions and dense layers.
 
+use mxrs_base::Precision;
 use mxrs_base::epilogue::{Epilogue, Prologue};
 use mxrs_base::geometry::{Direction, Geometry, Layout};
 use mxrs_cpu::conv::{Filter, Method, TapOrder};
 use mxrs_storage::Shape;
 
+use super::int8::Int8;
 use super::norm::Folding;
 
 /// A forward or backward-data pass. Its inputs are a source and the weights, and then those that its methods place.
@@ -24,12 +26,18 @@ pub struct Conv {
     pub prologue: Option<Prologue>,
     /// What it does after the bias.
     pub epilogue: Epilogue,
+    /// Whether a GELU takes the place of the epilogue.
+    pub gelu: bool,
     /// Whether it finds the epilogue's residual in its output.
     pub in_place: bool,
     /// Where its channels start among those of a wider input, and of a wider output.
     pub first_channels: (usize, usize),
     /// Whether a plan has made it a convolution of channels-last images. A dense layer's geometry can look the same.
     pub on_images: bool,
+    /// What it may round its factors to.
+    pub precision: Precision,
+    /// How it multiplies as integers, if it does.
+    pub int8: Option<Int8>,
 }
 
 impl Conv {
@@ -43,9 +51,12 @@ impl Conv {
             packed: None,
             prologue: None,
             epilogue: Epilogue::default(),
+            gelu: false,
             in_place: false,
             first_channels: (0, 0),
             on_images: false,
+            precision: Precision::F32,
+            int8: None,
         }
     }
 
@@ -64,9 +75,10 @@ impl Conv {
         (self.epilogue.has_residual() && !self.in_place).then_some(2 + usize::from(self.has_bias))
     }
 
-    /// Which input has the prologue's constants.
+    /// Which input has the prologue's constants, or the grids of an int8 source that has many.
     pub fn constants_input(&self) -> Option<usize> {
-        self.prologue.map(|_| self.residual_input().or(self.bias_input()).map_or(2, |before| before + 1))
+        let has_any = self.prologue.is_some() || self.int8.is_some_and(|int8| int8.source.is_none());
+        has_any.then(|| self.residual_input().or(self.bias_input()).map_or(2, |before| before + 1))
     }
 
     /// Whether it goes from the geometry's input to its output.
@@ -102,6 +114,8 @@ pub struct ConvWeightGradient {
     pub geometry: Geometry,
     /// As in the forward pass.
     pub on_images: bool,
+    /// As in the forward pass.
+    pub precision: Precision,
     /// What it does to the input as it reads it.
     pub prologue: Option<Prologue>,
     /// The weights' shape.

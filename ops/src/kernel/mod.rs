@@ -3,9 +3,11 @@
 //! An operator gives one from [`Op::lower`](crate::Op::lower), and each converts into an [`Op`](crate::Op) again.
 
 mod conv;
+mod int8;
 mod norm;
 mod others;
 
 pub use self::conv::{ChannelRange, Conv, ConvWeightGradient, Pack};
+pub use self::int8::{Convert, Grid, Int8, Int8Filter, PackInt8, PoolLevels, QuantizeParts};
 pub use self::norm::{Folding, Norm, NormGradient, Scale, ScaleConstants};
-pub use self::others::{Fused, PlaceChannels, Pool, Statistic};
+pub use self::others::{Attend, Fused, PackRecurrence, PlaceChannels, Pool, Recurrence, Statistic};

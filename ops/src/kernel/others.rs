@@ -1,11 +1,14 @@
 //! Pooling, and the steps that only plans have.
 
+use mxrs_base::geometry::rnn::Stack;
 use mxrs_base::geometry::{Axis, Divisor, Layout};
+use mxrs_cpu::attention::Attention;
 use mxrs_cuda::Expression;
 use mxrs_storage::{Shape, Spec};
 use smallvec::SmallVec;
 
 use super::conv::ChannelRange;
+use crate::op::Rnn;
 
 /// Windows along one to three axes.
 #[derive(Clone, Debug)]
@@ -44,6 +47,23 @@ impl Statistic {
 /// Copies channels-last images to their place in wider ones, and leaves the other channels of those alone.
 #[derive(Debug)]
 pub struct PlaceChannels(pub ChannelRange);
+
+/// From queries, keys and values, all float32, to an output of this shape.
+#[derive(Debug)]
+pub struct Attend(pub Attention, pub Shape);
+
+/// Recurrent layers whose second input is the result of a [`PackRecurrence`].
+#[derive(Debug)]
+pub struct Recurrence {
+    /// Its other inputs and its outputs are this one's.
+    pub layers: Rnn,
+    /// Their sizes.
+    pub stack: Stack,
+}
+
+/// Packs the f32 parameters of recurrent layers. It ignores the number and the length of their sequences.
+#[derive(Debug, PartialEq)]
+pub struct PackRecurrence(pub Stack);
 
 /// A chain of element-wise operators as one, on a GPU.
 #[derive(Clone, Debug)]

@@ -15,7 +15,7 @@ pub use self::team::Team;
 use crate::array::Array;
 
 /// Work on less memory than this is quicker to do than to hand over.
-const TINY_BYTES: usize = 16 << 10;
+const TINY_BYTES: usize = 64 << 10;
 
 /// The arrays that one job reads and writes.
 #[must_use]
@@ -60,6 +60,11 @@ impl Launch {
         self.held += bytes;
         self.touched += bytes;
         self.other = guard.map(|(var, access)| (var.clone(), access));
+    }
+
+    /// Says that the work is quicker to do than to hand over, however much memory its arrays have.
+    pub fn mark_tiny(&mut self) {
+        self.touched = 0;
     }
 
     /// Pushes `work`, which gets the arrays in the order in which they were added.

@@ -1,9 +1,9 @@
 //! The checks and small inferences that operators share.
 
-pub(crate) use mxrs_base::geometry::axis_of;
 use std::ops::Range;
 
 use mxrs_base::geometry::Channels;
+pub(crate) use mxrs_base::geometry::axis_of;
 use mxrs_base::{Result, bail, ensure};
 use mxrs_storage::{DType, Shape, Spec};
 use smallvec::smallvec;
@@ -100,6 +100,7 @@ pub(crate) fn holds_indices(dtype: DType, len: usize) -> Result<()> {
         DType::Bool => 1,
         DType::I8 => i8::MAX as u64,
         DType::U8 => u8::MAX.into(),
+        DType::BF16 => 1 << 8,
         DType::F16 => 1 << 11,
         DType::F32 => 1 << 24,
         DType::I32 => i32::MAX as u64,
@@ -148,5 +149,11 @@ pub(crate) fn check_weights(op: &dyn Operator, inputs: &[&Spec]) -> Result<()> {
     for ((weight, name), shape) in weights.zip(op.weight_shapes(inputs[0].shape())?) {
         ensure!(*weight.shape() == shape, "its {name} must have shape {shape}, not {}", weight.shape());
     }
+    Ok(())
+}
+
+pub(crate) fn only_f32(inputs: &[&Spec]) -> Result<()> {
+    let dtype = same_dtype(inputs)?;
+    ensure!(dtype == DType::F32, "it takes float32, not {dtype}; cast the input");
     Ok(())
 }

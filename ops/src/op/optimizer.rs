@@ -3,7 +3,6 @@
 use mxrs_base::optimizer::{Formula, Rates};
 use mxrs_cpu::elementwise::for_chunks;
 use mxrs_cuda::kernels::optimizer;
-use mxrs_storage::f16;
 
 use super::prelude::*;
 
@@ -101,24 +100,29 @@ impl Operator for RefreshMaster {
     }
 
     fn properties(&self) -> Properties {
-        Properties { takes_f16: true, ..Properties::NONE }
+        Properties { takes_half: true, ..Properties::NONE }
     }
 
     fn infer(&self, inputs: &[&Spec]) -> Result<Specs> {
         same_shape(inputs)?;
-        ensure!([inputs[0].dtype(), inputs[1].dtype()] == [DType::F16, DType::F32], "it takes float16 and float32");
+        ensure!(
+            inputs[0].dtype().is_half() && inputs[1].dtype() == DType::F32,
+            "it takes a float of 16 bits and float32"
+        );
         Ok(Specs::new())
     }
 
     fn run(&self, mut call: Call<'_, '_>) -> Result<()> {
-        let weight = call.input::<f16>(0);
-        for_chunks(call.output::<f32>(), |start, master| {
-            for (master, &weight) in master.iter_mut().zip(&weight[start..]) {
-                if f16::from_f32(*master) != weight {
-                    *master = weight.to_f32();
+        mxrs_base::with_type!(call.inputs[0].dtype(), T => {
+            let weight = call.input::<T>(0);
+            for_chunks(call.output::<f32>(), |start, master| {
+                for (master, &weight) in master.iter_mut().zip(&weight[start..]) {
+                    if T::from_f32(*master) != weight {
+                        *master = weight.to_f32();
+                    }
                 }
-            }
-        });
+            });
+        }, [F16 => mxrs_storage::f16, BF16 => mxrs_storage::bf16], F32 | F64 | U8 | I8 | I32 | I64 | Bool);
         Ok(())
     }
 

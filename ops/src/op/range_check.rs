@@ -37,7 +37,7 @@ impl Operator for RangeCheck {
     }
 
     fn properties(&self) -> Properties {
-        Properties { takes_f16: true, ..Properties::NONE }
+        Properties { takes_half: true, ..Properties::NONE }
     }
 
     fn infer(&self, inputs: &[&Spec]) -> Result<Specs> {

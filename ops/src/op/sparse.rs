@@ -62,7 +62,7 @@ impl Operator for CastStorage {
     }
 
     fn properties(&self) -> Properties {
-        Properties { takes_f16: true, ..Properties::ELEMENTWISE }
+        Properties { takes_half: true, ..Properties::ELEMENTWISE }
     }
 
     fn definition(&self, _: &[&Spec]) -> Result<Definition<'_>> {
@@ -85,7 +85,7 @@ impl Operator for Retain {
     }
 
     fn properties(&self) -> Properties {
-        Properties { takes_f16: true, ..Properties::NONE }
+        Properties { takes_half: true, ..Properties::NONE }
     }
 
     fn infer(&self, inputs: &[&Spec]) -> Result<Specs> {

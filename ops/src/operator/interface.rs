@@ -7,6 +7,7 @@ use std::sync::Arc;
 use mxrs_base::Result;
 use mxrs_base::epilogue::PostOp;
 use mxrs_base::geometry::Channels;
+use mxrs_cpu::tensor::product::Products;
 use mxrs_cuda::{Expression, Tensor, Work};
 use mxrs_storage::{Shape, Spec};
 use smallvec::SmallVec;
@@ -15,7 +16,8 @@ use super::ports::Ports;
 use super::properties::Properties;
 use crate::attributes::Attributes;
 use crate::call::Call;
-use crate::kernel::{Conv, ConvWeightGradient, Fused, Norm, NormGradient, Pool, Scale};
+use crate::kernel::{Conv, ConvWeightGradient, Fused, Norm, NormGradient, Pool, Recurrence, Scale};
+use crate::op::{Int8Weights, RoundToInt8};
 
 /// The shapes and data types of an operator's outputs.
 pub type Specs = SmallVec<[Spec; 1]>;
@@ -165,6 +167,18 @@ pub enum Kernel {
     ChannelSum(Channels),
     /// What an epilogue can do too.
     Pointwise(PostOp),
+    /// Stacked recurrent layers.
+    Rnn(Recurrence),
+    /// A batch of matrix products.
+    Products(Products),
+    /// A plain softmax along the last axis, with this temperature.
+    Softmax(f64),
+    /// What a layer on packed weights can do in the place of an epilogue.
+    Gelu,
+    /// Its result can be stored as bytes.
+    Round(RoundToInt8),
+    /// A layer can multiply by them as integers.
+    Int8Weights(Int8Weights),
     /// Element-wise operators that have become one, on a GPU.
     Fused(Fused),
     /// Any other operator on images that can have their channels last.

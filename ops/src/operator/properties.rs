@@ -7,14 +7,16 @@ use mxrs_storage::DType;
 pub struct Properties {
     /// Each element of the output depends only on the same element of inputs of the same shape.
     pub is_elementwise: bool,
+    /// Its first output has the shape of its first input, so that either tells the other.
+    pub keeps_shape: bool,
     /// It only changes the shape. Users then get a view, through which they can write.
     pub is_reshape: bool,
     /// It reads its random stream.
     pub is_random: bool,
     /// It runs a user's code, which may give other outputs for the same inputs, and may act on the world.
     pub is_opaque: bool,
-    /// Its kernel takes f16 as it is. Otherwise it gets and gives f32 in its place.
-    pub takes_f16: bool,
+    /// Its kernel takes f16 and bf16 as they are. Otherwise it gets and gives f32 in their place.
+    pub takes_half: bool,
     /// No length of its output levels off as an input grows, as that of a slice does.
     pub is_proportional: bool,
     /// What it does to the items of a batch.
@@ -27,16 +29,17 @@ impl Properties {
     /// Nothing is known.
     pub const NONE: Self = Self {
         is_elementwise: false,
+        keeps_shape: false,
         is_reshape: false,
         is_random: false,
         is_opaque: false,
-        takes_f16: false,
+        takes_half: false,
         is_proportional: false,
         items: Items::MayMix,
         weight_type: WeightType::LikeData,
     };
     /// It only moves elements, so their type does not matter.
-    pub const MOVES: Self = Self { takes_f16: true, ..Self::NONE };
+    pub const MOVES: Self = Self { takes_half: true, ..Self::NONE };
     /// See [`is_elementwise`](Self::is_elementwise).
     pub const ELEMENTWISE: Self = Self { is_elementwise: true, ..Self::NONE };
     /// See [`is_reshape`](Self::is_reshape).
@@ -64,7 +67,7 @@ pub enum Items {
 pub enum WeightType {
     /// The first input's.
     LikeData,
-    /// The same, but float32 for float16.
+    /// The same, but float32 for a float of 16 bits.
     Widened,
     /// This one.
     Fixed(DType),
@@ -74,8 +77,8 @@ impl WeightType {
     /// The type for a first input of `data`.
     pub fn given(self, data: DType) -> DType {
         match self {
-            Self::Widened if data == DType::F16 => DType::F32,
-            Self::LikeData | Self::Widened => data,
+            Self::LikeData => data,
+            Self::Widened => data.widened(),
             Self::Fixed(dtype) => dtype,
         }
     }

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use mxrs_base::number::Float;
 use mxrs_base::{Result, bail, ensure};
 use mxrs_engine::{parallel_chunks, parallelism};
-use mxrs_storage::{DType, Spec, StorageType, f16};
+use mxrs_storage::{DType, Spec, StorageType, bf16, f16};
 use smallvec::smallvec;
 
 use super::SparseArray;
@@ -98,6 +98,7 @@ impl Operator for SparseDot {
         let values = match data.dtype() {
             DType::F64 => return self.multiply(data.values::<f64>()?, call),
             DType::F16 => data.values::<f16>()?.iter().map(|value| value.to_f32()).collect(),
+            DType::BF16 => data.values::<bf16>()?.iter().map(|value| value.to_f32()).collect(),
             DType::F32 | DType::U8 | DType::I32 | DType::I8 | DType::I64 | DType::Bool => {
                 Cow::Borrowed(data.values::<f32>()?)
             }

@@ -4,9 +4,9 @@ use mxrs_storage::DType;
 use crate::cases::{self, inputs_of};
 use crate::common::*;
 
-/// The output and the gradients.
-fn results(op: &Op, shapes: &[&[usize]], dtype: DType) -> Vec<f64> {
-    let inputs: Vec<_> = inputs_of(op, shapes).iter().map(|input| cast(input, dtype)).collect();
+/// The output and the gradients in the second type, for inputs that the first holds.
+fn results(op: &Op, shapes: &[&[usize]], [held, dtype]: [DType; 2]) -> Vec<f64> {
+    let inputs: Vec<_> = inputs_of(op, shapes).iter().map(|input| cast(&cast(input, held), dtype)).collect();
     random::seed(1);
     let outputs = forward(op, &inputs).unwrap();
     let has_own_dtype = op.attributes().iter().any(|(key, _)| *key == "dtype") || op.name().ends_with("_array");
@@ -20,13 +20,20 @@ fn results(op: &Op, shapes: &[&[usize]], dtype: DType) -> Vec<f64> {
 }
 
 #[test]
-fn f16_and_f64_agree_with_f32() {
+fn every_float_agrees_with_f32() {
     let _random = own_random_numbers();
     for (text, shapes) in cases::all().into_iter().filter(|(_, shapes)| !shapes.is_empty()) {
         let [half, single, double] =
-            [DType::F16, DType::F32, DType::F64].map(|dtype| results(&parse(text), shapes, dtype));
+            [DType::F16, DType::F32, DType::F64].map(|dtype| results(&parse(text), shapes, [dtype; 2]));
         assert_close((text, "f64"), &double, &single, 2e-6);
         assert_close((text, "f16"), &half, &single, 4e-3);
+        // The gradient of a remainder rounds a quotient down, which eight bits may already have rounded up.
+        if text.starts_with("_rmod_scalar") {
+            continue;
+        }
+        // bfloat16 has three bits fewer than float16.
+        let [narrow, wide] = [DType::BF16, DType::F32].map(|dtype| results(&parse(text), shapes, [DType::BF16, dtype]));
+        assert_close((text, "bf16"), &narrow, &wide, 8.0 * 4e-3);
     }
 }
 

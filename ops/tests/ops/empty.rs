@@ -126,3 +126,20 @@ fn an_empty_batch_keeps_the_other_axes() {
     }
     assert_eq!(read(&call("softmax_cross_entropy", &[&full(&[0, 3], 0.0), &full(&[0], 0.0)])), [0.0]);
 }
+
+#[test]
+fn so_do_those_for_quantised_inference() {
+    let end = cast(&full(&[1], 1.0), DType::F32);
+    for (text, dtype) in [
+        ("_contrib_quantize", DType::F32),
+        ("_contrib_quantize_v2", DType::F32),
+        ("_contrib_dequantize", DType::I8),
+        ("_contrib_requantize", DType::I32),
+        ("_mxrs_round_to_int8", DType::F32),
+        ("_mxrs_round_to_int8 range=(-0.5,0.8)", DType::F32),
+    ] {
+        let (op, data) = (parse(text), Array::empty([0, 3], dtype, CPU).unwrap());
+        let outputs = forward(&op, &[data, end.clone(), end.clone()][..op.ports().input_count]).unwrap();
+        assert!(read(&outputs[0]).is_empty() && outputs.iter().all(|output| output.wait().is_ok()), "{text}");
+    }
+}

@@ -58,7 +58,7 @@ fn a_fused_batch_norm_has_the_right_gradients() {
 }
 
 #[test]
-fn a_fused_batch_norm_takes_f16_images_with_f32_weights() {
+fn a_fused_batch_norm_takes_half_images_with_f32_weights() {
     let fused = norm_with(&parse("BatchNorm"), &[PostOp::Add, PostOp::Relu]);
     let wide = inputs_of(&fused, &[&[4, 3], &[3], &[3], &[4, 3], &[3], &[3]]);
     let narrow = |input: &Array| cast(input, if input.shape().len() == 2 { DType::F16 } else { DType::F32 });

@@ -15,7 +15,7 @@ use crate::shape::{Shape, Spec};
 
 const CHUNK_BYTES: usize = 1 << 16;
 
-/// The type of a file's elements. Those that arrays cannot have are read as one that holds their values.
+/// The type of a file's elements. bfloat16, and those that arrays cannot have, are read as one that holds their values.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Encoding {
     Plain(DType),
@@ -64,7 +64,7 @@ impl Encoding {
 
 pub(super) fn unsupported(dtype: impl Display) -> Error {
     let names: Vec<_> = DType::ALL.iter().map(|dtype| dtype.name()).collect();
-    invalid(format!("the data type {dtype} is not one of {}, bfloat16 or another integer type", names.join(", ")))
+    invalid(format!("the data type {dtype} is not one of {} or another integer type", names.join(", ")))
 }
 
 /// The memory for an array, once the file is known to hold it.

@@ -84,7 +84,8 @@ fn encoding(descr: &str) -> Result<Encoding> {
 fn type_code(dtype: DType) -> &'static str {
     match dtype {
         DType::F16 => "f2",
-        DType::F32 => "f4",
+        // NumPy has no bfloat16.
+        DType::F32 | DType::BF16 => "f4",
         DType::F64 => "f8",
         DType::U8 => "u1",
         DType::I8 => "i1",
@@ -122,6 +123,9 @@ fn fill_by_columns(spec: &Spec, array: &mut [u8], mut next: impl FnMut(&mut [u8]
 pub(super) fn write(out: &mut impl Write, array: View<'_>) -> io::Result<()> {
     let order = if array.dtype().size() == 1 { '|' } else { '<' };
     write_header(out, &format!("{order}{}", type_code(array.dtype())), array.shape())?;
+    if array.dtype() == DType::BF16 {
+        return array.bytes().as_chunks().0.iter().try_for_each(|&[low, high]| out.write_all(&[0, 0, low, high]));
+    }
     elements::write(out, array)
 }
 

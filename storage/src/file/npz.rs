@@ -14,6 +14,7 @@ use super::errors::{cannot_read, in_array, invalid};
 use super::source::Source;
 use super::stored::{Entry, Record, Stored, StoredView};
 use super::{limits, npy};
+use crate::dtype::DType;
 use crate::error::{Error, Result};
 use crate::host_array::{HostArray, View};
 use crate::sparse::{SparseHostArray, StorageType, as_indices};
@@ -155,7 +156,10 @@ pub(super) fn write(out: &mut impl Write, records: &[Record<'_>]) -> io::Result<
     };
     for Record { name, array, .. } in records {
         let mut member = |part: &str, array: View<'_>| {
-            zip.start_file(format!("{name}{part}.npy"), options(array.bytes().len()))?;
+            zip.start_file(
+                format!("{name}{part}.npy"),
+                options(array.bytes().len() * (1 + usize::from(array.dtype() == DType::BF16))),
+            )?;
             npy::write(&mut zip, array)
         };
         match *array {

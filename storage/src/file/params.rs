@@ -28,7 +28,7 @@ const CSR: i32 = 2;
 const UNDEFINED_STORAGE: i32 = -1;
 
 pub(super) const FIRST_CPU: [i32; 2] = [1, 0];
-/// The codes of the types that arrays cannot have. MXNet 2.0 added the integers.
+/// The codes of the types that are read as wider ones. MXNet 2.0 added the integers.
 const WIDENED: [(i32, Encoding); 5] =
     [(8, Encoding::I16), (9, Encoding::U16), (10, Encoding::U32), (11, Encoding::U64), (12, Encoding::BFloat16)];
 const SHORTEST_ARRAY_BYTES: u64 = 4;

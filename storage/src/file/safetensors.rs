@@ -92,6 +92,7 @@ fn encoding(stored: Dtype) -> Result<Encoding> {
 fn stored_dtype(dtype: DType) -> Dtype {
     match dtype {
         DType::F16 => Dtype::F16,
+        DType::BF16 => Dtype::BF16,
         DType::F32 => Dtype::F32,
         DType::F64 => Dtype::F64,
         DType::U8 => Dtype::U8,

@@ -12,8 +12,15 @@ use crate::process::{build_mxrs, cargo_command, execute, files_in, fresh_folder,
 
 const NAME: &str = "gpu-check";
 const LIMIT_MIB: u64 = 50;
-const SCRIPTS: [&str; 6] =
-    ["gpu/run.py", "gpu/strict-groups.txt", "gpu/versus.py", "parity/check.py", "parity/ndfile.py", "bench/peer.py"];
+const SCRIPTS: [&str; 7] = [
+    "gpu/run.py",
+    "gpu/strict-groups.txt",
+    "gpu/versus.py",
+    "parity/check.py",
+    "parity/ndfile.py",
+    "bench/peer.py",
+    "bench/sequences.py",
+];
 
 pub fn run() -> Result<()> {
     let (root, folder) = (root()?, fresh_folder(NAME)?);

@@ -26,6 +26,7 @@ mod photos;
 #[cfg(feature = "cli")]
 mod pixels;
 #[cfg(feature = "cli")]
+mod quantize;
 mod released;
 #[cfg(feature = "cli")]
 mod resuming;

@@ -19,20 +19,19 @@ missing! {
     MXFuncInvoke MXFuncInvokeEx MXGetFunction MXGetGPUMemoryInformation MXGetGPUMemoryInformation64
     MXImperativeInvoke MXInitPSEnv MXInvokeCachedOp MXKVStoreGetNumDeadNode MXKVStoreIsSchedulerNode
     MXKVStoreIsServerNode MXKVStorePull MXKVStorePullEx MXKVStoreRunServer MXKVStoreSendCommmandToServers
-    MXKVStoreSetBarrierBeforeExit MXKVStoreSetGradientCompression MXKVStoreSetUpdater MXLoadLib
-    MXNDArrayAt64 MXNDArrayCreate MXNDArrayCreateEx64 MXNDArrayCreateFromSharedMem MXNDArrayCreateSparseEx64
-    MXNDArrayGetData MXNDArrayGetShape MXNDArrayGetShapeEx64 MXNDArrayReshape MXNDArraySlice64 MXNetFuncCall
-    MXNetFuncFree MXNetFuncGetGlobal MXNetObjectFree MXOptimizeForBackend MXPredSetMonitorCallback MXProfilePause
-    MXQuantizeSymbol MXReducePrecisionSymbol MXRemoveSubgraphPropertyOpNames MXRemoveSubgraphPropertyOpNamesV2
-    MXRtcCreate MXRtcCudaKernelCall MXRtcCudaKernelCreate MXRtcCudaKernelFree MXRtcCudaModuleCreate
-    MXRtcCudaModuleFree MXRtcFree MXRtcPush MXSetCalibTableToQuantizedSymbol MXSetNumOMPThreads MXSetProfilerConfig
-    MXSetProfilerState MXSetSubgraphPropertyOpNames MXSetSubgraphPropertyOpNamesV2 MXSymbolCutSubgraph
-    MXSymbolGetAtomicSymbolName MXSymbolGetInputSymbols MXSymbolGrad MXSymbolInferShape MXSymbolInferShapeEx64
-    MXSymbolInferShapePartial MXSymbolInferShapePartialEx64 MXSymbolListAtomicSymbolCreators MXTVMBridge
-    NNAPISetLastError NNAddControlDeps NNGetLastError NNGetOpInfo NNGraphApplyPasses NNGraphCreate NNGraphFree
-    NNGraphGetJSONAttr NNGraphGetSymbol NNGraphSetJSONAttr NNGraphSetNodeEntryListAttr_ NNListAllOpNames
-    NNListUniqueOps NNSymbolCompose NNSymbolCopy NNSymbolCreateAtomicSymbol NNSymbolCreateGroup
-    NNSymbolCreateVariable NNSymbolGetAttr NNSymbolGetChildren NNSymbolGetInternals NNSymbolGetNumOutputs
-    NNSymbolGetOutput NNSymbolListAttrs NNSymbolListInputVariables NNSymbolListOutputNames NNSymbolPrint
-    NNSymbolSetAttrs
+    MXKVStoreSetBarrierBeforeExit MXKVStoreSetGradientCompression MXKVStoreSetUpdater MXLoadLib MXNDArrayAt64
+    MXNDArrayCreate MXNDArrayCreateEx64 MXNDArrayCreateFromSharedMem MXNDArrayCreateSparseEx64 MXNDArrayGetData
+    MXNDArrayGetShape MXNDArrayGetShapeEx64 MXNDArrayReshape MXNDArraySlice64 MXNetFuncCall MXNetFuncFree
+    MXNetFuncGetGlobal MXNetObjectFree MXPredSetMonitorCallback MXProfilePause MXReducePrecisionSymbol
+    MXRemoveSubgraphPropertyOpNames MXRemoveSubgraphPropertyOpNamesV2 MXRtcCreate MXRtcCudaKernelCall
+    MXRtcCudaKernelCreate MXRtcCudaKernelFree MXRtcCudaModuleCreate MXRtcCudaModuleFree MXRtcFree MXRtcPush
+    MXSetNumOMPThreads MXSetProfilerConfig MXSetProfilerState MXSetSubgraphPropertyOpNames
+    MXSetSubgraphPropertyOpNamesV2 MXSymbolCutSubgraph MXSymbolGetAtomicSymbolName MXSymbolGetInputSymbols
+    MXSymbolGrad MXSymbolInferShape MXSymbolInferShapeEx64 MXSymbolInferShapePartial MXSymbolInferShapePartialEx64
+    MXSymbolListAtomicSymbolCreators MXTVMBridge NNAPISetLastError NNAddControlDeps NNGetLastError NNGetOpInfo
+    NNGraphApplyPasses NNGraphCreate NNGraphFree NNGraphGetJSONAttr NNGraphGetSymbol NNGraphSetJSONAttr
+    NNGraphSetNodeEntryListAttr_ NNListAllOpNames NNListUniqueOps NNSymbolCompose NNSymbolCopy
+    NNSymbolCreateAtomicSymbol NNSymbolCreateGroup NNSymbolCreateVariable NNSymbolGetAttr NNSymbolGetChildren
+    NNSymbolGetInternals NNSymbolGetNumOutputs NNSymbolGetOutput NNSymbolListAttrs NNSymbolListInputVariables
+    NNSymbolListOutputNames NNSymbolPrint NNSymbolSetAttrs
 }

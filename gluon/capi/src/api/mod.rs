@@ -4,6 +4,7 @@
 
 mod arrays;
 mod autograd;
+mod backends;
 mod calls;
 mod exchange;
 mod executors;

@@ -89,16 +89,6 @@ extern "C" fn MXSymbolRemoveAmpCast(symbol: Handle<Symbol>, out: NewSymbol) -> S
     })
 }
 
-/// A backend would fuse operators, which every plan does anyway.
-#[unsafe(no_mangle)]
-extern "C" fn MXGenBackendSubgraph(symbol: Handle<Symbol>, backend: Text, out: NewSymbol) -> Status {
-    guard(|| {
-        let backend = backend.read()?;
-        ensure!(["default", "MKLDNN", "ONEDNN"].contains(&backend), "mxrs has no backend {backend:?}");
-        out.give(Graph::of(symbol.get()?).copy_without(|_| false))
-    })
-}
-
 #[unsafe(no_mangle)]
 extern "C" fn MXGenAtomicSymbolFromSymbol(symbol: Handle<Symbol>, out: NewSymbol) -> Status {
     guard(|| {

@@ -49,6 +49,7 @@ fn element(dtype: DType) -> [u8; 2] {
         DType::I8 | DType::I32 | DType::I64 => [0, 8 * dtype.size() as u8],
         DType::U8 => [1, 8],
         DType::Bool => [1, 1],
+        DType::BF16 => [4, 16],
         DType::F16 | DType::F32 | DType::F64 => [2, 8 * dtype.size() as u8],
     }
 }

@@ -1,5 +1,6 @@
 //! MXNet's operators by name. Most are those of `mxrs-ops`. The others cannot be steps of a plan, and run eagerly.
 
+mod calibration;
 mod custom;
 mod dynamic;
 mod eager;

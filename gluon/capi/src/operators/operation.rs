@@ -11,7 +11,7 @@ use mxrs_storage::Context;
 use super::custom::Custom;
 use super::eager::{Call, Eager};
 use super::signatures::Signature;
-use super::{dynamic, images, optimizers};
+use super::{calibration, dynamic, images, optimizers};
 use crate::attributes::Attributes;
 
 #[derive(Clone)]
@@ -24,7 +24,7 @@ pub enum Operation {
 
 type Family = fn(&str, &Attributes) -> Result<Option<Eager>>;
 
-const EAGER_FAMILIES: [Family; 3] = [optimizers::find, images::find, dynamic::find];
+const EAGER_FAMILIES: [Family; 4] = [optimizers::find, images::find, dynamic::find, calibration::find];
 
 impl Operation {
     pub fn of(signature: &Signature, attributes: &Attributes) -> Result<Self> {

@@ -17,13 +17,17 @@ pub struct Signature {
     pub counter: Option<&'static str>,
 }
 
+/// Those that mxrs's quantised graphs have.
+const OWN: [&str; 2] =
+    ["_mxrs_round_to_int8 : data : range axis", "_mxrs_int8_weights : data scale min_range max_range : form paired"];
+
 static ALL: Lazy<Vec<Signature>> = Lazy::new(|| {
     let read = |line: &'static str| {
         let mut fields = line.split(':').map(|field| field.split_whitespace().collect::<Vec<_>>());
         let [aliases, inputs, attributes, counter] = std::array::from_fn(|_| fields.next().unwrap_or_default());
         Signature { name: aliases[0], aliases, inputs, attributes, counter: counter.first().copied() }
     };
-    include_str!("signatures.txt").lines().filter(|line| !line.starts_with('#')).map(read).collect()
+    include_str!("signatures.txt").lines().filter(|line| !line.starts_with('#')).chain(OWN).map(read).collect()
 });
 
 static BY_NAME: Lazy<BTreeMap<&str, &Signature>> =

@@ -11,7 +11,7 @@ mod shapes;
 mod types;
 
 pub use graph::{Graph, Placed};
-pub use node::Symbol;
+pub use node::{Body, Symbol};
 pub use partial::Partial;
 pub use shapes::infer_shapes;
 pub use types::{infer_types, settle_types};

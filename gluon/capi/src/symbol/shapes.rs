@@ -110,6 +110,11 @@ fn refine_native(kind: &str, op: &Op, types: &[DType], shapes: &mut [Partial]) -
         } else if let ([left, right, _], "_np_dot" | "_npi_matmul") = (&mut *shapes, kind) {
             align_summed_axes(left, right);
         }
+        if op.properties().keeps_shape {
+            let mut ends = [shapes[0].clone(), shapes[count].clone()];
+            make_alike(&mut ends)?;
+            [shapes[0], shapes[count]] = ends;
+        }
         if let Some(data) = shapes[0].complete() {
             let weights = op.weight_shapes(&data)?;
             shapes[1..count].iter_mut().zip(&weights).for_each(|(shape, weight)| shape.fill_from(&weight.into()));

@@ -111,7 +111,7 @@ macro_rules! with_level {
     ($dtype:expr, $T:ident => $body:expr) => {
         match $dtype {
             dtype @ (mxrs_autograd::DType::U8 | mxrs_autograd::DType::F32) => {
-                mxrs_base::with_type!(dtype, $T => $body, [U8 => u8, F32 => f32], F16 | F64 | I8 | I32 | I64 | Bool)
+                mxrs_base::with_type!(dtype, $T => $body, [U8 => u8, F32 => f32], F16 | BF16 | F64 | I8 | I32 | I64 | Bool)
             }
             other => mxrs_base::bail!("{other} is not supported here; cast it to float32"),
         }

@@ -60,7 +60,9 @@ struct Banded {
 fn banded(kernel: Kernel, rows: &Range<usize>) -> Option<Banded> {
     match kernel {
         // Winograd's weights are too large to stay in the cache beside a band.
-        Kernel::Conv(mut conv) if conv.is_packed_on_images() && conv.packed == Some(Method::Direct) => {
+        Kernel::Conv(mut conv)
+            if conv.is_packed_on_images() && conv.packed.is_some_and(Method::is_direct) && conv.int8.is_none() =>
+        {
             let (height, reads) = conv.geometry.height.part(rows)?;
             conv.geometry = Geometry { batch: 1, height, ..conv.geometry };
             (conv.shape[0], conv.shape[1]) = (1, rows.len());

@@ -95,6 +95,7 @@ fn pooling<'g>(n: &Node<'_, 'g>, op: &op::Pooling, x: Value<'g>) -> Result<Value
 fn lowest(dtype: DType) -> f64 {
     match dtype {
         DType::F16 => mxrs_storage::f16::MIN.into(),
+        DType::BF16 => mxrs_storage::bf16::MIN.into(),
         DType::F32 => f32::MIN.into(),
         DType::F64 | DType::U8 | DType::I32 | DType::I8 | DType::I64 | DType::Bool => f64::MIN,
     }

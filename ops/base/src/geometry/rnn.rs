@@ -47,7 +47,7 @@ impl Cell {
 }
 
 /// The kind and the sizes of a recurrent network, and of the sequences that it reads.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Stack {
     pub cell: Cell,
     pub layers: usize,

@@ -5,14 +5,16 @@ use mxrs_base::geometry::{Direction, Geometry, Layout};
 use mxrs_engine::parallelism;
 use mxrs_storage::Context;
 
-use super::Operands;
 use super::bands::{Band, Bands, band_pixels};
 use super::filter::Panel;
 use super::geometry::{End, Pitches, Slide, Traversal};
 use super::stage::Region;
+use super::{Method, Operands};
 use crate::layout::transpose_with;
 use crate::machine::cache_bytes;
-use crate::matmul::{BoundEpilogue, Product, Repeat, Row, Rows, Run, Start, Upcoming, multiply};
+use crate::matmul::{
+    BoundEpilogue, Product, Repeat, Row, Rows, Run, Start, Upcoming, apply_gelu, multiply, multiply_pairs,
+};
 use crate::memory::{Disjoint, parallel_with_scratch};
 use crate::simd::Simd;
 
@@ -25,64 +27,83 @@ pub(super) fn convolve<S: Simd>(
     s: S,
     context: Context,
     geometry: &Geometry,
-    direction: Direction,
+    (direction, method): (Direction, Method),
     packed: &[S::T],
     operands: Operands<'_, S::T>,
     target: &mut [S::T],
 ) -> Result<()> {
-    let (filter, pass) = (geometry.filter(), Pass::new(geometry, direction, operands.source.prologue.is_some()));
-    let (panels, (reads, writes)) = (filter.panel_count::<S>(direction), filter.group_size(direction));
+    let (filter, is_paired) = (method.packed_filter(&geometry.filter()), method.is_paired::<S>());
+    let (panels, (channels, writes)) = (filter.panel_count::<S>(direction), filter.group_size(direction));
+    let reads = filter.steps(direction);
+    let pass = Pass::new(geometry, direction, reads, is_paired || operands.source.prologue.is_some());
     let bands = pass.bands(geometry.batch, panels, filter.taps() * writes);
     let (largest, planar) = (bands.get(0), pass.to.layout == Layout::ChannelsFirst);
     assert!(!planar || operands.epilogue.residual.is_none());
     let scratch = [
         if pass.staged { pass.region(&largest).len() } else { 0 },
         if planar { largest.images.len() * pass.result_pitches::<S>(&largest).image } else { 0 },
+        if is_paired { pass.region(&largest).staged_len() } else { 0 },
     ];
     let target = Disjoint::new(target);
 
     // Panels vary fastest, so a thread's next task usually finds its band already prepared.
-    parallel_with_scratch(context, bands.count() * panels, scratch, |prepared: &mut Prepared, [copy, result], task| {
-        let (band, panel) = (bands.get(task / panels), filter.panel::<S>(direction, task % panels));
-        if prepared.band.replace(task / panels) != Some(task / panels) {
-            if pass.staged {
-                pass.region(&band).copy(s, &pass.from, operands.source, copy);
+    parallel_with_scratch(
+        context,
+        bands.count() * panels,
+        scratch,
+        |prepared: &mut Prepared, [copy, result, wide], task| {
+            let (band, panel) = (bands.get(task / panels), filter.panel::<S>(direction, task % panels));
+            if prepared.band.replace(task / panels) != Some(task / panels) {
+                if is_paired {
+                    pass.region(&band).copy_pairs(s, (&pass.from, channels), operands.source, [copy, wide]);
+                } else if pass.staged {
+                    pass.region(&band).copy(s, &pass.from, operands.source, copy);
+                }
+                pass.prepare::<S>(&band, reads, prepared);
             }
-            pass.prepare::<S>(&band, reads, prepared);
-        }
-        let column = panel.group * writes + panel.first;
-        let mut b = &packed[panel.offset..];
-        let (a, c) = pass.starts(&band);
-        let next = (task / panels + 1 < bands.count())
-            .then(|| pass.upcoming(&bands.get(task / panels + 1), &operands, target));
-        let next = next.unwrap_or_default().map(|next| next.part(panels, task % panels));
-        for (phase, (rows, runs)) in prepared.phases.iter().enumerate() {
-            let product = Product {
-                a: &(if pass.staged { &*copy } else { operands.source.values })[a + panel.group * reads..],
-                rows,
-                runs,
-                step: 1,
-                b,
-                b_is_cached: false,
-                columns: panel.columns,
-                c: if planar { Disjoint::new(result) } else { target.skip(c + column) },
-                start: operands.bias.map_or(Start::Zero, |bias| Start::Bias(&bias[column..])),
-                epilogue: BoundEpilogue {
-                    residual: operands.epilogue.residual.map(|all| &all[c + column..]),
-                    ..operands.epilogue
-                },
-                upcoming: next.map(|next| next.part(prepared.phases.len(), phase)),
-                repeat: Repeat::ONCE,
-            };
-            // SAFETY: no other task has this band and this panel.
-            unsafe { multiply(s, &product) };
-            b = &b[runs.iter().map(|run| run.len).sum::<usize>() * panel.width..];
-        }
-        if planar {
-            // SAFETY: as above.
-            unsafe { pass.scatter_to_planes(s, &band, (&panel, column), result, target) };
-        }
-    })
+            let column = panel.group * writes + panel.first;
+            let mut b = &packed[panel.offset..];
+            let (a, c) = pass.starts(&band);
+            let next = (task / panels + 1 < bands.count())
+                .then(|| pass.upcoming(&bands.get(task / panels + 1), &operands, target));
+            let next = next.unwrap_or_default().map(|next| next.part(panels, task % panels));
+            for (phase, (rows, runs)) in prepared.phases.iter().enumerate() {
+                let product = Product {
+                    a: &(if pass.staged { &*copy } else { operands.source.values })[a + panel.group * reads..],
+                    rows,
+                    runs,
+                    step: 1,
+                    b,
+                    b_is_cached: false,
+                    columns: panel.columns,
+                    c: if planar { Disjoint::new(result) } else { target.skip(c + column) },
+                    start: operands.bias.map_or(Start::Zero, |bias| Start::Bias(&bias[column..])),
+                    epilogue: BoundEpilogue {
+                        residual: operands.epilogue.residual.map(|all| &all[c + column..]),
+                        ..operands.epilogue
+                    },
+                    upcoming: next.map(|next| next.part(prepared.phases.len(), phase)),
+                    repeat: Repeat::ONCE,
+                };
+                // SAFETY: no other task has this band and this panel.
+                unsafe {
+                    if is_paired {
+                        multiply_pairs(s, &product)
+                    } else {
+                        multiply(s, &product)
+                    }
+                    if operands.epilogue.gelu {
+                        apply_gelu(s, &product);
+                    }
+                }
+                b = &b[runs.iter().map(|run| run.len).sum::<usize>() * panel.width..];
+            }
+            if planar {
+                // SAFETY: as above.
+                unsafe { pass.scatter_to_planes(s, &band, (&panel, column), result, target) };
+            }
+        },
+    )
 }
 
 /// The micro-kernel's rows and runs for each phase of one band.
@@ -99,16 +120,19 @@ struct Pass {
     to: End,
     down: Slide,
     across: Slide,
-    /// Whether the source is copied first, for its padding, its layout or a prologue.
+    /// Whether the source is copied first, for its padding, its layout, a prologue or its rounding.
     staged: bool,
+    /// The elements of a pixel in that copy.
+    pitch: usize,
 }
 
 impl Pass {
-    fn new(geometry: &Geometry, direction: Direction, normalised: bool) -> Self {
+    /// Each group `reads` so many elements of a pixel. `changed` says that those are not the source's own values.
+    fn new(geometry: &Geometry, direction: Direction, reads: usize, changed: bool) -> Self {
         let ((from, [down, across]), to) = (geometry.reading(direction), geometry.ends(direction).1);
-        let mut pass = Self { from, to, down, across, staged: true };
+        let mut pass = Self { from, to, down, across, staged: true, pitch: geometry.groups * reads };
         let everything = pass.region(&Band { images: 0..1, rows: 0..pass.down.count });
-        pass.staged = normalised || from.layout == Layout::ChannelsFirst || everything.has_padding(&from);
+        pass.staged = changed || from.layout == Layout::ChannelsFirst || everything.has_padding(&from);
         pass
     }
 
@@ -133,13 +157,7 @@ impl Pass {
     /// What a band reads.
     fn region(&self, band: &Band) -> Region {
         let (rows, columns) = (self.down.reach(&band.rows), self.across.reach(&(0..self.across.count)));
-        Region {
-            images: band.images.clone(),
-            rows,
-            columns,
-            channels: 0..self.from.channels,
-            pitch: self.from.channels,
-        }
+        Region { images: band.images.clone(), rows, columns, channels: 0..self.from.channels, pitch: self.pitch }
     }
 
     /// The rows of the target that a band writes.

@@ -1,7 +1,7 @@
 //! Packs weights into the panels that the micro-kernel reads, zeroing denormals on the way.
 //!
 //! The packed order is group, panel, row, column, where a row is one tap of one source channel. A depthwise filter's
-//! is tap, channel.
+//! is tap, channel. In bfloat16 a row holds two neighbouring source channels, as pairs.
 
 use mxrs_base::Result;
 use mxrs_base::geometry::{Direction, Geometry};
@@ -23,6 +23,8 @@ pub struct Filter {
     pub filters: usize,
     pub(crate) groups: usize,
     pub(crate) kernel: (usize, usize),
+    /// Whether it is packed as pairs of bfloat16.
+    pub(crate) is_paired: bool,
 }
 
 /// Which of a panel's rows follow each other.
@@ -62,7 +64,7 @@ pub(super) struct Panel {
 impl Filter {
     pub fn of(geometry: &Geometry) -> Self {
         let Geometry { channels, filters, groups, height, width, .. } = *geometry;
-        Self { channels, filters, groups, kernel: (height.kernel, width.kernel) }
+        Self { channels, filters, groups, kernel: (height.kernel, width.kernel), is_paired: false }
     }
 
     pub(crate) fn is_depthwise(&self) -> bool {
@@ -84,12 +86,17 @@ impl Filter {
         if direction == Direction::Forward { (channels, filters) } else { (filters, channels) }
     }
 
+    /// The packed rows of one tap, and so the elements that one group takes of a staged pixel.
+    pub(super) fn steps(&self, direction: Direction) -> usize {
+        self.group_size(direction).0.div_ceil(1 + usize::from(self.is_paired))
+    }
+
     pub(super) fn panel_count<S: Simd>(&self, direction: Direction) -> usize {
         self.groups * self.group_size(direction).1.div_ceil(S::PANEL)
     }
 
     pub(super) fn panel<S: Simd>(&self, direction: Direction, index: usize) -> Panel {
-        let (reads, writes) = self.group_size(direction);
+        let (reads, writes) = (self.steps(direction), self.group_size(direction).1);
         let per_group = writes.div_ceil(S::PANEL);
         // Panels are as even as can be, which balances the threads and leaves no narrow, slow one at the end.
         let (group, vectors) = (index / per_group, even_part(writes.div_ceil(S::LANES), per_group, index % per_group));
@@ -100,7 +107,7 @@ impl Filter {
     }
 
     pub(crate) fn packed_len<S: Simd>(&self, direction: Direction) -> usize {
-        let (reads, writes) = self.group_size(direction);
+        let (reads, writes) = (self.steps(direction), self.group_size(direction).1);
         let width = if self.is_depthwise() { 1 } else { writes.next_multiple_of(S::LANES) };
         self.groups * width * reads * self.taps()
     }

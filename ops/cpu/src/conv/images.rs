@@ -9,7 +9,7 @@ use super::method::Method;
 use super::operands::{Operands, Weights};
 use super::packing::{TapOrder, pack, pack_backward};
 use super::slabs::{self, takes_slabs};
-use super::{depthwise, depthwise_gradient, direct, winograd};
+use super::{depthwise, depthwise_gradient, direct, few_rows, winograd};
 use crate::layout::{Stored, channels_last_copy, write_channels_last};
 use crate::memory::Workspace;
 use crate::norm::Source;
@@ -27,8 +27,14 @@ pub(super) fn convolve<S: Simd>(
     let mut workspace;
     let packed = match operands.weights {
         Weights::Packed(packed) => packed,
+        Weights::Plain(weights)
+            if (direction, method) == (Direction::Forward, Method::Direct) && few_rows::fits(geometry, &operands) =>
+        {
+            few_rows::multiply(s, geometry, weights, operands, target);
+            return Ok(());
+        }
         Weights::Plain(weights) if direction == Direction::Forward && takes_slabs(geometry) => {
-            return slabs::convolve(s, context, geometry, weights, operands, target);
+            return slabs::convolve(s, context, (geometry, method), weights, operands, target);
         }
         Weights::Plain(weights) => {
             workspace = Workspace::new(context, method.packed_filter(&filter).packed_len::<S>(direction))?;
@@ -42,8 +48,8 @@ pub(super) fn convolve<S: Simd>(
             &workspace[..]
         }
     };
-    if method == Method::Direct && !filter.is_depthwise() {
-        return direct::convolve(s, context, &geometry.flattened(), direction, packed, operands, target);
+    if method.is_direct() && !filter.is_depthwise() {
+        return direct::convolve(s, context, &geometry.flattened(), (direction, method), packed, operands, target);
     }
     let ((from, to), batch) = (geometry.ends(direction), geometry.batch);
     let copy =
@@ -54,7 +60,7 @@ pub(super) fn convolve<S: Simd>(
             Method::Winograd(tile, transform) => {
                 winograd::convolve(s, context, geometry, (direction, tile, transform), packed, operands, target)?
             }
-            Method::Direct => depthwise::convolve(s, geometry, direction, packed, operands, target),
+            Method::Direct | Method::Paired => depthwise::convolve(s, geometry, direction, packed, operands, target),
         }
         Ok(())
     })
@@ -67,8 +73,8 @@ pub(super) fn weight_gradient<S: Simd>(
     (x, dy): (Source<'_, S::T>, &[S::T]),
     dw: &mut [S::T],
 ) -> Result<()> {
-    let directly = |dw| super::weight_gradient::compute(s, context, &geometry.flattened(), x, dy, dw);
-    if method == Method::Direct && !geometry.filter().is_depthwise() {
+    let directly = |dw| super::weight_gradient::compute(s, context, (&geometry.flattened(), method), x, dy, dw);
+    if method.is_direct() && !geometry.filter().is_depthwise() {
         return directly(dw);
     }
     let x_copy = channels_last_copy(
@@ -83,7 +89,7 @@ pub(super) fn weight_gradient<S: Simd>(
     match method {
         Method::Winograd(tile, _) if winograd::weight_gradient(s, context, (geometry, tile), (x, dy), dw)? => {}
         Method::Winograd(..) => directly(dw)?,
-        Method::Direct => depthwise_gradient::compute(s, geometry, x, dy, dw),
+        Method::Direct | Method::Paired => depthwise_gradient::compute(s, geometry, x, dy, dw),
     }
     Ok(())
 }

@@ -1,5 +1,6 @@
-//! Chooses between direct and Winograd convolution, from an estimate of the cycles that each would take.
+//! Chooses between direct convolution, in f32 or bfloat16, and Winograd's, from an estimate of the cycles that each would take.
 
+use mxrs_base::Precision;
 use mxrs_base::geometry::Geometry;
 use mxrs_engine::fork::Lazy;
 use mxrs_storage::{DType, Element};
@@ -8,7 +9,7 @@ use super::filter::Filter;
 use super::geometry::Traversal;
 use super::tile::{Tile, Transform};
 use crate::machine::cache_bytes;
-use crate::simd::Simd;
+use crate::simd::{Isa, Simd};
 
 /// What one core streams from the shared cache or from memory.
 const BYTES_PER_CYCLE: f64 = 4.0;
@@ -22,6 +23,11 @@ const WEIGHT_CYCLES: f64 = 3.5;
 const MARGIN: f64 = 1.1;
 /// Past this, a tenth more speed is not worth holding a filter at four times its size.
 const MOST_TRANSFORMED_BYTES: usize = 5 << 20;
+/// A filter that reads fewer channels, as a first layer or a depthwise one does, would spend more on rounding than it
+/// saves.
+const FEWEST_PAIRED_CHANNELS: usize = 8;
+/// Where bfloat16 saves no time, its purpose is to save memory. So only filters this small may stay in f32.
+const MOST_UNPAIRED_WEIGHTS: usize = 128 * 128 * 9;
 
 static WINOGRAD_ALLOWED: Lazy<bool> =
     Lazy::new(|| std::env::var("MXRS_WINOGRAD").map_or(true, |text| text.trim() != "0"));
@@ -29,6 +35,8 @@ static WINOGRAD_ALLOWED: Lazy<bool> =
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Method {
     Direct,
+    /// Direct, on pairs of bfloat16.
+    Paired,
     Winograd(Tile, Transform),
 }
 
@@ -36,11 +44,18 @@ impl Method {
     /// `prepacked` says that the weights are packed once, and not in every pass.
     ///
     /// The thread count plays no part, so it cannot change the results' rounding.
-    pub(crate) fn choose<S: Simd>(_: S, geometry: &Geometry, prepacked: bool) -> Self {
+    pub(crate) fn choose<S: Simd>(_: S, geometry: &Geometry, precision: Precision, prepacked: bool) -> Self {
         let Geometry { channels, filters, groups, height, width, .. } = *geometry;
+        let is_f32 = S::T::DTYPE == DType::F32;
+        let pairs = precision == Precision::BF16 && is_f32 && channels / groups >= FEWEST_PAIRED_CHANNELS;
+        let direct = if pairs { Self::Paired } else { Self::Direct };
+        let is_large = filters.saturating_mul(geometry.filter().depth()) > MOST_UNPAIRED_WEIGHTS;
+        if pairs && prepacked && is_large && !Isa::current().is_ok_and(Isa::multiplies_pairs) {
+            return direct;
+        }
         let fits = [height, width].iter().all(|axis| (axis.stride, axis.dilate) == (1, 1));
-        if !(fits && groups == 1 && channels.min(filters) >= 16 && S::T::DTYPE == DType::F32 && *WINOGRAD_ALLOWED) {
-            return Self::Direct;
+        if !(fits && groups == 1 && channels.min(filters) >= 16 && is_f32 && *WINOGRAD_ALLOWED) {
+            return direct;
         }
         let tiles =
             Tile::ALL.into_iter().filter(|tile| (tile.down.taps, tile.across.taps) == (height.kernel, width.kernel));
@@ -53,13 +68,24 @@ impl Method {
                 || transformed_bytes(method) <= MOST_TRANSFORMED_BYTES
         });
         let cycles = |method: &Self| method.cycles(geometry, S::LANES, prepacked);
-        winograd.chain([Self::Direct]).min_by(|a, b| cycles(a).total_cmp(&cycles(b))).unwrap_or(Self::Direct)
+        winograd.chain([direct]).min_by(|a, b| cycles(a).total_cmp(&cycles(b))).unwrap_or(direct)
+    }
+
+    /// Whether it is not Winograd's.
+    pub fn is_direct(self) -> bool {
+        matches!(self, Self::Direct | Self::Paired)
+    }
+
+    /// Only f32 is ever paired, and the test keeps f64's copies out of the build.
+    #[inline(always)]
+    pub(super) fn is_paired<S: Simd>(self) -> bool {
+        size_of::<S::T>() == 4 && self == Self::Paired
     }
 
     fn cycles(self, geometry: &Geometry, lanes: usize, prepacked: bool) -> f64 {
         let Geometry { batch, channels, filters, height, width, .. } = *geometry;
         let ((rows, columns), points, block) = match self {
-            Self::Direct => ((1, 1), geometry.filter().taps(), 256),
+            Self::Direct | Self::Paired => ((1, 1), geometry.filter().taps(), 256),
             Self::Winograd(tile, _) => ((tile.down.pixels, tile.across.pixels), tile.points(), tile.most_in_block()),
         };
         let tiles = batch * height.output.div_ceil(rows) * width.output.div_ceil(columns);
@@ -71,6 +97,7 @@ impl Method {
         let weights = points as f64 * vectors * WEIGHT_CYCLES;
         match self {
             Self::Direct => products.max(streamed),
+            Self::Paired => products.max(streamed) / 2.0,
             Self::Winograd(_, Transform::InPassing) => MARGIN * (products.max(streamed) + blocks * weights + images),
             Self::Winograd(_, Transform::Beforehand) => {
                 let packing = if prepacked { 0.0 } else { weights + 1.5 * bytes / BYTES_PER_CYCLE };
@@ -92,6 +119,7 @@ impl Method {
     pub(crate) fn packed_filter(self, filter: &Filter) -> Filter {
         match self {
             Self::Winograd(tile, Transform::Beforehand) => Filter { kernel: (tile.points(), 1), ..*filter },
+            Self::Paired => Filter { is_paired: true, ..*filter },
             _ => *filter,
         }
     }

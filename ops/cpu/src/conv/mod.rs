@@ -5,12 +5,14 @@ mod blocks;
 mod depthwise;
 mod depthwise_gradient;
 mod direct;
+mod few_rows;
 mod filter;
 mod geometry;
 mod images;
 mod method;
 mod operands;
 mod packing;
+mod pairing;
 mod slabs;
 mod stage;
 #[cfg(test)]

@@ -20,6 +20,9 @@ pub(crate) fn pack<S: Simd>(
     (weights, scale): (&[S::T], Option<&[S::T]>),
     packed: &mut [S::T],
 ) -> Result<()> {
+    if method.is_paired::<S>() {
+        return method.packed_filter(filter).pack_pairs(s, context, (weights, scale), packed);
+    }
     pack_taps(s, context, (filter, method, Direction::Forward), packed, &|order, taps| {
         filter.pack(s, order, weights, scale, taps)
     })
@@ -34,7 +37,7 @@ pub struct TapOrder([Axis; 2]);
 impl TapOrder {
     pub fn of(geometry: &Geometry, method: Method) -> Self {
         Self([geometry.height, geometry.width].map(|axis| {
-            let axis = if method == Method::Direct { with_longest_stride(axis) } else { axis };
+            let axis = if method.is_direct() { with_longest_stride(axis) } else { axis };
             Axis { input: axis.input.min(axis.stride), output: 0, ..axis }
         }))
     }
@@ -62,8 +65,12 @@ pub(crate) fn pack_backward<S: Simd>(
         return pack(s, context, (filter, method), (weights, scale), packed);
     }
     let scaled = scale.map(|scale| filter.with_scaled_channels(context, weights, scale)).transpose()?;
+    let (order, weights) = (order.taps(), scaled.as_deref().unwrap_or(weights));
+    if method.is_paired::<S>() {
+        return method.packed_filter(filter).pack_transposed_pairs(s, context, (&order, weights), packed);
+    }
     pack_taps(s, context, (filter, method, Direction::Backward), packed, &|adjacent, taps| {
-        filter.pack_transposed(s, (adjacent, &order.taps()), scaled.as_deref().unwrap_or(weights), taps)
+        filter.pack_transposed(s, (adjacent, &order), weights, taps)
     })
 }
 
@@ -76,7 +83,7 @@ fn pack_taps<S: Simd>(
     fill: &dyn Fn(Adjacent, &mut [S::T]),
 ) -> Result<()> {
     match method {
-        Method::Direct => fill(Adjacent::Channels, packed),
+        Method::Direct | Method::Paired => fill(Adjacent::Channels, packed),
         Method::Winograd(_, Transform::InPassing) => fill(Adjacent::Taps, packed),
         Method::Winograd(tile, Transform::Beforehand) => {
             let mut taps = Workspace::new(context, filter.packed_len::<S>(direction))?;

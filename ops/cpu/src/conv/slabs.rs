@@ -4,9 +4,8 @@ use mxrs_base::Result;
 use mxrs_base::geometry::{Direction, Geometry};
 use mxrs_storage::Context;
 
-use super::filter::Adjacent;
 use super::geometry::Traversal;
-use super::{BoundEpilogue, Operands, direct};
+use super::{BoundEpilogue, Method, Operands, direct, pack};
 use crate::memory::Workspace;
 use crate::simd::Simd;
 
@@ -22,7 +21,7 @@ pub fn takes_slabs(geometry: &Geometry) -> bool {
 pub(super) fn convolve<S: Simd>(
     s: S,
     context: Context,
-    geometry: &Geometry,
+    (geometry, method): (&Geometry, Method),
     weights: &[S::T],
     operands: Operands<'_, S::T>,
     target: &mut [S::T],
@@ -32,12 +31,12 @@ pub(super) fn convolve<S: Simd>(
     for first in (0..geometry.filters).step_by(most) {
         let filters = most.min(geometry.filters - first);
         let slab = Geometry { filters, gaps: (0, geometry.filters - filters), ..*geometry };
-        let packed = &mut packed[..slab.filter().packed_len::<S>(Direction::Forward)];
-        slab.filter().pack(s, Adjacent::Channels, &weights[first * geometry.channels..], None, packed);
+        let packed = &mut packed[..method.packed_filter(&slab.filter()).packed_len::<S>(Direction::Forward)];
+        pack(s, context, (&slab.filter(), method), (&weights[first * geometry.channels..], None), packed)?;
         let epilogue =
             BoundEpilogue { residual: operands.epilogue.residual.map(|all| &all[first..]), ..operands.epilogue };
         let operands = Operands { bias: operands.bias.map(|all| &all[first..]), epilogue, ..operands };
-        direct::convolve(s, context, &slab, Direction::Forward, packed, operands, &mut target[first..])?;
+        direct::convolve(s, context, &slab, (Direction::Forward, method), packed, operands, &mut target[first..])?;
     }
     Ok(())
 }

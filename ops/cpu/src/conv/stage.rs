@@ -13,6 +13,7 @@ use crate::norm::Source;
 use crate::simd::{Simd, for_vectors};
 
 /// What to copy. Rows and columns outside the image are padding.
+#[derive(Clone)]
 pub(super) struct Region {
     pub(super) images: Range<usize>,
     pub(super) rows: Range<isize>,

@@ -1,4 +1,5 @@
 mod outliers;
+mod rounding;
 
 use mxrs_base::epilogue::Clamp;
 use mxrs_base::geometry::{Axis, Direction, Geometry, Layout};
@@ -173,7 +174,7 @@ impl Problem {
 
     /// Direct sums of sixteenths are exact. Winograd's transforms round, in proportion to the largest sums.
     fn compare<T: mxrs_base::number::Float>(&self, what: impl std::fmt::Debug, actual: &[T], expected: &[f64]) {
-        if self.method == Method::Direct {
+        if self.method.is_direct() {
             return assert_exact(what, actual, expected);
         }
         let terms = self.geometry.filter().taps() * self.geometry.channels.max(self.geometry.filters);
@@ -185,11 +186,20 @@ impl Problem {
 
 impl Check for Problem {
     fn check<S: Simd>(&self, s: S, context: Context) {
-        let (geometry, filter, weights) = (&self.geometry, self.geometry.filter(), narrowed::<S::T>(&self.weights));
-        let method = self.method;
-        if method != Method::Direct && size_of::<S::T>() != 4 {
-            return;
+        let is_f32 = size_of::<S::T>() == 4;
+        if self.method == Method::Direct || is_f32 {
+            self.check_by(self.method, s, context);
         }
+        // Sixteenths, and the products of two, are exact in bfloat16 too.
+        if self.method == Method::Direct && is_f32 && !self.geometry.filter().is_depthwise() {
+            self.check_by(Method::Paired, s, context);
+        }
+    }
+}
+
+impl Problem {
+    fn check_by<S: Simd>(&self, method: Method, s: S, context: Context) {
+        let (geometry, filter, weights) = (&self.geometry, self.geometry.filter(), narrowed::<S::T>(&self.weights));
         let constants = self.prologue.as_ref().map(|all| all.each_ref().map(|values| narrowed::<S::T>(values)));
         let prologue = constants.as_ref().map(|all| Normalised {
             constants: all.each_ref().map(|values| &values[..]),
@@ -210,13 +220,13 @@ impl Check for Problem {
                 source: Source { values: source, prologue: prologue.filter(|_| pass.direction == Direction::Forward) },
                 weights: packed.as_deref().map_or(Weights::Plain(&weights), Weights::Packed),
                 bias: bias.as_deref(),
-                epilogue: BoundEpilogue { residual: residual.as_deref(), in_place: held.is_some(), clamp },
+                epilogue: BoundEpilogue { residual: residual.as_deref(), in_place: held.is_some(), clamp, gelu: false },
             };
             let target = written_by(context, pass.target.len(), |target| {
                 held.iter().for_each(|held| target.copy_from_slice(held));
                 convolve(s, context, geometry, (pass.direction, method), operands, target).unwrap();
             });
-            self.compare((pass.direction, geometry), &target, &pass.target);
+            self.compare((method, pass.direction, geometry), &target, &pass.target);
         }
         let d_weights = written_by(context, weights.len(), |d_weights| {
             weight_gradient(
@@ -228,7 +238,7 @@ impl Check for Problem {
             )
             .unwrap();
         });
-        self.compare(("weight gradient", geometry), &d_weights, &self.d_weights);
+        self.compare((method, "weight gradient", geometry), &d_weights, &self.d_weights);
     }
 }
 
@@ -321,7 +331,7 @@ proptest! {
 
     #[test]
     fn dense_layers_match_the_reference(
-        rows in 1..30usize, [reads, writes] in [select(AWKWARD), select(AWKWARD)], extras in any_extras(),
+        rows in prop_oneof![1..5usize, 5..30usize], [reads, writes] in [select(AWKWARD), select(AWKWARD)], extras in any_extras(),
     ) {
         check_everywhere(Problem::new(Geometry::dense(rows, reads, writes), extras));
     }

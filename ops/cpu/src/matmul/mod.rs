@@ -9,12 +9,13 @@ mod product;
 mod tests;
 mod tile;
 
+use mxrs_base::number::Float;
 use smallvec::SmallVec;
 
 pub use self::product::{BoundEpilogue, Product, Repeat, Row, Rows, Run, Start, Upcoming};
-use self::tile::{Ahead, tile_rows, tiles};
+use self::tile::{Ahead, Bf16Pairs, Factors, Numbers, tile_rows, tiles};
 use super::memory::even_part;
-use super::simd::Simd;
+use super::simd::{PairKernel, Pairs, Simd, map_vectors};
 
 /// How much of a panel is multiplied by every row before the next part is touched.
 const BLOCK_BYTES: usize = 64 << 10;
@@ -22,6 +23,52 @@ const BLOCK_BYTES: usize = 64 << 10;
 /// # Safety
 /// No other thread may use the `columns` elements of C at each row.
 pub(crate) unsafe fn multiply<S: Simd>(s: S, product: &Product<'_, S::T>) {
+    // SAFETY: the caller's promise.
+    unsafe { multiply_as::<S, Numbers>(s, product) }
+}
+
+/// The same where each element of A and of B is a pair of bfloat16, whose two products are both added.
+///
+/// # Safety
+/// As for [`multiply`].
+pub(crate) unsafe fn multiply_pairs<S: Simd>(s: S, product: &Product<'_, S::T>) {
+    struct Kernel<'a, T>(&'a Product<'a, T>);
+
+    impl<T: Float> PairKernel<T> for Kernel<'_, T> {
+        fn run<S: Pairs<T = T>>(self, s: S) {
+            // SAFETY: the promise of the function that makes it.
+            unsafe { multiply_as::<S, Bf16Pairs>(s, self.0) }
+        }
+    }
+
+    s.with_pairs(Kernel(product));
+}
+
+/// Puts a product's results through a GELU, while they are in the first cache.
+///
+/// # Safety
+/// As for [`multiply`].
+pub(crate) unsafe fn apply_gelu<S: Simd>(s: S, &Product { rows, columns, c, .. }: &Product<'_, S::T>) {
+    s.vectorize(
+        #[inline(always)]
+        move || {
+            for row in &rows.all {
+                // SAFETY: the caller's promise.
+                map_vectors(
+                    s,
+                    [],
+                    [unsafe { c.slice(row.c, columns) }],
+                    #[inline(always)]
+                    |[], [x]| [x.gelu()],
+                );
+            }
+        },
+    );
+}
+
+/// # Safety
+/// As for [`multiply`].
+unsafe fn multiply_as<S: Simd, F: Factors<S>>(s: S, product: &Product<'_, S::T>) {
     let width = product.columns.next_multiple_of(S::LANES);
     let depth: usize = product.runs.iter().map(|run| run.len).sum();
     check_bounds::<S>(product, depth * width);
@@ -29,7 +76,7 @@ pub(crate) unsafe fn multiply<S: Simd>(s: S, product: &Product<'_, S::T>) {
     let blocks = (depth * width * size_of::<S::T>()).div_ceil(BLOCK_BYTES);
     if blocks <= 1 {
         // SAFETY: the bounds are checked, and the caller vouches for C.
-        return unsafe { multiply_block(s, product, depth) };
+        return unsafe { multiply_block::<S, F>(s, product, depth) };
     }
     let (mut rest, mut current) = (product.runs.iter().copied(), Run { a: 0, len: 0 });
     let mut runs = SmallVec::<[Run; 16]>::new();
@@ -56,7 +103,7 @@ pub(crate) unsafe fn multiply<S: Simd>(s: S, product: &Product<'_, S::T>) {
             ..*product
         };
         // SAFETY: as above, since a part stays within the bounds of the whole.
-        unsafe { multiply_block(s, &product, part.len()) };
+        unsafe { multiply_block::<S, F>(s, &product, part.len()) };
     }
 }
 
@@ -72,21 +119,21 @@ fn check_bounds<S: Simd>(product: &Product<'_, S::T>, b_len: usize) {
 
 /// # Safety
 /// `product` has passed `check_bounds`, and its elements of C are this thread's alone.
-unsafe fn multiply_block<S: Simd>(s: S, product: &Product<'_, S::T>, depth: usize) {
+unsafe fn multiply_block<S: Simd, F: Factors<S>>(s: S, product: &Product<'_, S::T>, depth: usize) {
     // SAFETY: the caller's promises.
     unsafe {
         match product.columns.div_ceil(S::LANES) {
-            1 => multiply_rows::<S, 1>(s, product, depth),
-            3 if const { S::TILE_VECTORS >= 3 } => multiply_rows::<S, 3>(s, product, depth),
-            4 if const { S::TILE_VECTORS >= 4 } => multiply_rows::<S, 4>(s, product, depth),
-            _ => multiply_rows::<S, 2>(s, product, depth),
+            1 => multiply_rows::<S, F, 1>(s, product, depth),
+            3 if const { S::TILE_VECTORS >= 3 } => multiply_rows::<S, F, 3>(s, product, depth),
+            4 if const { S::TILE_VECTORS >= 4 } => multiply_rows::<S, F, 4>(s, product, depth),
+            _ => multiply_rows::<S, F, 2>(s, product, depth),
         }
     }
 }
 
 /// # Safety
 /// As for [`multiply_block`], and the columns fill `VECTORS` vectors.
-unsafe fn multiply_rows<S: Simd, const VECTORS: usize>(s: S, product: &Product<'_, S::T>, depth: usize) {
+unsafe fn multiply_rows<S: Simd, F: Factors<S>, const VECTORS: usize>(s: S, product: &Product<'_, S::T>, depth: usize) {
     let Product { rows: Rows { all: rows, .. }, b, repeat, upcoming, .. } = *product;
     // Tiles are as even as can be: a last one of a row or two could not keep the multipliers busy.
     let count = rows.len().div_ceil(tile_rows::<S>(VECTORS)).max(1);
@@ -107,20 +154,20 @@ unsafe fn multiply_rows<S: Simd, const VECTORS: usize>(s: S, product: &Product<'
             unsafe {
                 match height {
                     _ if rows.is_empty() => {}
-                    1 => tiles::<S, 1, VECTORS>(s, product, (rows, index), ahead),
-                    2 => tiles::<S, 2, VECTORS>(s, product, (rows, index), ahead),
-                    3 => tiles::<S, 3, VECTORS>(s, product, (rows, index), ahead),
-                    4 => tiles::<S, 4, VECTORS>(s, product, (rows, index), ahead),
+                    1 => tiles::<S, F, 1, VECTORS>(s, product, (rows, index), ahead),
+                    2 => tiles::<S, F, 2, VECTORS>(s, product, (rows, index), ahead),
+                    3 => tiles::<S, F, 3, VECTORS>(s, product, (rows, index), ahead),
+                    4 => tiles::<S, F, 4, VECTORS>(s, product, (rows, index), ahead),
                     6 if const { tile_rows::<S>(VECTORS) >= 6 } => {
-                        tiles::<S, 6, VECTORS>(s, product, (rows, index), ahead)
+                        tiles::<S, F, 6, VECTORS>(s, product, (rows, index), ahead)
                     }
                     7 if const { tile_rows::<S>(VECTORS) >= 7 } => {
-                        tiles::<S, 7, VECTORS>(s, product, (rows, index), ahead)
+                        tiles::<S, F, 7, VECTORS>(s, product, (rows, index), ahead)
                     }
                     8 if const { tile_rows::<S>(VECTORS) >= 8 } => {
-                        tiles::<S, 8, VECTORS>(s, product, (rows, index), ahead)
+                        tiles::<S, F, 8, VECTORS>(s, product, (rows, index), ahead)
                     }
-                    _ => tiles::<S, 5, VECTORS>(s, product, (rows, index), ahead),
+                    _ => tiles::<S, F, 5, VECTORS>(s, product, (rows, index), ahead),
                 }
             }
         }

@@ -90,12 +90,14 @@ pub struct BoundEpilogue<'a, T> {
     /// Adds what the output holds, as a residual that is overwritten.
     pub in_place: bool,
     pub clamp: Option<Clamp<T>>,
+    /// Whether a GELU comes last. Only a direct convolution that is not depthwise has one.
+    pub gelu: bool,
 }
 
 impl<'a, T: Float> BoundEpilogue<'a, T> {
     pub fn new(epilogue: &Epilogue, residual: Option<&'a [T]>) -> Self {
         let clamp = epilogue.clamp().map(|clamp| clamp.map(T::from_f64));
-        Self { residual, in_place: false, clamp }
+        Self { residual, in_place: false, clamp, gelu: false }
     }
 
     /// The clamp, or one that changes nothing.

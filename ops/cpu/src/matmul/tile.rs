@@ -3,7 +3,44 @@
 use std::slice::{from_raw_parts, from_raw_parts_mut};
 
 use super::{Product, Row, Start, Upcoming};
-use crate::simd::{Simd, prefetch, unrolled};
+use crate::simd::{Pairs, Simd, prefetch, unrolled};
+
+/// What the elements of A and B are.
+pub(super) trait Factors<S: Simd> {
+    /// Whether the sum is gone over twice, for a half of each pair.
+    const BY_HALVES: bool = false;
+
+    #[inline(always)]
+    fn factor<const SECOND: bool>(_: S, element: S::V) -> S::V {
+        element
+    }
+
+    #[inline(always)]
+    fn mul_add(s: S, a: S::V, b: S::V, sum: S::V) -> S::V {
+        s.mul_add(a, b, sum)
+    }
+}
+
+pub(super) struct Numbers;
+
+impl<S: Simd> Factors<S> for Numbers {}
+
+pub(super) struct Bf16Pairs;
+
+impl<S: Pairs> Factors<S> for Bf16Pairs {
+    // Both halves in one step would need more registers than the sums leave.
+    const BY_HALVES: bool = !S::IS_NATIVE;
+
+    #[inline(always)]
+    fn factor<const SECOND: bool>(s: S, pairs: S::V) -> S::V {
+        if S::IS_NATIVE { pairs } else { s.half::<SECOND>(pairs) }
+    }
+
+    #[inline(always)]
+    fn mul_add(s: S, a: S::V, b: S::V, sum: S::V) -> S::V {
+        if S::IS_NATIVE { s.dot(a, b, sum) } else { s.mul_add(a, b, sum) }
+    }
+}
 
 /// The tallest tile whose sums, with one row of B and one value of A, fit in the registers. By lane, each row has a
 /// vector of A, and six rows of four vectors would spill.
@@ -52,7 +89,7 @@ impl Ahead {
 /// elements of C are this thread's alone.
 #[inline(always)]
 #[allow(clippy::needless_range_loop, reason = "constant ranges unroll, which keeps the sums in registers")]
-pub(super) unsafe fn tiles<S: Simd, const ROWS: usize, const VECTORS: usize>(
+pub(super) unsafe fn tiles<S: Simd, F: Factors<S>, const ROWS: usize, const VECTORS: usize>(
     s: S,
     product: &Product<'_, S::T>,
     (rows, index): (&[Row], usize),
@@ -85,31 +122,11 @@ pub(super) unsafe fn tiles<S: Simd, const ROWS: usize, const VECTORS: usize>(
                 for row in 0..ROWS {
                     a[row] = a[row].wrapping_add(rows[row].a);
                 }
-                let (mut b, step) = (product.b.as_ptr().add(index * product.repeat.b), product.step);
-                let (mut upcoming, stride) = ahead.take().unwrap_or((b.cast(), 0));
-                for run in product.runs {
-                    let (mut at, end) = (run.a, b.add(run.len * VECTORS * S::LANES));
-                    if const { S::MULTIPLIES_BY_LANE } && step == 1 {
-                        for _ in 0..run.len / S::LANES {
-                            steps_by_lane(s, &mut sums, a.map(|row| row.add(at)), b, (upcoming, stride));
-                            (at, b) = (at + S::LANES, b.add(S::LANES * VECTORS * S::LANES));
-                            upcoming = upcoming.wrapping_add(S::LANES * stride);
-                        }
-                    }
-                    while b != end {
-                        let mut weights = [s.zero(); VECTORS];
-                        for vector in 0..VECTORS {
-                            weights[vector] = s.load(from_raw_parts(b.add(vector * S::LANES), S::LANES));
-                        }
-                        prefetch::<false>(upcoming);
-                        for row in 0..ROWS {
-                            let value = s.splat(*a[row].add(at));
-                            for vector in 0..VECTORS {
-                                sums[row][vector] = s.mul_add(value, weights[vector], sums[row][vector]);
-                            }
-                        }
-                        (at, b, upcoming) = (at + step, b.add(VECTORS * S::LANES), upcoming.wrapping_add(stride));
-                    }
+                let b = product.b.as_ptr().add(index * product.repeat.b);
+                let upcoming = ahead.take().unwrap_or((b.cast(), 0));
+                steps::<S, F, false, ROWS, VECTORS>(s, &mut sums, product, (a, b), upcoming);
+                if const { F::BY_HALVES } {
+                    steps::<S, F, true, ROWS, VECTORS>(s, &mut sums, product, (a, b), (b.cast(), 0));
                 }
 
                 // C is added last, which gives its prefetch the whole loop to arrive.
@@ -138,13 +155,57 @@ pub(super) unsafe fn tiles<S: Simd, const ROWS: usize, const VECTORS: usize>(
     );
 }
 
+/// Every step of the sum.
+///
+/// # Safety
+/// The rows of A, and B, are readable for all the product's runs.
+#[inline(always)]
+#[allow(clippy::needless_range_loop, reason = "as in `tiles`")]
+unsafe fn steps<S: Simd, F: Factors<S>, const SECOND: bool, const ROWS: usize, const VECTORS: usize>(
+    s: S,
+    sums: &mut [[S::V; VECTORS]; ROWS],
+    &Product { runs, step, .. }: &Product<'_, S::T>,
+    (a, mut b): ([*const S::T; ROWS], *const S::T),
+    (mut upcoming, stride): (*const u8, usize),
+) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        for run in runs {
+            let (mut at, end) = (run.a, b.add(run.len * VECTORS * S::LANES));
+            if const { S::MULTIPLIES_BY_LANE } && step == 1 {
+                for _ in 0..run.len / S::LANES {
+                    let a = a.map(|row| row.add(at));
+                    steps_by_lane::<S, F, SECOND, ROWS, VECTORS>(s, sums, a, b, (upcoming, stride));
+                    (at, b) = (at + S::LANES, b.add(S::LANES * VECTORS * S::LANES));
+                    upcoming = upcoming.wrapping_add(S::LANES * stride);
+                }
+            }
+            while b != end {
+                let mut weights = [s.zero(); VECTORS];
+                for vector in 0..VECTORS {
+                    weights[vector] =
+                        F::factor::<SECOND>(s, s.load(from_raw_parts(b.add(vector * S::LANES), S::LANES)));
+                }
+                prefetch::<false>(upcoming);
+                for row in 0..ROWS {
+                    let value = F::factor::<SECOND>(s, s.splat(*a[row].add(at)));
+                    for vector in 0..VECTORS {
+                        sums[row][vector] = F::mul_add(s, value, weights[vector], sums[row][vector]);
+                    }
+                }
+                (at, b, upcoming) = (at + step, b.add(VECTORS * S::LANES), upcoming.wrapping_add(stride));
+            }
+        }
+    }
+}
+
 /// As many steps as a vector has lanes, with one load for each row of A.
 ///
 /// # Safety
 /// The rows of A, and B, are readable for so many steps.
 #[inline(always)]
 #[allow(clippy::needless_range_loop, reason = "as in `tiles`")]
-unsafe fn steps_by_lane<S: Simd, const ROWS: usize, const VECTORS: usize>(
+unsafe fn steps_by_lane<S: Simd, F: Factors<S>, const SECOND: bool, const ROWS: usize, const VECTORS: usize>(
     s: S,
     sums: &mut [[S::V; VECTORS]; ROWS],
     a: [*const S::T; ROWS],
@@ -152,14 +213,14 @@ unsafe fn steps_by_lane<S: Simd, const ROWS: usize, const VECTORS: usize>(
     (upcoming, stride): (*const u8, usize),
 ) {
     // SAFETY: the caller's promise.
-    let load = |start: *const S::T| s.load(unsafe { from_raw_parts(start, S::LANES) });
+    let load = |start: *const S::T| F::factor::<SECOND>(s, s.load(unsafe { from_raw_parts(start, S::LANES) }));
     let values = a.map(load);
     unrolled!(LANE < S::LANES => {
         prefetch::<false>(upcoming.wrapping_add(LANE * stride));
         for vector in 0..VECTORS {
             let weights = load(b.wrapping_add((LANE * VECTORS + vector) * S::LANES));
             for row in 0..ROWS {
-                sums[row][vector] = s.mul_add(s.splat_lane(values[row], LANE), weights, sums[row][vector]);
+                sums[row][vector] = F::mul_add(s, s.splat_lane(values[row], LANE), weights, sums[row][vector]);
             }
         }
     }, ());

@@ -1,6 +1,6 @@
 use std::arch::x86_64::*;
 
-use super::{Simd, intrinsics};
+use super::{PairKernel, Pairs, Simd, intrinsics};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Avx2(());
@@ -76,6 +76,8 @@ impl Simd for Avx2 {
         fn add(a, b) = _mm256_add_ps(a, b);
         fn sub(a, b) = _mm256_sub_ps(a, b);
         fn mul(a, b) = _mm256_mul_ps(a, b);
+        fn div(a, b) = _mm256_div_ps(a, b);
+        fn to_exponent(bits) = _mm256_castsi256_ps(_mm256_slli_epi32::<23>(_mm256_castps_si256(bits)));
         fn mul_add(a, b, c) = _mm256_fmadd_ps(a, b, c);
         fn max(a, b) = _mm256_max_ps(a, b);
         fn min(a, b) = _mm256_min_ps(a, b);
@@ -89,6 +91,33 @@ impl Simd for Avx2 {
         unsafe {
             let (low, high) = (_mm256_unpacklo_ps(a, b), _mm256_unpackhi_ps(a, b));
             (_mm256_permute2f128_ps::<0x20>(low, high), _mm256_permute2f128_ps::<0x31>(low, high))
+        }
+    }
+
+    fn with_pairs(self, kernel: impl PairKernel<f32>) {
+        kernel.run(self);
+    }
+}
+
+/// Keeps the compiler from halving a pair before its broadcast, which then could not be a part of the load.
+#[target_feature(enable = "avx")]
+#[inline]
+fn opaque(mut vector: __m256) -> __m256 {
+    // SAFETY: it has no instruction.
+    unsafe { std::arch::asm!("/* {0} */", inout(ymm_reg) vector, options(pure, nomem, nostack, preserves_flags)) };
+    vector
+}
+
+impl Pairs for Avx2 {
+    #[inline(always)]
+    fn half<const HIGH: bool>(self, pairs: __m256) -> __m256 {
+        // SAFETY: `self` proves the instructions.
+        unsafe {
+            let pairs = opaque(pairs);
+            match HIGH {
+                true => _mm256_and_ps(pairs, _mm256_castsi256_ps(_mm256_set1_epi32(-1 << 16))),
+                false => _mm256_castsi256_ps(_mm256_slli_epi32::<16>(_mm256_castps_si256(pairs))),
+            }
         }
     }
 }

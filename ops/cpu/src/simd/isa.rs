@@ -28,6 +28,14 @@ impl Isa {
         all.into_iter().filter_map(|(name, isa)| Some((name, isa?))).collect()
     }
 
+    pub(crate) fn multiplies_pairs(&self) -> bool {
+        #[cfg(target_arch = "x86_64")]
+        if let Self::Avx512(s) = self {
+            return s.with_bf16().is_some();
+        }
+        false
+    }
+
     pub(crate) fn current() -> Result<&'static Self> {
         Ok(&chosen()?.1)
     }

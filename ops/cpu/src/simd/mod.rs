@@ -5,10 +5,14 @@ mod avx2;
 #[cfg(target_arch = "x86_64")]
 mod avx512;
 mod isa;
+mod math;
+mod pairs;
 mod portable;
 
 pub use isa::instruction_set;
 pub(crate) use isa::{Isa, with_isa};
+pub(crate) use math::{Vector, map_vectors};
+pub(crate) use pairs::{PairKernel, Pairs};
 #[cfg(test)]
 pub(crate) use portable::LikeNeon;
 #[cfg(all(test, target_arch = "x86_64"))]
@@ -47,6 +51,7 @@ pub(crate) trait Simd: Copy + Send + Sync + 'static {
     fn add(self, a: Self::V, b: Self::V) -> Self::V;
     fn sub(self, a: Self::V, b: Self::V) -> Self::V;
     fn mul(self, a: Self::V, b: Self::V) -> Self::V;
+    fn div(self, a: Self::V, b: Self::V) -> Self::V;
     /// `a * b + c`
     fn mul_add(self, a: Self::V, b: Self::V, c: Self::V) -> Self::V;
     /// `then` where `a > b`, else `otherwise`.
@@ -55,6 +60,9 @@ pub(crate) trait Simd: Copy + Send + Sync + 'static {
     fn if_equal(self, a: Self::V, b: Self::V, then: Self::V, otherwise: Self::V) -> Self::V;
     /// `a0 b0 a1 b1 ...`, as two vectors.
     fn interleave(self, a: Self::V, b: Self::V) -> (Self::V, Self::V);
+
+    /// Runs a kernel on pairs of bfloat16, with the best that this processor has for those.
+    fn with_pairs(self, kernel: impl PairKernel<Self::T>);
 
     /// As [`store`](Self::store), but past the cache if it can, which saves reading what is overwritten.
     ///
@@ -91,6 +99,14 @@ pub(crate) trait Simd: Copy + Send + Sync + 'static {
     #[inline(always)]
     fn clamp(self, x: Self::V, Clamp { low, high, drops_nan }: Clamp<Self::V>) -> Self::V {
         self.min(high, if drops_nan { self.max(x, low) } else { self.max(low, x) })
+    }
+
+    /// Shifts the bits of each f32 left by 23, into its exponent.
+    #[inline(always)]
+    fn to_exponent(self, bits: Self::V) -> Self::V {
+        let mut lanes = self.lanes(bits);
+        bytemuck::cast_slice_mut::<_, u32>(&mut lanes)[..Self::LANES].iter_mut().for_each(|lane| *lane <<= 23);
+        self.load(&lanes)
     }
 
     #[inline(always)]
@@ -137,7 +153,7 @@ pub(crate) fn finish_streaming() {
 
 /// Hints that a cache line will be needed: soon (`NEAR`, into L1), or later (into L2).
 #[inline(always)]
-pub(crate) fn prefetch<const NEAR: bool>(address: *const u8) {
+pub fn prefetch<const NEAR: bool>(address: *const u8) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: a prefetch reads nothing and cannot fault, whatever the address.
     unsafe {

@@ -2,7 +2,7 @@
 
 use wide::{f32x4, f64x2};
 
-use super::Simd;
+use super::{PairKernel, Pairs, Simd};
 
 const IS_NEON: bool = cfg!(target_arch = "aarch64");
 /// NEON has 32 vector registers and SSE2 has 16.
@@ -71,6 +71,11 @@ macro_rules! portable {
             }
 
             #[inline(always)]
+            fn div(self, a: $vector, b: $vector) -> $vector {
+                a / b
+            }
+
+            #[inline(always)]
             fn mul_add(self, a: $vector, b: $vector, c: $vector) -> $vector {
                 a.mul_add(b, c)
             }
@@ -95,6 +100,14 @@ macro_rules! portable {
                 }
                 (low.into(), high.into())
             }
+
+            fn with_pairs(self, kernel: impl PairKernel<$element>) {
+                if const { size_of::<$element>() == 4 } { kernel.run(self) } else { unreachable!("pairs are for f32") }
+            }
+        }
+
+        impl Pairs for $name {
+            const IS_NATIVE: bool = $lanes == 16;
         }
     };
 }
@@ -103,7 +116,7 @@ portable!(Portable, f32, f32x4, 4, NATIVE_TILE_VECTORS, IS_NEON);
 portable!(PortableF64, f64, f64x2, 2, NATIVE_TILE_VECTORS, IS_NEON);
 #[cfg(all(test, target_arch = "x86_64"))]
 portable!(
-    /// AVX-512's lanes and tiles, so that they can be tested on a machine without it.
+    /// AVX-512's lanes and tiles, and its products of pairs, so that they can be tested on a machine without it.
     Portable16, f32, wide::f32x16, 16, 4, false
 );
 #[cfg(test)]

@@ -77,6 +77,7 @@ impl Blas {
         let (stored, compute) = match dtype {
             DType::F64 => (Type::CUDA_R_64F, Compute::CUBLAS_COMPUTE_64F),
             DType::F16 => (Type::CUDA_R_16F, Compute::CUBLAS_COMPUTE_32F),
+            DType::BF16 => (Type::CUDA_R_16BF, Compute::CUBLAS_COMPUTE_32F),
             _ if gemm.tf32 => (Type::CUDA_R_32F, Compute::CUBLAS_COMPUTE_32F_FAST_TF32),
             DType::F32 | DType::U8 | DType::I32 | DType::I8 | DType::I64 | DType::Bool => {
                 (Type::CUDA_R_32F, Compute::CUBLAS_COMPUTE_32F)

@@ -103,6 +103,7 @@ impl Dnn {
         let (stored, summed, math) = match problem.dtype {
             DType::F64 => (Type::CUDNN_DATA_DOUBLE, Type::CUDNN_DATA_DOUBLE, Math::CUDNN_DEFAULT_MATH),
             DType::F16 => (Type::CUDNN_DATA_HALF, Type::CUDNN_DATA_FLOAT, Math::CUDNN_TENSOR_OP_MATH),
+            DType::BF16 => (Type::CUDNN_DATA_BFLOAT16, Type::CUDNN_DATA_FLOAT, Math::CUDNN_TENSOR_OP_MATH),
             _ if problem.tf32 => (Type::CUDNN_DATA_FLOAT, Type::CUDNN_DATA_FLOAT, Math::CUDNN_DEFAULT_MATH),
             DType::F32 | DType::U8 | DType::I32 | DType::I8 | DType::I64 | DType::Bool => {
                 (Type::CUDNN_DATA_FLOAT, Type::CUDNN_DATA_FLOAT, Math::CUDNN_FMA_MATH)

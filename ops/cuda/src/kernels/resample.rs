@@ -24,7 +24,7 @@ pub fn resample(
         }
         tables.push(match x.dtype() {
             DType::F64 => work.note(&weights),
-            DType::F32 | DType::F16 | DType::U8 | DType::I32 | DType::I8 | DType::I64 | DType::Bool => {
+            DType::F32 | DType::F16 | DType::BF16 | DType::U8 | DType::I32 | DType::I8 | DType::I64 | DType::Bool => {
                 work.note(&weights.iter().map(|&weight| weight as f32).collect::<Vec<_>>())
             }
         });

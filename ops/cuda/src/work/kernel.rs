@@ -83,6 +83,8 @@ pub(super) fn c_type(dtype: DType) -> &'static str {
         DType::F32 => "float",
         DType::F64 => "double",
         DType::F16 => "Half",
+        // No kernel defines it, since such work goes through the host.
+        DType::BF16 => "BFloat16",
         DType::I8 => "signed char",
         DType::I32 => "int",
         DType::I64 => "long long",
@@ -106,7 +108,7 @@ impl Argument {
             DType::I8 => value as i8 as u64,
             DType::I32 => value as i32 as u64,
             DType::I64 => value as i64 as u64,
-            DType::F16 | DType::U8 | DType::Bool => (value as u8).into(),
+            DType::F16 | DType::BF16 | DType::U8 | DType::Bool => (value as u8).into(),
         })
     }
 }

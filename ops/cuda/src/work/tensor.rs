@@ -132,5 +132,5 @@ impl Tensor {
 
 /// Kernels get f16 as f32.
 pub(super) fn computed(dtype: DType) -> DType {
-    if dtype == DType::F16 { DType::F32 } else { dtype }
+    dtype.widened()
 }

@@ -43,7 +43,7 @@ impl Operator for MultiBoxPrior {
     }
 
     fn properties(&self) -> Properties {
-        Properties { takes_f16: true, ..Properties::NONE }
+        Properties { takes_half: true, ..Properties::NONE }
     }
 
     fn check(&self) -> Result<()> {

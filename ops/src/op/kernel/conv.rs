@@ -5,6 +5,7 @@ use mxrs_cpu::conv::{BoundEpilogue, Operands, Weights};
 use mxrs_cpu::norm::Source;
 use mxrs_cuda::kernels::{convolution, epilogue};
 
+use super::int8;
 use crate::kernel::{Conv, ConvWeightGradient};
 use crate::op::Gate;
 use crate::op::prelude::*;
@@ -17,10 +18,11 @@ fn convolve<T: Float>(conv: &Conv, kernels: &dyn Kernels<T>, mut call: Call<'_, 
         bias: input(conv.bias_input()),
         epilogue: BoundEpilogue {
             in_place: conv.in_place,
+            gelu: conv.gelu,
             ..BoundEpilogue::new(&conv.epilogue, input(conv.residual_input()))
         },
     };
-    let method = conv.packed.unwrap_or_else(|| kernels.convolution_method(&conv.geometry, false));
+    let method = conv.packed.unwrap_or_else(|| kernels.convolution_method(&conv.geometry, conv.precision, false));
     let (context, target) = (call.context, &mut call.output()[conv.first_channels.1..]);
     kernels.convolve(context, &conv.geometry, (conv.direction, method), operands, target)
 }
@@ -42,11 +44,14 @@ impl Operator for Conv {
     }
 
     fn infer(&self, inputs: &[&Spec]) -> Result<Specs> {
-        output(&self.shape, inputs[0].dtype())
+        output(&self.shape, self.int8.map_or(inputs[0].dtype(), |it| int8::dtype_on(it.target)))
     }
 
     fn run(&self, call: Call<'_, '_>) -> Result<()> {
-        with_kernels!(call.dtype(), kernels => convolve(self, kernels, call))
+        match self.int8 {
+            Some(int8) => int8::convolve(self, int8, call),
+            None => with_kernels!(call.dtype(), kernels => convolve(self, kernels, call)),
+        }
     }
 
     fn gpu(&self, work: &mut Work, inputs: &[Tensor], outputs: &[Tensor]) -> Result<()> {
@@ -82,10 +87,12 @@ impl Operator for Conv {
             Direction::Forward => (Direction::Backward, [Input(0), head]),
             Direction::Backward => (Direction::Forward, [head, Input(0)]),
         };
-        let (geometry, on_images) = (self.geometry, self.on_images);
-        let back = Self { direction, on_images, ..Self::forward(geometry, false, g.shape(Input(0))) };
-        let weight =
-            g.apply(ConvWeightGradient { geometry, on_images, prologue: None, shape: g.shape(Input(1)) }, &ends)?;
+        let Self { geometry, on_images, precision, .. } = *self;
+        let back = Self { direction, on_images, precision, ..Self::forward(geometry, false, g.shape(Input(0))) };
+        let weight = g.apply(
+            ConvWeightGradient { geometry, on_images, precision, prologue: None, shape: g.shape(Input(1)) },
+            &ends,
+        )?;
         let mut gradients = vec![None, Some(weight)];
         if self.has_bias {
             let sum = g.sum(head, (0..self.shape.len()).filter(|&axis| axis != self.channel_axis()))?;

@@ -25,7 +25,8 @@ impl Operator for ConvWeightGradient {
     fn run(&self, mut call: Call<'_, '_>) -> Result<()> {
         with_kernels!(call.dtype(), kernels => {
             let x = Source::new(call.input(0), self.prologue.map(|prologue| (prologue, call.input(2))));
-            kernels.weight_gradient(call.context, &self.geometry, x, call.input(1), call.output())
+            let method = kernels.convolution_method(&self.geometry, self.precision, false);
+            kernels.weight_gradient(call.context, (&self.geometry, method), x, call.input(1), call.output())
         })
     }
 

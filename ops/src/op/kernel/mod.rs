@@ -1,8 +1,10 @@
 //! How the [kernels' descriptions](crate::kernel) run.
 
+mod attend;
 mod conv;
 mod conv_weights;
 mod fused;
+mod int8;
 mod norm;
 mod norm_gradient;
 mod place_channels;

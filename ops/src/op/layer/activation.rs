@@ -1,4 +1,5 @@
-use mxrs_cpu::elementwise::{map, map_vectorized};
+use mxrs_cpu::activation::Curve;
+use mxrs_cpu::elementwise::map;
 
 use crate::op::Unary;
 use crate::op::prelude::*;
@@ -36,15 +37,6 @@ impl Activation {
     }
 }
 
-/// `ln(1 + exp(x))`
-#[inline(always)]
-fn soft_relu<T: Float>(x: T) -> T {
-    let small = (-x.abs()).fast_exp();
-    // The quotient makes up for what the addition rounded away.
-    let sum = T::one() + small;
-    x.at_least(T::zero()) + if sum == T::one() { small } else { sum.fast_log() * (small / (sum - T::one())) }
-}
-
 impl Operator for Activation {
     fn name(&self) -> &'static str {
         "Activation"
@@ -59,7 +51,6 @@ impl Operator for Activation {
         like_first(inputs)
     }
 
-    #[allow(clippy::redundant_closure, reason = "only a closure is sure to be inlined into the vectorised loop")]
     fn run(&self, mut call: Call<'_, '_>) -> Result<()> {
         if self.drops_nan {
             return with_float!(call.dtype(), T => {
@@ -70,7 +61,8 @@ impl Operator for Activation {
         if let Some(unary) = self.unary() {
             return unary.run(call);
         }
-        with_float!(call.dtype(), T => map_vectorized(call.input::<T>(0), call.output(), #[inline(always)] |x| soft_relu(x)))
+        with_kernels!(call.dtype(), kernels => kernels.activate(Curve::SoftRelu, call.input(0), call.output()));
+        Ok(())
     }
 
     fn expression(&self, inputs: &[&Spec]) -> Option<Expression> {

@@ -44,7 +44,7 @@ impl Operator for LeakyRelu {
         } else if self.is_rrelu() {
             with_float!(call.dtype(), T => self.rrelu::<T>(call));
         } else {
-            with_float!(call.dtype(), T => self.forward(call.input::<T>(0), call.output()))?;
+            with_kernels!(call.dtype(), kernels => self.forward(kernels, call.input(0), call.output()))?;
         }
         Ok(())
     }
@@ -70,7 +70,11 @@ impl Operator for LeakyRelu {
     }
 
     fn lower(&self, _: &[&Spec]) -> Option<Kernel> {
-        self.is_prelu().then(|| Kernel::images(Self { channels_last: true, ..*self }, 1))
+        match self.act_type {
+            LeakyType::Prelu => Some(Kernel::images(Self { channels_last: true, ..*self }, 1)),
+            LeakyType::Gelu => Some(Kernel::Gelu),
+            _ => None,
+        }
     }
 
     fn variant(&self, variant: Variant) -> Option<Op> {

@@ -1,8 +1,7 @@
 //! The attributes of [`LeakyRelu`], and what follows from them for both its passes.
 
-use std::f64::consts::FRAC_1_SQRT_2;
-
 use mxrs_base::geometry::Channels;
+use mxrs_cpu::activation::Curve;
 use mxrs_cpu::elementwise::{map, map_vectorized, zip};
 use mxrs_cpu::random::fill_randomly;
 
@@ -101,7 +100,7 @@ impl LeakyRelu {
         (T::from_f64(below), T::from_f64(above))
     }
 
-    pub(super) fn forward<T: Float>(&self, x: &[T], y: &mut [T]) -> Result<()> {
+    pub(super) fn forward<T: Float>(&self, kernels: &dyn Kernels<T>, x: &[T], y: &mut [T]) -> Result<()> {
         let (below, above) = self.exponential::<T>();
         match self.act_type {
             LeakyType::Leaky | LeakyType::Prelu | LeakyType::Rrelu => {
@@ -114,12 +113,10 @@ impl LeakyRelu {
                 #[inline(always)]
                 move |x| if x > T::zero() { x * above } else { exp_minus_one(x) * below },
             ),
-            LeakyType::Gelu => map_vectorized(
-                x,
-                y,
-                #[inline(always)]
-                |x| x * normal_distribution(x),
-            ),
+            LeakyType::Gelu => {
+                kernels.activate(Curve::Gelu, x, y);
+                Ok(())
+            }
         }
     }
 }
@@ -129,9 +126,4 @@ impl LeakyRelu {
 fn exp_minus_one<T: Float>(x: T) -> T {
     let tanh = (x * T::from_f64(0.5)).fast_tanh();
     (tanh + tanh) / (T::one() - tanh)
-}
-
-#[inline(always)]
-pub(super) fn normal_distribution<T: Float>(x: T) -> T {
-    T::from_f64(0.5) * (T::one() + (x * T::from_f64(FRAC_1_SQRT_2)).fast_erf())
 }

@@ -3,17 +3,18 @@
 use std::f64::consts::TAU;
 
 use mxrs_base::geometry::Channels;
+use mxrs_cpu::activation::Curve;
 use mxrs_cpu::elementwise::zip_vectorized;
 
-use super::leaky_relu_attributes::{LeakyRelu, LeakyType, normal_distribution};
+use super::leaky_relu_attributes::{LeakyRelu, LeakyType};
 use crate::op::prelude::*;
 use crate::op::{Arithmetic, Binary, Gate, Scalar, ScalarKind, Unary};
 
 #[derive(Debug)]
 pub(super) struct LeakyGradient(pub(super) LeakyRelu);
 
-fn backward<T: Float>(op: &LeakyRelu, [dy, x]: [&[T]; 2], dx: &mut [T]) -> Result<()> {
-    let ((below, above), peak) = (op.exponential::<T>(), T::from_f64(TAU.sqrt().recip()));
+fn backward<T: Float>(kernels: &dyn Kernels<T>, op: &LeakyRelu, [dy, x]: [&[T]; 2], dx: &mut [T]) -> Result<()> {
+    let (below, above) = op.exponential::<T>();
     match op.function() {
         LeakyType::Leaky | LeakyType::Prelu | LeakyType::Rrelu => zip_vectorized(
             [dy, x],
@@ -27,12 +28,10 @@ fn backward<T: Float>(op: &LeakyRelu, [dy, x]: [&[T]; 2], dx: &mut [T]) -> Resul
             #[inline(always)]
             move |dy, x| dy * if x > T::zero() { above } else { x.fast_exp() * below },
         ),
-        LeakyType::Gelu => zip_vectorized(
-            [dy, x],
-            dx,
-            #[inline(always)]
-            move |dy, x| dy * (normal_distribution(x) + x * peak * (x * x * T::from_f64(-0.5)).fast_exp()),
-        ),
+        LeakyType::Gelu => {
+            kernels.activate(Curve::GeluGradient(dy), x, dx);
+            Ok(())
+        }
     }
 }
 
@@ -61,7 +60,7 @@ impl Operator for LeakyGradient {
             let channels = self.0.channels(call.shape(1), call.shape(2).size());
             with_kernels!(call.dtype(), kernels => prelu_backward(kernels, channels, call));
         } else {
-            with_float!(call.dtype(), T => backward::<T>(&self.0, [call.input(0), call.input(1)], call.output()))?;
+            with_kernels!(call.dtype(), kernels => backward(kernels, &self.0, [call.input(0), call.input(1)], call.output()))?;
         }
         Ok(())
     }

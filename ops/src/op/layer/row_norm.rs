@@ -282,9 +282,9 @@ impl Operator for Rows {
 
     fn infer(&self, inputs: &[&Spec]) -> Result<Specs> {
         check_weights(self, inputs)?;
-        // f16 may have weights of f32, as in BatchNorm.
-        let mixed = (inputs[0].dtype(), same_float(&inputs[1..])?) == (DType::F16, DType::F32);
-        let statistics = Spec::new(&self.statistics, if mixed { DType::F16 } else { same_float(inputs)? })?;
+        // f16 and bf16 may have weights of f32, as in BatchNorm.
+        let mixed = same_float(&inputs[1..])? == DType::F32 && inputs[0].dtype().is_half();
+        let statistics = Spec::new(&self.statistics, if mixed { inputs[0].dtype() } else { same_float(inputs)? })?;
         Ok([inputs[0].clone(), statistics.clone(), statistics]
             .into_iter()
             .take(output_names(self.is_shown).len())

@@ -141,6 +141,12 @@ impl Operator for Softmax {
         with_kernels!(call.outputs[0].spec().dtype(), kernels => self.compute(kernels, channels, call))
     }
 
+    fn lower(&self, inputs: &[&Spec]) -> Option<Kernel> {
+        let is_along_last = axis_of(self.axis, inputs[0].shape()).ok()? + 1 == inputs[0].shape().len();
+        let is_plain = self.form != SoftmaxForm::Log && !self.use_length && self.dtype.is_none();
+        (is_along_last && is_plain).then(|| Kernel::Softmax(self.divisor()))
+    }
+
     fn gpu(&self, work: &mut Work, inputs: &[Tensor], outputs: &[Tensor]) -> Result<()> {
         let (channels, log) = (along(Some(self.axis), &inputs[0].shape())?, self.form == SoftmaxForm::Log);
         let kernel = softmax::Softmax { channels, temperature: self.divisor(), log, lengths: inputs.get(1) };

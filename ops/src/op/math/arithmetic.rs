@@ -119,7 +119,7 @@ fn power<T: Number>(base: T, exponent: T) -> T {
     match T::DTYPE {
         DType::F32 => T::from_f64((base.as_f64() as f32).powf(exponent.as_f64() as f32).into()),
         DType::F64 => T::from_f64(base.as_f64().powf(exponent.as_f64())),
-        DType::F16 | DType::U8 | DType::I32 | DType::I8 | DType::I64 | DType::Bool => {
+        DType::F16 | DType::BF16 | DType::U8 | DType::I32 | DType::I8 | DType::I64 | DType::Bool => {
             let (one, exponent) = (T::from_i64(1), exponent.as_i64());
             let (mut result, mut bits) = (one, exponent.unsigned_abs());
             let mut factor = if exponent < 0 { one.over(base) } else { base };

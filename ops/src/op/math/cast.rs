@@ -2,7 +2,7 @@
 
 use mxrs_base::number::{typed, typed_mut};
 use mxrs_cpu::elementwise::{copy, map};
-use mxrs_storage::{View, ViewMut};
+use mxrs_storage::{View, ViewMut, bf16};
 
 use crate::op::prelude::*;
 
@@ -23,7 +23,11 @@ pub(super) fn convert(input: View<'_>, output: &mut ViewMut<'_>) {
     with_stored!(input.dtype(), From => match dtype {
         _ if dtype == input.dtype() => copy(x, y),
         DType::Bool => map(typed(x), y, |x: From| u8::from(x.is_true())),
-        DType::F32 | DType::F64 | DType::F16 | DType::U8 | DType::I32 | DType::I8 | DType::I64 => with_stored!(dtype, To => map(typed(x), typed_mut(y), From::convert::<To>)),
+        DType::BF16 if input.dtype() == DType::F32 => map(typed(x), typed_mut(y), bf16::from_f32),
+        DType::F32 if input.dtype() == DType::BF16 => map(typed(x), typed_mut(y), bf16::to_f32),
+        DType::F32 | DType::F64 | DType::F16 | DType::BF16 | DType::U8 | DType::I32 | DType::I8 | DType::I64 => {
+            with_stored!(dtype, To => map(typed(x), typed_mut(y), From::convert::<To>))
+        }
     });
 }
 
@@ -39,7 +43,7 @@ impl Operator for Cast {
     }
 
     fn properties(&self) -> Properties {
-        Properties { takes_f16: true, ..Properties::ELEMENTWISE }
+        Properties { takes_half: true, ..Properties::ELEMENTWISE }
     }
 
     fn definition(&self, inputs: &[&Spec]) -> Result<Definition<'_>> {
@@ -59,6 +63,7 @@ impl Operator for Cast {
         let text = match self.dtype {
             DType::Bool => "T(a != 0)",
             DType::F16 => "rounded_to_half(T(a))",
+            DType::BF16 => return None,
             DType::F32 | DType::F64 | DType::U8 | DType::I32 | DType::I8 | DType::I64 => "convert<T>(a)",
         };
         Some(Expression::new(inputs, text).giving(self.dtype))
@@ -71,11 +76,11 @@ impl Operator for Cast {
 
 /// Whether mixed precision converts this data type.
 fn is_mixed(dtype: DType) -> bool {
-    matches!(dtype, DType::F16 | DType::F32)
+    dtype.widened() == DType::F32
 }
 
 attributes! {
-    /// `amp_cast`: a [`Cast`] of float16 and float32, which leaves other data types as they are.
+    /// `amp_cast`: a [`Cast`] of float32 and the floats of 16 bits, which leaves other data types as they are.
     AmpCast { required { dtype: DType } }
 }
 
@@ -91,7 +96,7 @@ impl Operator for AmpCast {
     }
 
     fn properties(&self) -> Properties {
-        Properties { takes_f16: true, ..Properties::ELEMENTWISE }
+        Properties { takes_half: true, ..Properties::ELEMENTWISE }
     }
 
     fn definition(&self, inputs: &[&Spec]) -> Result<Definition<'_>> {
@@ -100,7 +105,7 @@ impl Operator for AmpCast {
 }
 
 attributes! {
-    /// `amp_multicast`: each of `num_outputs` inputs, with float16 and float32 converted to the wider that there is.
+    /// `amp_multicast`: each of `num_outputs` inputs, with float32 and the narrower floats converted to the widest.
     AmpMulticast {
         required { num_outputs: usize }
         optional {
@@ -120,7 +125,7 @@ impl Operator for AmpMulticast {
     }
 
     fn properties(&self) -> Properties {
-        Properties { takes_f16: true, items: Items::Apart, ..Properties::NONE }
+        Properties { takes_half: true, items: Items::Apart, ..Properties::NONE }
     }
 
     fn check(&self) -> Result<()> {
@@ -128,9 +133,9 @@ impl Operator for AmpMulticast {
     }
 
     fn infer(&self, inputs: &[&Spec]) -> Result<Specs> {
-        let wanted = if self.cast_narrow { DType::F16 } else { DType::F32 };
-        let is_there = inputs.iter().any(|input| input.dtype() == wanted);
-        let dtype = |input: &Spec| if is_there && is_mixed(input.dtype()) { wanted } else { input.dtype() };
+        let is_wanted = |&dtype: &DType| is_mixed(dtype) && dtype.is_half() == self.cast_narrow;
+        let wanted = inputs.iter().map(|input| input.dtype()).find(is_wanted);
+        let dtype = |input: &Spec| wanted.filter(|_| is_mixed(input.dtype())).unwrap_or(input.dtype());
         inputs.iter().map(|input| Ok(Spec::new(input.shape(), dtype(input))?)).collect()
     }
 

@@ -66,6 +66,10 @@ impl Operator for Multiply {
     fn flops(&self, _: &[&Spec]) -> f64 {
         2.0 * self.1.size() as f64 * self.0.depth as f64
     }
+
+    fn lower(&self, _: &[&Spec]) -> Option<Kernel> {
+        Some(Kernel::Products(self.0))
+    }
 }
 
 fn same_depth(left: usize, right: usize) -> Result<usize> {

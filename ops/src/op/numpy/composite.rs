@@ -141,7 +141,7 @@ impl Operator for Composite {
             is_elementwise: matches!(self.form, Form::Elementwise),
             is_reshape: matches!(self.form, Form::Reshape),
             is_random: matches!(self.form, Form::Draws(_) | Form::Counted { is_random: true, .. }),
-            takes_f16: true,
+            takes_half: true,
             items: self.items,
             ..Properties::NONE
         }

@@ -32,12 +32,13 @@ fn both(g: &mut Rule<'_>, kind: Arithmetic, a: Slot, b: Slot) -> Result<Slot> {
 
 /// The data type for the steps, between which float16 would overflow and round.
 fn working(dtype: DType) -> DType {
-    if dtype == DType::F16 { DType::F32 } else { dtype }
+    dtype.widened()
 }
 
 fn largest(float: DType) -> f64 {
     match float {
         DType::F16 => 65504.0,
+        DType::BF16 => mxrs_storage::bf16::MAX.into(),
         DType::F32 => f32::MAX.into(),
         DType::F64 | DType::U8 | DType::I32 | DType::I8 | DType::I64 | DType::Bool => f64::MAX,
     }

@@ -51,7 +51,7 @@ impl Operator for RandomInt {
         let (stream, low, count) = (call.random, self.low as i64, self.high.abs_diff(self.low) as u64);
         mxrs_base::with_type!(self.dtype, T => {
             fill(stream, call.output(), |_, draws| T::from_i64(low.wrapping_add_unsigned(draws.below(count))))
-        }, [I64 => i64, I32 => i32], F16 | F32 | F64 | U8 | I8 | Bool);
+        }, [I64 => i64, I32 => i32], F16 | BF16 | F32 | F64 | U8 | I8 | Bool);
         Ok(())
     }
 }
@@ -67,7 +67,7 @@ impl Operator for Shuffle {
     }
 
     fn properties(&self) -> Properties {
-        Properties { is_random: true, takes_f16: true, ..Properties::NONE }
+        Properties { is_random: true, takes_half: true, ..Properties::NONE }
     }
 
     /// The second output is where each row went.

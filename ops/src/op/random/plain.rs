@@ -109,7 +109,7 @@ impl Operator for RandomUniform {
     }
 
     fn properties(&self) -> Properties {
-        Properties { is_random: true, takes_f16: true, ..Properties::NONE }
+        Properties { is_random: true, takes_half: true, ..Properties::NONE }
     }
 
     fn check(&self) -> Result<()> {
@@ -142,7 +142,7 @@ impl Operator for RandomNormal {
     }
 
     fn properties(&self) -> Properties {
-        Properties { is_random: true, takes_f16: true, ..Properties::NONE }
+        Properties { is_random: true, takes_half: true, ..Properties::NONE }
     }
 
     fn check(&self) -> Result<()> {

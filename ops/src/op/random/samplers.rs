@@ -101,7 +101,7 @@ impl Operator for Random {
     }
 
     fn properties(&self) -> Properties {
-        Properties { is_random: true, takes_f16: true, ..Properties::NONE }
+        Properties { is_random: true, takes_half: true, ..Properties::NONE }
     }
 
     fn check(&self) -> Result<()> {
@@ -181,7 +181,7 @@ impl Operator for Sample {
     }
 
     fn properties(&self) -> Properties {
-        Properties { is_random: true, takes_f16: true, ..Properties::NONE }
+        Properties { is_random: true, takes_half: true, ..Properties::NONE }
     }
 
     fn infer(&self, inputs: &[&Spec]) -> Result<Specs> {

@@ -44,7 +44,7 @@ impl Operator for Embedding {
 
     fn properties(&self) -> Properties {
         Properties {
-            takes_f16: true,
+            takes_half: true,
             weight_type: WeightType::Fixed(self.dtype),
             items: Items::ApartInData,
             ..Properties::NONE

@@ -7,6 +7,7 @@ mod lengths;
 mod rnn;
 mod rnn_attributes;
 mod rnn_gradient;
+mod rnn_packed;
 mod steps;
 
 // The exports and the `register` of the files above, from `build.rs`.

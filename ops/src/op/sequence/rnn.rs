@@ -5,6 +5,7 @@ use mxrs_cuda::kernels::rnn;
 use super::lengths::check_lengths;
 use super::rnn_attributes::{MOST_LAYERS, MOST_UNITS, Rnn, RnnMode};
 use super::rnn_gradient::RnnGradient;
+use crate::kernel::Recurrence;
 use crate::op::prelude::*;
 
 impl Operator for Rnn {
@@ -71,12 +72,12 @@ impl Operator for Rnn {
         }
         let output = Shape::from([stack.steps, stack.batch, stack.directions * stack.outputs()]);
         let visible = [output].into_iter().chain(self.state_shapes(&stack)).map(|shape| Spec::new(shape, dtype));
-        let computed = if dtype == DType::F16 { DType::F32 } else { dtype };
+        let computed = dtype.widened();
         Ok(visible.chain(stack.saved_shapes().map(|shape| Spec::new(shape, computed))).collect::<Result<_, _>>()?)
     }
 
     fn run(&self, call: Call<'_, '_>) -> Result<()> {
-        with_kernels!(call.dtype(), kernels => self.compute(kernels, call))
+        with_kernels!(call.dtype(), kernels => self.compute(kernels, false, call))
     }
 
     fn gpu(&self, work: &mut Work, inputs: &[Tensor], outputs: &[Tensor]) -> Result<()> {
@@ -94,6 +95,10 @@ impl Operator for Rnn {
 
     fn flops(&self, inputs: &[&Spec]) -> f64 {
         self.stack(inputs[0].shape()).map_or(0.0, |stack| stack.flops())
+    }
+
+    fn lower(&self, inputs: &[&Spec]) -> Option<Kernel> {
+        Some(Kernel::Rnn(Recurrence { layers: self.clone(), stack: self.stack(inputs[0].shape()).ok()? }))
     }
 
     fn variant(&self, variant: Variant) -> Option<Op> {

@@ -103,10 +103,15 @@ impl Rnn {
         }
     }
 
-    pub(super) fn compute<T: Float>(&self, kernels: &dyn Kernels<T>, mut call: Call<'_, '_>) -> Result<()> {
+    pub(super) fn compute<T: Float>(
+        &self,
+        kernels: &dyn Kernels<T>,
+        is_packed: bool,
+        mut call: Call<'_, '_>,
+    ) -> Result<()> {
         let (stack, is_lstm) = (self.stack(call.shape(0))?, self.mode == RnnMode::Lstm);
         let lengths = &self.lengths(&stack, &call, self.ports().input_count - 1)?;
-        let given = Given { data: call.input(0), parameters: call.input(1), lengths };
+        let given = Given { data: call.input(0), parameters: call.input(1), is_packed, lengths };
         let (states, source) =
             ([call.input(2), if is_lstm { call.input(3) } else { &[] }], (call.context, call.random));
         let [output, hidden, mut rest @ ..] = call.outputs::<T, { 3 + SAVED }>();

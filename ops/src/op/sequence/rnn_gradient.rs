@@ -26,7 +26,7 @@ impl RnnGradient {
     fn compute<T: Float>(&self, kernels: &dyn Kernels<T>, mut call: Call<'_, '_>) -> Result<()> {
         let (context, stack) = (call.context, self.0.stack(call.shape(0))?);
         let lengths = &self.0.lengths(&stack, &call, self.ports().input_count - 1)?;
-        let given = Given { data: call.input(0), parameters: call.input(1), lengths };
+        let given = Given { data: call.input(0), parameters: call.input(1), is_packed: false, lengths };
         let saved = std::array::from_fn(|index| call.input(2 + index));
         let heads: Vec<&[T]> = (0..self.0.ports().output_count).map(|index| call.input(FIRST_HEAD + index)).collect();
         let [data, parameters, mut states @ ..] = call.outputs::<T, 4>();

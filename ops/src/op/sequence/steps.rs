@@ -135,7 +135,7 @@ impl Operator for SequenceMask {
     }
 
     fn properties(&self) -> Properties {
-        Properties { takes_f16: true, ..Properties::NONE }
+        Properties { takes_half: true, ..Properties::NONE }
     }
 
     fn weight_shapes(&self, data: &Shape) -> Result<Vec<Shape>> {
@@ -182,7 +182,7 @@ impl Operator for SequenceReverse {
     }
 
     fn properties(&self) -> Properties {
-        Properties { takes_f16: true, ..Properties::NONE }
+        Properties { takes_half: true, ..Properties::NONE }
     }
 
     fn weight_shapes(&self, data: &Shape) -> Result<Vec<Shape>> {
@@ -232,7 +232,7 @@ impl Operator for SequenceLast {
     }
 
     fn properties(&self) -> Properties {
-        Properties { takes_f16: true, ..Properties::NONE }
+        Properties { takes_half: true, ..Properties::NONE }
     }
 
     fn weight_shapes(&self, data: &Shape) -> Result<Vec<Shape>> {

@@ -108,7 +108,7 @@ impl Operator for Like {
     }
 
     fn properties(&self) -> Properties {
-        Properties { takes_f16: true, ..Properties::ELEMENTWISE }
+        Properties { takes_half: true, ..Properties::ELEMENTWISE }
     }
 
     fn infer(&self, inputs: &[&Spec]) -> Result<Specs> {

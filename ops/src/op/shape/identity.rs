@@ -24,7 +24,7 @@ impl Operator for Identity {
     }
 
     fn properties(&self) -> Properties {
-        Properties { takes_f16: true, ..Properties::ELEMENTWISE }
+        Properties { takes_half: true, ..Properties::ELEMENTWISE }
     }
 
     fn definition(&self, _: &[&Spec]) -> Result<Definition<'_>> {
@@ -38,7 +38,7 @@ impl Operator for BlockGrad {
     }
 
     fn properties(&self) -> Properties {
-        Properties { takes_f16: true, ..Properties::ELEMENTWISE }
+        Properties { takes_half: true, ..Properties::ELEMENTWISE }
     }
 
     fn definition(&self, _: &[&Spec]) -> Result<Definition<'_>> {

@@ -12,7 +12,7 @@ use mxrs_gluon::prelude::*;
 use mxrs_gluon::storage::{HostArray, Pool};
 use serde_json::json;
 
-use crate::options::{Compute, ModelFiles, NamedShape};
+use crate::options::{Compute, ModelFiles, NamedShape, Products};
 use crate::outputs::{Format, Outputs};
 use crate::profile;
 
@@ -47,6 +47,8 @@ pub struct Bench {
     profile: Option<PathBuf>,
     #[command(flatten)]
     compute: Compute,
+    #[command(flatten)]
+    products: Products,
 }
 
 fn seconds(text: &str) -> Result<Duration, &'static str> {
@@ -99,6 +101,7 @@ fn to_host(array: &NDArray) -> Result<HostArray> {
 
 impl Bench {
     fn workload(&self) -> Result<Workload> {
+        self.products.refuse_for_imperative(self.imperative)?;
         let (context, checkpoint) = (self.compute.start()?, self.model.load()?);
         let drawn = |it: &NamedShape| Ok((it.name.clone(), NDArray::normal(0.0, 1.0, &it.shape, context)?));
         let given = match &self.input {
@@ -116,14 +119,17 @@ impl Bench {
             inputs.push(to_host(&array.astype(spec.dtype())?)?);
         }
         if !self.train && !self.imperative {
-            let predictor = Predictor::new(checkpoint, shapes(), context)?;
+            let predictor = Predictor::with_precision(checkpoint, shapes(), context, self.products.precision)?;
             return Ok(Workload { model: Model::Fixed(predictor), inputs, context });
         }
         let names: Vec<_> = given.iter().map(|(name, _)| name.as_str()).collect();
         let block = SymbolBlock::from_checkpoint(checkpoint, &names, context)?;
         let trainer = self.train.then(|| Trainer::new(block.parameters(), optim::Sgd::new(1e-4).momentum(0.9)));
-        let net: Box<dyn Block> =
-            if self.imperative { Box::new(block) } else { Box::new(block.hybridize().static_alloc(true)) };
+        let net: Box<dyn Block> = if self.imperative {
+            Box::new(block)
+        } else {
+            Box::new(block.hybridize().static_alloc(true).precision(self.products.precision))
+        };
         Ok(Workload { model: Model::Block(net, trainer), inputs, context })
     }
 

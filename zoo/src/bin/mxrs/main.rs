@@ -17,6 +17,7 @@ mod pack;
 mod pixels;
 mod predict;
 mod profile;
+mod quantize;
 mod run;
 mod side_file;
 mod takes;
@@ -45,6 +46,7 @@ enum Command {
     Bench(bench::Bench),
     Train(Box<train::Train>),
     Convert(convert::Convert),
+    Quantize(quantize::Quantize),
     Pack(pack::Pack),
 }
 
@@ -62,6 +64,7 @@ fn main() -> ExitCode {
         Command::Bench(command) => command.run(out),
         Command::Train(command) => command.run(out),
         Command::Convert(command) => command.run(out),
+        Command::Quantize(command) => command.run(out),
         Command::Pack(command) => command.run(out),
     };
     match outcome.and_then(|()| Ok(out.flush()?)) {

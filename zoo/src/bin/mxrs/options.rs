@@ -8,8 +8,9 @@ use mxrs_engine::Engine;
 use mxrs_gluon::graph::Checkpoint;
 use mxrs_gluon::prelude::*;
 use mxrs_gluon::storage::file::{self, Kind};
+use mxrs_zoo::ClassifierInfo;
 
-use crate::side_file::with_side_file;
+use crate::side_file::{info_beside, with_side_file};
 use crate::terminal::report;
 
 /// Where a command computes.
@@ -66,6 +67,23 @@ impl Compute {
     }
 }
 
+/// What a model's products take.
+#[derive(Args)]
+pub struct Products {
+    /// What convolutions and dense layers multiply on a CPU: f32, or bf16 with sums in f32
+    #[arg(long, default_value = "f32")]
+    pub precision: Precision,
+}
+
+impl Products {
+    /// Only a plan has a precision.
+    pub fn refuse_for_imperative(&self, is_imperative: bool) -> Result<()> {
+        let precision = self.precision;
+        ensure!(!is_imperative || precision == Precision::F32, "--precision {precision} cannot go with --imperative");
+        Ok(())
+    }
+}
+
 /// A model's files.
 #[derive(Args)]
 pub struct ModelFiles {
@@ -86,6 +104,11 @@ impl ModelFiles {
     /// The model, and the file of its weights.
     pub fn load_unchecked(&self) -> Result<(Checkpoint, Option<PathBuf>)> {
         self.changes.open(&self.symbol, self.params.as_deref())
+    }
+
+    /// The side file for a copy of the model.
+    pub fn side_file(&self) -> Result<Option<ClassifierInfo>> {
+        self.changes.side_file(&self.files()?)
     }
 
     /// The symbol file, the file of the weights, and the side file, as far as there are any.
@@ -110,9 +133,10 @@ impl GraphChanges {
         self.layer.is_empty() && !self.old_pooling
     }
 
-    /// Whether the outputs become those of inner layers.
-    pub fn cuts(&self) -> bool {
-        !self.layer.is_empty()
+    /// The side file for a copy of the model with these files. An inner layer takes the same images, but has no classes.
+    pub fn side_file(&self, files: &[PathBuf]) -> Result<Option<ClassifierInfo>> {
+        Ok(info_beside(files)?
+            .map(|info| if self.layer.is_empty() { info } else { ClassifierInfo::new(info.preprocessing()) }))
     }
 
     /// Opens two files in either order, a prefix, or a symbol file that is to run without weights.

@@ -14,7 +14,7 @@ use serde_json::json;
 
 use crate::classifier::{self, ImageOptions, USUAL_SIZE, wrong_usage};
 use crate::labels;
-use crate::options::{Compute, GraphChanges, files_of};
+use crate::options::{Compute, GraphChanges, Products, files_of};
 use crate::side_file::info_beside;
 use crate::terminal::{self, printable, report};
 
@@ -40,12 +40,15 @@ pub struct Predict {
     #[command(flatten)]
     compute: Compute,
     #[command(flatten)]
+    products: Products,
+    #[command(flatten)]
     images: ImageOptions,
 }
 
 /// A plan first packs a copy of all the weights, which takes longer than one image does without a plan.
-fn ready_for(net: impl Block + 'static, images: &[PathBuf]) -> Box<dyn Block> {
-    if images.len() > 1 { Box::new(net.hybridize()) } else { Box::new(net) }
+fn ready_for(net: impl Block + 'static, images: &[PathBuf], precision: Precision) -> Box<dyn Block> {
+    let needs_plan = images.len() > 1 || precision != Precision::F32;
+    if needs_plan { Box::new(net.hybridize().precision(precision)) } else { Box::new(net) }
 }
 
 /// The first error, unless only the second has a remedy.
@@ -138,8 +141,8 @@ impl Predict {
             Some(path) => Some(labels::read(path, pretrained.model().classes())?),
             None => pretrained.class_names().inspect_err(numbers_instead).ok(),
         };
-        let (net, preprocessing) =
-            (ready_for(pretrained.model().clone(), images), self.images.adjust(pretrained.preprocessing()));
+        let net = ready_for(pretrained.model().clone(), images, self.products.precision);
+        let preprocessing = self.images.adjust(pretrained.preprocessing());
         Ok(Classifier { net, preprocessing, gives_probabilities: false, class_names, context })
     }
 
@@ -179,7 +182,7 @@ impl Predict {
         };
         let cast = nn::Lambda::new(move |image| image.astype(dtype));
         Ok(Classifier {
-            net: ready_for(nn::Sequential::new().add(cast).add(block), images),
+            net: ready_for(nn::Sequential::new().add(cast).add(block), images, self.products.precision),
             preprocessing: preprocessing.with_grey(grey),
             gives_probabilities: squashing(&symbol)?.is_some(),
             class_names,

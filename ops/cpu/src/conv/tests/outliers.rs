@@ -69,6 +69,7 @@ impl Check for Outliers {
             });
             let results = [self.method, Method::Direct].map(|method| {
                 let epilogue = BoundEpilogue {
+                    gelu: false,
                     residual: (!self.in_place).then_some(&residual[..]),
                     in_place: self.in_place,
                     clamp: None,

@@ -10,7 +10,7 @@ use mxrs_storage::Context;
 use super::Given;
 use super::cell::{self, Seen};
 use super::packed::{Factor, Packed, item_rows};
-use super::sharing::{Matrix, for_runs, for_teams};
+use super::sharing::{Matrix, for_shares, for_teams};
 use crate::matmul::Start;
 use crate::memory::Workspace;
 use crate::simd::Simd;
@@ -38,7 +38,11 @@ pub(super) fn take_steps_back<S: Simd>(
     (slopes, [hidden, cell]): Written<'_, S::T>,
 ) -> Result<()> {
     let (places, units, outputs, width) = (stack.places(sweep), stack.units, stack.outputs(), stack.gate_width());
-    let pack = |place: Range<usize>, shape| Packed::backward(s, context, &given.parameters[place], shape);
+    let shapes = [[width, outputs], [stack.projection.unwrap_or(0), units]];
+    let [recurrent, projection] =
+        shapes.map(|[depth, columns]| Workspace::new(context, Packed::<S>::len([1, columns, depth])));
+    let (mut recurrent, mut projection) = (recurrent?, projection?);
+    let pack = |place: Range<usize>, shape, panels| Packed::backward(s, &given.parameters[place], shape, panels);
     let mut heads = Workspace::new(context, stack.batch * units)?;
     let gates = Matrix::new(&mut slopes.gates, width);
     let steps = Steps {
@@ -46,8 +50,8 @@ pub(super) fn take_steps_back<S: Simd>(
         stack,
         sweep,
         lengths: given.lengths,
-        weights: pack(places.recurrent_weight, [width, outputs])?,
-        projection: stack.projection.map(|_| pack(places.projection_weight, [outputs, units])).transpose()?,
+        weights: pack(places.recurrent_weight, shapes[0], &mut recurrent),
+        projection: stack.projection.map(|_| pack(places.projection_weight, shapes[1], &mut projection)),
         read,
         gates,
         recurrent: if stack.cell == Cell::Gru { Matrix::new(&mut slopes.recurrent, width) } else { gates },
@@ -66,8 +70,8 @@ struct Steps<'a, S: Simd> {
     stack: &'a Stack,
     sweep: Sweep,
     lengths: &'a [usize],
-    weights: Packed<S>,
-    projection: Option<Packed<S>>,
+    weights: Packed<'a, S>,
+    projection: Option<Packed<'a, S>>,
     read: Read<'a, S::T>,
     gates: Matrix<'a, S::T>,
     recurrent: Matrix<'a, S::T>,
@@ -86,29 +90,37 @@ impl<S: Simd> Steps<'_, S> {
             (item_rows(&items, self.stack.gate_width(), outputs), item_rows(&items, outputs, units));
         let mut later = None;
         // A step's recurrent product needs all its gates, so it opens the next round. The last round has only that.
-        for step in (0..self.stack.steps).rev().map(|turn| Some(self.stack.step(self.sweep, turn))).chain([None]) {
-            // SAFETY: each task writes only its own run of columns of this team's rows, and none of the later step's.
-            for_runs::<S>(outputs, &|run| unsafe {
+        let steps = (0..self.stack.steps).rev().map(|turn| Some(self.stack.step(self.sweep, turn)));
+        for (turn, step) in steps.chain([None]).enumerate() {
+            // SAFETY: in each of these closures, a task writes only its own columns of this team's rows, and none of
+            // the later step's.
+            let multiply = |run: &Range<usize>| unsafe {
                 if let Some(TimeStep { time, .. }) = later {
                     let values = self.recurrent.rows(self.stack.row(time, items.start), items.len());
                     let target = (self.hidden, items.start, run.start);
                     self.weights.multiply(Factor { values, rows: &to_hidden }, (0, run), Start::Resume, target);
                 }
+            };
+            // SAFETY: as above.
+            for_shares::<S>((outputs, turn), &multiply, &|columns| unsafe {
                 let Some(step) = step else { return };
                 for item in items.clone() {
-                    self.gather_head(step, item, run);
+                    self.gather_head(step, item, columns);
                     if self.projection.is_none() {
-                        self.differentiate_cell(step, item, run);
+                        self.differentiate_cell(step, item, columns);
                     }
                 }
             });
             if let (Some(projection), Some(step)) = (&self.projection, step) {
                 // SAFETY: as above, and the gradients that it reads are finished.
-                for_runs::<S>(units, &|run| unsafe {
+                let project = |run: &Range<usize>| unsafe {
                     let values = self.projected.rows(self.stack.row(step.time, items.start), items.len());
                     let target = (self.heads, items.start, run.start);
                     projection.multiply(Factor { values, rows: &to_heads }, (0, run), Start::Zero, target);
-                    items.clone().for_each(|item| self.differentiate_cell(step, item, run));
+                };
+                // SAFETY: as above.
+                for_shares::<S>((units, turn), &project, &|columns| unsafe {
+                    items.clone().for_each(|item| self.differentiate_cell(step, item, columns));
                 });
             }
             later = step;

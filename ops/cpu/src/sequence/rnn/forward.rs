@@ -4,18 +4,20 @@ use std::array::from_fn;
 use std::ops::Range;
 
 use mxrs_base::Result;
+use mxrs_base::geometry::Direction;
 use mxrs_base::geometry::rnn::{Cell, SAVED, Stack, Sweep, TimeStep};
-use mxrs_base::geometry::{Direction, Geometry};
 use mxrs_base::number::Number;
 use mxrs_base::random::Stream;
 use mxrs_storage::Context;
 
 use super::cell;
-use super::packed::{Factor, Packed, item_rows};
-use super::sharing::{Matrix, for_runs, for_teams};
+use super::packed::{Factor, item_rows};
+use super::parameters::{Parameters, input_product, pack_sweep, sweep_len};
+use super::sharing::{Matrix, for_shares, for_teams};
 use super::{Given, apply_mask, part, part_mut};
 use crate::conv::{BoundEpilogue, Method, Operands, Weights, convolve};
 use crate::matmul::Start;
+use crate::memory::Workspace;
 use crate::norm::Source;
 use crate::random::fill_randomly;
 use crate::simd::Simd;
@@ -41,7 +43,7 @@ pub(crate) fn forward<S: Simd>(
     let (sweeps, kept) = (stack.sweeps(), 1.0 / (1.0 - stack.dropout));
     fill_randomly(random, masks, |uniform| uniform.map(|u| S::T::from_f64(if u < stack.dropout { 0.0 } else { kept })));
 
-    let (mut x, mut masks) = (given.data, masks.chunks(output.len()));
+    let (mut x, mut masks, mut unread) = (given.data, masks.chunks(output.len()), given.parameters);
     for (layer, y) in between.chunks_mut(output.len()).chain([output]).enumerate() {
         for sweep in stack.sweeps_of(layer) {
             let [gates, hidden, inner, unprojected] =
@@ -55,8 +57,31 @@ pub(crate) fn forward<S: Simd>(
                     slot.copy_from_slice(part(state, sweeps, sweep.index));
                 }
             }
-            multiply_inputs(s, context, (stack, sweep), (x, given.parameters), gates)?;
-            let steps = Steps::new(s, context, (stack, sweep), given, [gates, hidden, inner, unprojected, y])?;
+            let len = sweep_len::<S>(stack, sweep);
+            let mut workspace = Workspace::new(context, if given.is_packed { 0 } else { len })?;
+            let packed = if given.is_packed {
+                unread.split_off(..len).unwrap_or_default()
+            } else {
+                pack_sweep(s, context, (stack, sweep), given.parameters, &mut workspace)?;
+                &workspace
+            };
+            let parameters = Parameters::new(s, (stack, sweep), packed);
+            let (source, weights) = (Source::plain(x), Weights::Packed(parameters.input));
+            let operands =
+                Operands { source, weights, bias: Some(parameters.bias), epilogue: BoundEpilogue::default() };
+            convolve(s, context, &input_product(stack, sweep), (Direction::Forward, Method::Direct), operands, gates)?;
+            let steps = Steps {
+                s,
+                stack,
+                sweep,
+                lengths: given.lengths,
+                parameters,
+                gates: Matrix::new(gates, stack.gate_width()),
+                hidden: Matrix::new(hidden, stack.outputs()),
+                inner: Matrix::new(inner, stack.units),
+                unprojected: Matrix::new(unprojected, stack.units),
+                output: Matrix::new(y, stack.directions * stack.outputs()),
+            };
             for_teams::<S>(stack, &|items| steps.take_all(items));
             for (slots, state) in
                 [hidden, inner].into_iter().zip(&mut last_states).filter(|(_, state)| !state.is_empty())
@@ -72,34 +97,13 @@ pub(crate) fn forward<S: Simd>(
     Ok(())
 }
 
-/// Starts the gates of every step from the layer's input and both biases.
-fn multiply_inputs<S: Simd>(
-    s: S,
-    context: Context,
-    (stack, sweep): (&Stack, Sweep),
-    (x, parameters): (&[S::T], &[S::T]),
-    gates: &mut [S::T],
-) -> Result<()> {
-    let places = stack.places(sweep);
-    let mut bias = parameters[places.input_bias].to_vec();
-    let summed = if stack.cell == Cell::Gru { 2 * stack.units } else { bias.len() };
-    bias[..summed].iter_mut().zip(&parameters[places.recurrent_bias]).for_each(|(sum, &other)| *sum = *sum + other);
-    let geometry = Geometry::dense(stack.rows(), stack.inputs_of(sweep.layer), stack.gate_width());
-    let weights = Weights::Plain(&parameters[places.input_weight]);
-    let operands =
-        Operands { source: Source::plain(x), weights, bias: Some(&bias), epilogue: BoundEpilogue::default() };
-    convolve(s, context, &geometry, (Direction::Forward, Method::Direct), operands, gates)
-}
-
 /// One sweep's recurrence. Each matrix has a row for each step, or slot, and item.
 struct Steps<'a, S: Simd> {
     s: S,
     stack: &'a Stack,
     sweep: Sweep,
     lengths: &'a [usize],
-    weights: Packed<S>,
-    bias: &'a [S::T],
-    projection: Option<Packed<S>>,
+    parameters: Parameters<'a, S>,
     gates: Matrix<'a, S::T>,
     hidden: Matrix<'a, S::T>,
     inner: Matrix<'a, S::T>,
@@ -107,67 +111,57 @@ struct Steps<'a, S: Simd> {
     output: Matrix<'a, S::T>,
 }
 
-impl<'a, S: Simd> Steps<'a, S> {
-    fn new(
-        s: S,
-        context: Context,
-        (stack, sweep): (&'a Stack, Sweep),
-        Given { parameters, lengths, .. }: Given<'a, S::T>,
-        [gates, hidden, inner, unprojected, output]: [&'a mut [S::T]; 5],
-    ) -> Result<Self> {
-        let (places, units, outputs) = (stack.places(sweep), stack.units, stack.outputs());
-        let pack = |place: Range<usize>, shape| Packed::forward(s, context, &parameters[place], shape);
-        Ok(Self {
-            s,
-            stack,
-            sweep,
-            lengths,
-            weights: pack(places.recurrent_weight, [stack.cell.gates(), units, outputs])?,
-            bias: &parameters[places.recurrent_bias],
-            projection: stack.projection.map(|_| pack(places.projection_weight, [1, outputs, units])).transpose()?,
-            gates: Matrix::new(gates, stack.gate_width()),
-            hidden: Matrix::new(hidden, outputs),
-            inner: Matrix::new(inner, units),
-            unprojected: Matrix::new(unprojected, units),
-            output: Matrix::new(output, stack.directions * outputs),
-        })
-    }
-
+impl<S: Simd> Steps<'_, S> {
     /// Takes one team's `items` through every step. No other team has any of them.
     fn take_all(&self, items: Range<usize>) {
-        let Stack { cell, units, steps, .. } = *self.stack;
-        let outputs = self.stack.outputs();
+        let (Stack { cell, units, steps, .. }, outputs) = (*self.stack, self.stack.outputs());
+        let Parameters { recurrent, projection, recurrent_bias, .. } = &self.parameters;
         let [to_gates, to_inner, to_hidden] = [(outputs, self.stack.gate_width()), (outputs, units), (units, outputs)]
             .map(|(reads, writes)| item_rows(&items, reads, writes));
-        for step in (0..steps).map(|turn| self.stack.step(self.sweep, turn)) {
+        for (turn, step) in (0..steps).map(|turn| (turn, self.stack.step(self.sweep, turn))) {
             let [now, before, after] =
                 [step.time, step.before, step.after].map(|slot| self.stack.row(slot, items.start));
             // SAFETY: a step writes only the slot after it.
             let values = unsafe { self.hidden.rows(before, items.len()) };
-            // SAFETY: each task writes only its own run of columns of this team's rows.
-            for_runs::<S>(units, &|run| unsafe {
+            // SAFETY: in each of these closures, a task writes only its own columns of this team's rows.
+            let multiply = |run: &Range<usize>| unsafe {
+                if items.len() == 1 && cell.has_inner() && run.len() == S::PANEL {
+                    let mut targets = from_fn(|gate| self.gates.run(now, gate * units, run));
+                    if cell == Cell::Gru {
+                        targets[2] = self.inner.run(after, 0, run);
+                        targets[2].copy_from_slice(&recurrent_bias[2 * units..][run.clone()]);
+                    }
+                    return recurrent.multiply_row(values, run, targets);
+                }
                 for gate in 0..cell.gates() {
                     let column = gate * units + run.start;
                     let (rows, start, target) = if (cell, gate) == (Cell::Gru, 2) {
-                        (&to_inner, Start::Bias(&self.bias[column..]), (self.inner, after, run.start))
+                        (&to_inner, Start::Bias(&recurrent_bias[column..]), (self.inner, after, run.start))
                     } else {
                         (&to_gates, Start::Resume, (self.gates, now, column))
                     };
-                    self.weights.multiply(Factor { values, rows }, (gate, run), start, target);
+                    recurrent.multiply(Factor { values, rows }, (gate, run), start, target);
                 }
-                for (item, hidden) in items.clone().zip(values.chunks(outputs)) {
-                    self.activate(step, item, hidden, run);
-                    if self.projection.is_none() {
-                        self.emit(step, item, hidden, run);
+            };
+            let each_item = || items.clone().zip(values.chunks(outputs));
+            // SAFETY: as above.
+            for_shares::<S>((units, turn), &multiply, &|columns| unsafe {
+                for (item, hidden) in each_item() {
+                    self.activate(step, item, hidden, columns);
+                    if projection.is_none() {
+                        self.emit(step, item, hidden, columns);
                     }
                 }
             });
-            let Some(projection) = &self.projection else { continue };
+            let Some(projection) = projection else { continue };
             // SAFETY: as above, and the units that it reads are finished.
-            for_runs::<S>(outputs, &|run| unsafe {
+            let project = |run: &Range<usize>| unsafe {
                 let factor = Factor { values: self.unprojected.rows(now, items.len()), rows: &to_hidden };
                 projection.multiply(factor, (0, run), Start::Zero, (self.hidden, after, run.start));
-                items.clone().zip(values.chunks(outputs)).for_each(|(item, hidden)| self.emit(step, item, hidden, run));
+            };
+            // SAFETY: as above.
+            for_shares::<S>((outputs, turn), &project, &|columns| unsafe {
+                each_item().for_each(|(item, hidden)| self.emit(step, item, hidden, columns));
             });
         }
     }
@@ -178,7 +172,8 @@ impl<'a, S: Simd> Steps<'a, S> {
     /// No other thread may use this run of the item's units.
     unsafe fn activate(&self, step: TimeStep, item: usize, hidden: &[S::T], run: &Range<usize>) {
         let [now, before, after] = [step.time, step.before, step.after].map(|slot| self.stack.row(slot, item));
-        let (target, row) = if self.projection.is_some() { (self.unprojected, now) } else { (self.hidden, after) };
+        let (target, row) =
+            if self.stack.projection.is_some() { (self.unprojected, now) } else { (self.hidden, after) };
         // SAFETY: the caller's promise, and no two of these are the same run.
         let (gates, [inner_before, inner], output) = unsafe {
             let gates = from_fn(|gate| self.gates.run(now, gate * self.stack.units, run));

@@ -8,6 +8,7 @@ mod backward_steps;
 mod cell;
 mod forward;
 mod packed;
+mod parameters;
 mod sharing;
 #[cfg(test)]
 mod tests;
@@ -16,6 +17,7 @@ pub use self::backward::Gradients;
 pub(crate) use self::backward::backward;
 pub use self::forward::Results;
 pub(crate) use self::forward::forward;
+pub(crate) use self::parameters::{pack, packed_len};
 use mxrs_base::number::Number;
 
 use crate::elementwise::for_chunks;
@@ -25,6 +27,8 @@ use crate::elementwise::for_chunks;
 pub struct Given<'a, T> {
     pub data: &'a [T],
     pub parameters: &'a [T],
+    /// Whether those have been packed, which serves only the forward pass.
+    pub is_packed: bool,
     /// Past its length, a sequence keeps its states and gives zeros.
     pub lengths: &'a [usize],
 }

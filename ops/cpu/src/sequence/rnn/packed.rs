@@ -2,20 +2,21 @@
 
 use std::ops::Range;
 
-use mxrs_base::Result;
 use mxrs_base::number::Float;
-use mxrs_storage::Context;
 
 use super::sharing::{Matrix, for_runs};
 use crate::layout::transpose_from;
 use crate::matmul::{BoundEpilogue, Product, Repeat, Row, Rows, Run, Start, multiply};
-use crate::memory::{Disjoint, Workspace};
-use crate::simd::{Simd, for_vectors};
+use crate::memory::Disjoint;
+use crate::simd::{Simd, for_vectors, prefetch};
+
+/// How far ahead a single row fetches its weights.
+const AHEAD_BYTES: usize = 1 << 10;
 
 /// For each run of columns, a panel for each gate, so that one thread has all the gates of its units.
-pub(super) struct Packed<S: Simd> {
+pub(super) struct Packed<'a, S: Simd> {
     s: S,
-    panels: Workspace<S::T>,
+    panels: &'a [S::T],
     gates: usize,
     depth: usize,
 }
@@ -36,15 +37,19 @@ fn least<T: Float>() -> T {
     T::min_positive_value()
 }
 
-impl<S: Simd> Packed<S> {
+impl<'a, S: Simd> Packed<'a, S> {
+    pub(super) fn len([gates, columns, depth]: [usize; 3]) -> usize {
+        gates * columns.next_multiple_of(S::LANES) * depth
+    }
+
+    /// Panels that have been filled.
+    pub(super) fn new(s: S, [gates, _, depth]: [usize; 3], panels: &'a [S::T]) -> Self {
+        Self { s, panels, gates, depth }
+    }
+
     /// For multiplying by the transpose of `weights`, which are by gate, column and depth.
-    pub(super) fn forward(
-        s: S,
-        context: Context,
-        weights: &[S::T],
-        [gates, columns, depth]: [usize; 3],
-    ) -> Result<Self> {
-        Self::new(s, context, [gates, columns, depth], &|gate, run, panel| {
+    pub(super) fn forward(s: S, weights: &[S::T], [gates, columns, depth]: [usize; 3], panels: &'a mut [S::T]) -> Self {
+        Self::filled(s, [gates, columns, depth], panels, &|gate, run, panel| {
             let (weights, width) = (&weights[(gate * columns + run.start) * depth..], panel.len() / depth);
             s.vectorize(
                 #[inline(always)]
@@ -62,8 +67,8 @@ impl<S: Simd> Packed<S> {
     }
 
     /// For multiplying by `weights`, which are by depth and column.
-    pub(super) fn backward(s: S, context: Context, weights: &[S::T], [depth, columns]: [usize; 2]) -> Result<Self> {
-        Self::new(s, context, [1, columns, depth], &|_, run, panel| {
+    pub(super) fn backward(s: S, weights: &[S::T], [depth, columns]: [usize; 2], panels: &'a mut [S::T]) -> Self {
+        Self::filled(s, [1, columns, depth], panels, &|_, run, panel| {
             let width = panel.len() / depth;
             s.vectorize(
                 #[inline(always)]
@@ -82,9 +87,8 @@ impl<S: Simd> Packed<S> {
         })
     }
 
-    fn new(s: S, context: Context, [gates, columns, depth]: [usize; 3], fill: &Fill<'_, S::T>) -> Result<Self> {
-        let mut panels = Workspace::new(context, gates * columns.next_multiple_of(S::LANES) * depth)?;
-        let shared = Disjoint::new(&mut panels);
+    fn filled(s: S, [gates, columns, depth]: [usize; 3], panels: &'a mut [S::T], fill: &Fill<'_, S::T>) -> Self {
+        let shared = Disjoint::new(panels);
         for_runs::<S>(columns, &|run| {
             for gate in 0..gates {
                 let place = place::<S>((gates, depth), gate, run);
@@ -92,7 +96,45 @@ impl<S: Simd> Packed<S> {
                 fill(gate, run, unsafe { shared.slice(place.start, place.len()) });
             }
         });
-        Ok(Self { s, panels, gates, depth })
+        Self { s, panels, gates, depth }
+    }
+
+    /// Adds the products of one row to a whole panel's width of each of four gates. A fourth that the cell lacks is empty.
+    ///
+    /// One gate alone would have too few sums to keep the multipliers busy.
+    #[allow(clippy::needless_range_loop, reason = "constant ranges unroll, which keeps the sums in registers")]
+    pub(super) fn multiply_row(&self, row: &[S::T], run: &Range<usize>, targets: [&mut [S::T]; 4]) {
+        let (s, shape) = (self.s, (self.gates, self.depth));
+        let panels = [0, 1, 2, self.gates - 1].map(|gate| &self.panels[place::<S>(shape, gate, run)]);
+        assert!(panels.iter().all(|panel| panel.len() == row.len() * S::PANEL));
+        s.vectorize(
+            #[inline(always)]
+            move || {
+                let mut sums = [[s.zero(); 4]; 4];
+                for (step, &value) in row.iter().enumerate() {
+                    for gate in 0..4 {
+                        // SAFETY: the assertion above.
+                        let weights = unsafe { panels[gate].get_unchecked(step * S::PANEL..(step + 1) * S::PANEL) };
+                        for line in (0..S::PANEL).step_by(64 / size_of::<S::T>()) {
+                            prefetch::<true>(
+                                weights.as_ptr().wrapping_add(line).cast::<u8>().wrapping_add(AHEAD_BYTES),
+                            );
+                        }
+                        for vector in 0..S::TILE_VECTORS {
+                            let weights = s.load(&weights[vector * S::LANES..][..S::LANES]);
+                            sums[gate][vector] = s.mul_add(s.splat(value), weights, sums[gate][vector]);
+                        }
+                    }
+                }
+                for gate in 0..4 {
+                    for vector in 0..S::TILE_VECTORS {
+                        if let Some(target) = targets[gate].get_mut(vector * S::LANES..(vector + 1) * S::LANES) {
+                            s.store(s.add(sums[gate][vector], s.load(target)), target);
+                        }
+                    }
+                }
+            },
+        );
     }
 
     /// Multiplies `factor` by one gate's `run` of columns, into the rows of `target` from `row` on, at `column`.

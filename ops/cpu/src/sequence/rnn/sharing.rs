@@ -30,12 +30,33 @@ pub(super) fn for_teams<S: Simd>(stack: &Stack, body: &(dyn Fn(Range<usize>) + S
     });
 }
 
-/// Calls `body` in parallel for even runs of `0..columns`, which start at whole vectors and fit in a panel.
+/// One of the even runs of `0..columns`, which start at whole vectors and fit in a panel.
+fn run_of<S: Simd>(columns: usize, index: usize) -> Range<usize> {
+    let vectors = even_part(columns.div_ceil(S::LANES), columns.div_ceil(S::PANEL), index);
+    vectors.start * S::LANES..columns.min(vectors.end * S::LANES)
+}
+
+/// Calls `body` in parallel for each run.
 pub(super) fn for_runs<S: Simd>(columns: usize, body: &(dyn Fn(&Range<usize>) + Sync)) {
+    parallel_for(columns.div_ceil(S::PANEL), |index| body(&run_of::<S>(columns, index)));
+}
+
+/// Gives each thread some neighbouring runs. It calls `multiply` for each, and then `finish` for all their columns.
+///
+/// Every other `turn` goes through them backwards, and so begins with the weights that are still in the core's cache.
+pub(super) fn for_shares<S: Simd>(
+    (columns, turn): (usize, usize),
+    multiply: &(dyn Fn(&Range<usize>) + Sync),
+    finish: &(dyn Fn(&Range<usize>) + Sync),
+) {
     let runs = columns.div_ceil(S::PANEL);
-    parallel_for(runs, |run| {
-        let vectors = even_part(columns.div_ceil(S::LANES), runs, run);
-        body(&(vectors.start * S::LANES..columns.min(vectors.end * S::LANES)));
+    let shares = parallelism().min(runs);
+    parallel_for(shares, |share| {
+        let (own, run) = (even_part(runs, shares, share), |index| run_of::<S>(columns, index));
+        for index in own.clone() {
+            multiply(&run(if turn.is_multiple_of(2) { index } else { own.start + own.end - 1 - index }));
+        }
+        finish(&(run(own.start).start..run(own.end - 1).end));
     });
 }
 

@@ -102,13 +102,21 @@ impl Check for Problem {
     fn check<S: Simd>(&self, s: S, context: Context) {
         let (stack, unwritten) = (&self.stack, |len: usize| narrowed::<S::T>(&vec![f64::NAN; len]));
         let [data, parameters, hidden, cell] = self.inputs.each_ref().map(|values| narrowed::<S::T>(values));
-        let given = Given { data: &data, parameters: &parameters, lengths: &self.lengths };
+        let given = Given { data: &data, parameters: &parameters, is_packed: false, lengths: &self.lengths };
         let mut saved = stack.saved_shapes().map(|shape| unwritten(shape.iter().product()));
         let mut outputs = self.outputs.each_ref().map(|output| unwritten(output.len()));
-        let [output, _, states @ ..] = outputs.each_mut().map(|all| &mut all[..]);
-        let results = Results { output, states, saved: saved.each_mut().map(|all| &mut all[..]) };
-        forward(s, (context, Stream::default()), stack, (given, [&hidden, &cell]), results).unwrap();
-        outputs.iter().zip(&self.outputs).for_each(|(actual, expected)| assert_close(stack, actual, expected, 50.0));
+        let mut packed = unwritten(super::packed_len::<S>(stack));
+        super::pack(s, context, stack, &parameters, &mut packed).unwrap();
+        for given in [Given { parameters: &packed, is_packed: true, ..given }, given] {
+            outputs.iter_mut().for_each(|output| *output = unwritten(output.len()));
+            let [output, _, states @ ..] = outputs.each_mut().map(|all| &mut all[..]);
+            let results = Results { output, states, saved: saved.each_mut().map(|all| &mut all[..]) };
+            forward(s, (context, Stream::default()), stack, (given, [&hidden, &cell]), results).unwrap();
+            outputs
+                .iter()
+                .zip(&self.outputs)
+                .for_each(|(actual, expected)| assert_close(stack, actual, expected, 50.0));
+        }
 
         let heads = self.heads.each_ref().map(|values| narrowed::<S::T>(values));
         let all = written_by(context, self.inputs.iter().map(Vec::len).sum(), |mut all: &mut [S::T]| {
@@ -161,4 +169,11 @@ fn threads_that_share_each_step_agree_with_a_plain_loop() {
     let wide = Stack { layers: 1, directions: 1, steps: 2, batch: 2, units: 210, ..SMALL };
     check_everywhere(Problem::new(Stack { cell: Cell::Gru, ..wide }));
     check_everywhere(Problem::new(Stack { projection: Some(160), ..wide }));
+}
+
+#[test]
+fn a_single_sequence_agrees_with_a_plain_loop() {
+    for cell in [Cell::Gru, Cell::Lstm(None)] {
+        check_everywhere(Problem::new(Stack { cell, layers: 1, batch: 1, units: 125, ..SMALL }));
+    }
 }

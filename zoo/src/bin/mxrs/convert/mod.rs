@@ -16,7 +16,7 @@ use onnx::Onnx;
 
 use crate::options::{GraphChanges, check};
 use crate::outputs::{ARRAY_ENDINGS, Format, Group, Outputs, commit_group, commit_part};
-use crate::side_file::{info_beside, with_side_file};
+use crate::side_file::with_side_file;
 use crate::terminal::{printable, report};
 
 /// Converts between array formats, a checkpoint to ONNX, or an old checkpoint to today's format
@@ -108,7 +108,7 @@ impl Convert {
             "{output} would hold only half of the checkpoint; give a prefix or an .onnx file, or convert one file"
         );
         Format::Checkpoint.check(&self.output)?;
-        let (epoch, info) = (epoch_of(params).unwrap_or(0), self.info(files)?);
+        let (epoch, info) = (epoch_of(params).unwrap_or(0), self.changes.side_file(files)?);
         let _claim = outputs.claim_checkpoint(&self.output, epoch, info.is_some())?;
         let written = <[_; 2]>::from(Checkpoint::paths_of(&self.output, epoch));
         let mut staged = Vec::from_iter(info.as_ref().map(|info| info.stage(&self.output)).transpose()?);
@@ -117,18 +117,12 @@ impl Convert {
         Ok(written.into_iter().chain(info.map(|_| ClassifierInfo::path_of(&self.output))).collect())
     }
 
-    /// The model's side file. An inner layer takes the same images, but has no classes.
-    fn info(&self, files: &[PathBuf]) -> Result<Option<ClassifierInfo>> {
-        let info = info_beside(files)?;
-        Ok(info.map(|info| if self.changes.cuts() { ClassifierInfo::new(info.preprocessing()) } else { info }))
-    }
-
     fn onnx(&self, checkpoint: &Checkpoint, files: &[PathBuf]) -> Result<Vec<PathBuf>> {
         let outputs = Outputs::default().reading(with_side_file(files.into()));
         outputs.check_result(&self.output, Format::Onnx)?;
         let data = self.onnx.may_write_data(checkpoint).then(|| self.output.with_added_extension("data"));
         let _claim = data.as_ref().map(|data| outputs.claim_onnx_data(&self.output, data)).transpose()?;
-        let image = self.info(files)?.map(|info| info.preprocessing().shape());
+        let image = self.changes.side_file(files)?.map(|info| info.preprocessing().shape());
         let written = checkpoint.export_onnx(&self.output, &self.onnx.options(checkpoint, image)?)?;
         if let Some(reason) = written.fixed_batch_reason {
             report(format_args!(

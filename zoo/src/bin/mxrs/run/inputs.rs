@@ -10,7 +10,7 @@ use mxrs_gluon::graph::{Array, Checkpoint, Spec};
 use mxrs_gluon::prelude::*;
 
 use super::feed::Feed;
-use super::photos::{PhotoLayout, PhotoOptions, Photos, is_photo};
+use super::photos::{PhotoLayout, PhotoOptions, PhotoSet, Photos, is_photo};
 use crate::options::check;
 use crate::takes;
 use crate::terminal::report;
@@ -25,12 +25,12 @@ pub struct Inputs {
 
 impl Inputs {
     /// Photos go to the input named `data`, or else to the first.
-    pub fn new(checkpoint: &Checkpoint, files: &[PathBuf], options: &PhotoOptions) -> Result<Self> {
+    pub fn new(checkpoint: &Checkpoint, files: &[PathBuf], options: &PhotoOptions, set: PhotoSet) -> Result<Self> {
         let (roles, mut photos) = (Roles::of(checkpoint), None);
-        if !options.paths().is_empty() {
+        if set.count > 0 {
             let input = roles.inputs.iter().find(|name| *name == "data").or(roles.inputs.first());
             let input = input.context("the model has no input that could take photos")?;
-            photos = Some((input.clone(), options.open(checkpoint, files, input)?));
+            photos = Some((input.clone(), options.open(set, checkpoint, files, input)?));
         }
         Ok(Self { arrays: BTreeMap::new(), photos, roles })
     }

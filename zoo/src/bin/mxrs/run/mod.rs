@@ -1,8 +1,8 @@
 //! `mxrs run`
 
 mod feed;
-mod inputs;
-mod photos;
+pub mod inputs;
+pub mod photos;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -16,12 +16,13 @@ use mxrs_gluon::prelude::*;
 use self::feed::{Batches, Feed};
 use self::inputs::Inputs;
 use self::photos::PhotoOptions;
-use crate::options::{Compute, ModelFiles};
+use crate::options::{Compute, ModelFiles, Products};
 use crate::outputs::{Format, Outputs};
 
 /// Runs a graph on named arrays, and writes out:0, out:1 and so on
 #[derive(Args)]
 #[command(mut_group("ImageOptions", |options| options.requires("image")))]
+#[command(mut_arg("bgr", |bgr| bgr.requires("image")))]
 #[command(mut_arg("size", |size| size.help("Scales the photos and cuts out their centres: one number, or HEIGHTxWIDTH")))]
 pub struct Run {
     #[command(flatten)]
@@ -47,6 +48,8 @@ pub struct Run {
     #[command(flatten)]
     compute: Compute,
     #[command(flatten)]
+    products: Products,
+    #[command(flatten)]
     photos: PhotoOptions,
 }
 
@@ -62,13 +65,14 @@ struct Model {
 
 impl Run {
     pub fn run(self) -> Result<()> {
+        self.products.refuse_for_imperative(self.imperative)?;
         let context = self.compute.start()?;
         self.seed.into_iter().for_each(random::seed);
         let files = self.model.files()?;
         let outputs = Outputs::default().reading(&files).reading(&self.input).reading(&self.backward);
         outputs.reading(self.photos.paths()).check_result(&self.output, Format::Arrays)?;
         let (mut checkpoint, params) = self.model.load_unchecked()?;
-        let mut inputs = Inputs::new(&checkpoint, &files, &self.photos)?;
+        let mut inputs = Inputs::new(&checkpoint, &files, &self.photos, self.photos.named())?;
         self.input.iter().try_for_each(|path| inputs.read(path, &checkpoint))?;
         if self.imperative || self.backward.is_some() {
             inputs.make_dense()?;
@@ -122,7 +126,7 @@ impl Run {
         // Binding checks every array against the graph, whichever way it then runs.
         let bindings = Bindings::new().arguments(arrays.clone()).auxiliary_states(arrays.clone());
         let bindings = bindings.sparse_arguments(model.sparse.clone());
-        let executor = symbol.bind(context, bindings.gradients(gradients.clone()))?;
+        let executor = symbol.bind(context, bindings.gradients(gradients.clone()))?.precision(self.products.precision);
         let outputs = if self.imperative {
             self.on_tape(symbol, context, &arrays, heads.as_deref(), &mut gradients)?
         } else {

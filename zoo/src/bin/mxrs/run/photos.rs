@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use clap::Args;
+use mxrs_gluon::data::transforms::Transform;
 use mxrs_gluon::graph::Checkpoint;
 use mxrs_gluon::prelude::*;
 use mxrs_zoo::Preprocessing;
@@ -21,26 +22,42 @@ pub struct PhotoOptions {
     #[arg(long, value_name = "FILE", num_args = 1..)]
     image: Vec<PathBuf>,
     /// Puts blue first and red last, as OpenCV does
-    #[arg(long, requires = "image")]
+    #[arg(long)]
     bgr: bool,
     #[command(flatten)]
     preparation: ImageOptions,
 }
 
+/// Numbered photos, which are decoded when they are needed.
+pub struct PhotoSet {
+    pub count: usize,
+    pub decode: Box<dyn Fn(usize) -> mxrs_gluon::Result<NDArray>>,
+}
+
+impl From<Vec<PathBuf>> for PhotoSet {
+    fn from(paths: Vec<PathBuf>) -> Self {
+        Self { count: paths.len(), decode: Box::new(move |index| data::imread(&paths[index], data::Color::Rgb)) }
+    }
+}
+
 impl PhotoOptions {
+    pub fn named(&self) -> PhotoSet {
+        self.image.clone().into()
+    }
+
     pub fn paths(&self) -> &[PathBuf] {
         &self.image
     }
 
     /// For the `input` of the checkpoint that has these `files`.
-    pub fn open(&self, checkpoint: &Checkpoint, files: &[PathBuf], input: &str) -> Result<Photos> {
+    pub fn open(&self, set: PhotoSet, checkpoint: &Checkpoint, files: &[PathBuf], input: &str) -> Result<Photos> {
         let as_the_first = || {
-            let shape = data::imread(&self.image[0], data::Color::Rgb)?.shape().clone();
+            let shape = (set.decode)(0)?.shape().clone();
             Ok(Preprocessing::new(shape[0]).with_width(shape[1]).with_shorter_side(shape[0].min(shape[1])))
         };
         let info = info_beside(files)?;
         let preprocessing = self.preparation.for_checkpoint(checkpoint, input, info.as_ref(), as_the_first)?;
-        Ok(Photos { paths: self.image.clone(), preprocessing, is_bgr: self.bgr })
+        Ok(Photos { set, preprocessing, is_bgr: self.bgr })
     }
 }
 
@@ -53,7 +70,7 @@ pub fn is_photo(path: &Path) -> bool {
 }
 
 pub struct Photos {
-    paths: Vec<PathBuf>,
+    set: PhotoSet,
     preprocessing: Preprocessing,
     is_bgr: bool,
 }
@@ -78,7 +95,7 @@ impl Photos {
     }
 
     pub fn count(&self) -> usize {
-        self.paths.len()
+        self.set.count
     }
 
     pub fn shape(&self, layout: PhotoLayout, batch: usize) -> [usize; 4] {
@@ -88,9 +105,9 @@ impl Photos {
 
     pub fn read(&self, layout: PhotoLayout, range: Range<usize>) -> Result<NDArray> {
         let preprocessing = self.preprocessing.with_grey(layout.is_grey);
-        let photos = self.paths[range].iter().map(|path| preprocessing.load(path, Context::default()));
+        let photos = range.map(|index| preprocessing.apply(&(self.set.decode)(index)?));
         let photos = photos.collect::<Result<Vec<_>, _>>()?;
-        let batch = NDArray::concat(&photos.iter().collect::<Vec<_>>(), 0)?;
+        let batch = NDArray::stack(&photos.iter().collect::<Vec<_>>(), 0)?;
         let batch = if self.is_bgr { batch.reverse(1)? } else { batch };
         Ok(if layout.has_channels_last { batch.transpose([0, 2, 3, 1])? } else { batch })
     }

@@ -10,7 +10,7 @@ mod plot;
 mod ranks;
 mod record;
 mod settings;
-mod sources;
+pub mod sources;
 mod store;
 
 use std::io::Write;
@@ -265,7 +265,7 @@ impl Train {
         report(format_args!(
             "training on {training} images of {classes} classes as {channels}x{height}x{width}, with {held_out} held out"
         ));
-        let network = Network::new(checkpoint, &preprocessing, context)?;
+        let network = Network::new(checkpoint, &preprocessing, context, settings.precision()?)?;
         Learner::new(network, examples, preprocessing, settings, skip_damaged, kvstore)
     }
 }

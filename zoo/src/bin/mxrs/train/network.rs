@@ -24,7 +24,12 @@ fn first_values(shape: &Shape, dtype: DType, context: Context) -> mxrs_gluon::Re
 
 impl Network {
     /// Draws the weights that are missing.
-    pub fn new(checkpoint: Checkpoint, preprocessing: &Preprocessing, context: Context) -> Result<Self> {
+    pub fn new(
+        checkpoint: Checkpoint,
+        preprocessing: &Preprocessing,
+        context: Context,
+        precision: Precision,
+    ) -> Result<Self> {
         let (input, scores) = (classifier_input(&checkpoint)?, scores_of(&checkpoint)?);
         let without_copies = Checkpoint::new(checkpoint.symbol.clone(), checkpoint.arrays.clone());
         let block = Stateless::new(without_copies, |_, inputs| SymbolBlock::new(&scores, inputs))?;
@@ -35,7 +40,7 @@ impl Network {
             }
         }
         block.initialize(first_values, context)?;
-        let (net, dtype) = (block.hybridize(), dtype_of(&scores, &input));
+        let (net, dtype) = (block.hybridize().precision(precision), dtype_of(&scores, &input));
         let network = Self { net, symbol: checkpoint.symbol, dtype, context };
         network.scores(&NDArray::zeros([&[1], &preprocessing.shape()[..]].concat(), context)?)?.wait()?;
         Ok(network)

@@ -57,6 +57,9 @@ pub struct Settings {
     /// Fixes the first weights, the order, the augmentation and dropout [default: 0]
     #[arg(long, value_name = "N")]
     seed: Option<u64>,
+    /// What convolutions and dense layers multiply on a CPU: f32, or bf16 with sums and weights in f32 [default: f32]
+    #[arg(long, value_parser = |text: &str| text.parse().map(|it: Precision| it.to_string()))]
+    precision: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, Deserialize, Serialize, ValueEnum)]
@@ -126,6 +129,10 @@ impl Settings {
 
     fn optimizer_name(&self) -> &str {
         self.optimizer.as_deref().unwrap_or("sgd")
+    }
+
+    pub fn precision(&self) -> Result<Precision> {
+        Ok(self.precision.as_deref().map(str::parse).transpose()?.unwrap_or_default())
     }
 
     pub fn calibration_batches(&self) -> usize {

@@ -1,0 +1,157 @@
+//! The innermost loop: a few pixels by a few vectors of sums, held in registers.
+
+use mxrs_cpu::prefetch;
+
+use super::{BLOCK, SPARE_ROWS};
+use crate::isa::Isa;
+
+/// A stretch of a window. Each step takes four bytes.
+pub(super) struct Run {
+    pub(super) start: usize,
+    pub(super) steps: usize,
+}
+
+/// One block of filters on a band's source.
+pub(super) struct Product<'a> {
+    pub(super) levels: &'a [u8],
+    pub(super) runs: &'a [Run],
+    pub(super) weights: &'a [i32],
+    /// What each column's sums start from.
+    pub(super) start: [i32; BLOCK],
+    pub(super) vectors: usize,
+}
+
+/// Fetches the next block's weights into the cache, a few bytes in each step of this one's.
+pub(super) struct Ahead {
+    address: *const u8,
+    stride: usize,
+}
+
+impl Ahead {
+    pub(super) fn over<S: Isa>(next: &[i32], pixels: usize, vectors: usize) -> Self {
+        let stride = (4 * S::LANES * S::TILE.1.min(vectors)).div_ceil(pixels.div_ceil(S::TILE.0));
+        Self { address: next.as_ptr().cast(), stride: stride.min(64) }
+    }
+}
+
+impl Product<'_> {
+    /// Writes a row of [`BLOCK`] sums for each window, and returns how many those are. Their starts ascend.
+    pub(super) fn sums<S: Isa>(&self, s: S, starts: &[usize], ahead: &mut Ahead, sums: &mut [i32]) -> usize {
+        let (steps, reach) = self
+            .runs
+            .iter()
+            .fold((0, 0), |(steps, reach), run| (steps + run.steps, reach.max(run.start + 4 * run.steps)));
+        debug_assert!(starts.is_sorted());
+        assert!(starts.last().is_some_and(|last| last + reach <= self.levels.len()));
+        assert!(self.weights.len() == steps * self.vectors * S::LANES && self.vectors * S::LANES <= BLOCK);
+        assert!(sums.len() >= (starts.len() + SPARE_ROWS) * BLOCK);
+        for first in (0..self.vectors).step_by(S::TILE.1) {
+            let (weights, column) = (&self.weights[first * S::LANES * steps..], first * S::LANES);
+            let panel = (weights, &self.start[column..], &mut sums[column..]);
+            // SAFETY: the assertions above.
+            unsafe {
+                match S::TILE.1.min(self.vectors - first) {
+                    4 if const { S::TILE.1 == 4 } => self.panel::<S, 4>(s, starts, ahead, panel),
+                    3 if const { S::TILE.1 == 4 } => self.panel::<S, 3>(s, starts, ahead, panel),
+                    2 => self.panel::<S, 2>(s, starts, ahead, panel),
+                    _ => self.panel::<S, 1>(s, starts, ahead, panel),
+                }
+            }
+        }
+        starts.len()
+    }
+
+    /// # Safety
+    /// Every window lies in the levels, the weights have `VECTORS` for each step, and the sums have spare rows.
+    unsafe fn panel<S: Isa, const VECTORS: usize>(
+        &self,
+        s: S,
+        starts: &[usize],
+        ahead: &mut Ahead,
+        (weights, start, sums): (&[i32], &[i32], &mut [i32]),
+    ) {
+        s.vectorize(
+            #[inline(always)]
+            // SAFETY: the caller's promise.
+            move || unsafe {
+                let mut done = 0;
+                macro_rules! whole_tiles {
+                    ($rows:literal) => {
+                        for starts in starts.as_chunks::<$rows>().0 {
+                            let target = sums.as_mut_ptr().add(done * BLOCK);
+                            done += self.tile::<S, $rows, VECTORS>(
+                                s,
+                                (starts, weights.as_ptr(), start.as_ptr(), target),
+                                ahead,
+                            );
+                        }
+                    };
+                }
+                if const { S::TILE.0 == 4 } {
+                    whole_tiles!(4)
+                } else {
+                    whole_tiles!(6)
+                }
+                while done < starts.len() {
+                    let operands =
+                        (&starts[done..], weights.as_ptr(), start.as_ptr(), sums[done * BLOCK..].as_mut_ptr());
+                    // A few rows that are left go one by one. More take a whole tile, which repeats the last.
+                    done += if 2 * (starts.len() - done) < S::TILE.0 {
+                        self.tile::<S, 1, VECTORS>(s, operands, ahead)
+                    } else if const { S::TILE.0 == 4 } {
+                        self.tile::<S, 4, VECTORS>(s, operands, ahead)
+                    } else {
+                        self.tile::<S, 6, VECTORS>(s, operands, ahead)
+                    };
+                }
+            },
+        );
+    }
+
+    /// # Safety
+    /// As for [`panel`](Self::panel).
+    #[inline(always)]
+    #[allow(clippy::needless_range_loop, reason = "constant ranges unroll, which keeps the sums in registers")]
+    unsafe fn tile<S: Isa, const ROWS: usize, const VECTORS: usize>(
+        &self,
+        s: S,
+        (starts, mut weights, start, target): (&[usize], *const i32, *const i32, *mut i32),
+        ahead: &mut Ahead,
+    ) -> usize {
+        // SAFETY: the caller's promise.
+        unsafe {
+            let (mut sums, mut windows) = ([[s.splat(0); VECTORS]; ROWS], [self.levels.as_ptr(); ROWS]);
+            for row in 0..ROWS {
+                windows[row] = windows[row].add(starts[row.min(starts.len() - 1)]);
+                for vector in 0..VECTORS {
+                    sums[row][vector] = s.load(start.add(vector * S::LANES));
+                }
+            }
+            let (mut upcoming, stride) = (ahead.address, ahead.stride);
+            for run in self.runs {
+                let (mut at, end) = (run.start, weights.add(run.steps * VECTORS * S::LANES));
+                while weights != end {
+                    let mut factors = [s.splat(0); VECTORS];
+                    for vector in 0..VECTORS {
+                        factors[vector] = s.load(weights.add(vector * S::LANES));
+                    }
+                    prefetch::<false>(upcoming);
+                    for row in 0..ROWS {
+                        let levels = s.splat(windows[row].add(at).cast::<i32>().read_unaligned());
+                        for vector in 0..VECTORS {
+                            sums[row][vector] = s.dot(sums[row][vector], levels, factors[vector]);
+                        }
+                    }
+                    (at, weights, upcoming) = (at + 4, weights.add(VECTORS * S::LANES), upcoming.wrapping_add(stride));
+                }
+            }
+            ahead.address = upcoming;
+            for row in 0..ROWS {
+                for vector in 0..VECTORS {
+                    s.store(sums[row][vector], target.add(row * BLOCK + vector * S::LANES));
+                }
+            }
+        }
+        ROWS
+    }
+}
