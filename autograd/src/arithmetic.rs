@@ -6,13 +6,23 @@ use mxrs_ops::Result;
 use mxrs_ops::op::{Arithmetic, ScalarKind, Unary};
 
 use crate::ndarray::NDArray;
+use crate::operand::Operand;
+use crate::operand::sealed::Value;
+
+impl NDArray {
+    fn combine(&self, other: Result<Value>, with_array: Arithmetic, with_number: ScalarKind) -> Result<Self> {
+        match other? {
+            Value::Array(array) => self.with_array(with_array, &array),
+            Value::Number(number) => self.with_number(with_number, number),
+        }
+    }
+}
 
 macro_rules! implement {
     ($trait:ident $method:ident, $($left:ty, $right:ty);* => |$a:ident, $b:ident| $body:expr) => {$(
         impl $trait<$right> for $left {
             type Output = Result<NDArray>;
 
-            #[allow(clippy::needless_borrow)]
             fn $method(self, $b: $right) -> Result<NDArray> {
                 let $a = self;
                 $body
@@ -21,14 +31,28 @@ macro_rules! implement {
     )*};
 }
 
+// On the left, one type for each kind of literal keeps the result's type known.
 macro_rules! operator {
     ($trait:ident $method:ident, $by_number:ident, $of_number:ident) => {
-        implement!($trait $method, NDArray, NDArray; NDArray, &NDArray; &NDArray, NDArray; &NDArray, &NDArray
-            => |a, b| a.with_array(Arithmetic::$trait, &b));
-        implement!($trait $method, NDArray, f64; &NDArray, f64
-            => |array, number| array.with_number(ScalarKind::$by_number, number));
-        implement!($trait $method, f64, NDArray; f64, &NDArray
-            => |number, array| array.with_number(ScalarKind::$of_number, number));
+        impl<T: Operand> $trait<T> for &NDArray {
+            type Output = Result<NDArray>;
+
+            fn $method(self, other: T) -> Result<NDArray> {
+                self.combine(other.value(), Arithmetic::$trait, ScalarKind::$by_number)
+            }
+        }
+
+        impl<T: Operand> $trait<T> for NDArray {
+            type Output = Result<NDArray>;
+
+            fn $method(self, other: T) -> Result<NDArray> {
+                (&self).$method(other)
+            }
+        }
+
+        implement!($trait $method, Result<NDArray>, NDArray; Result<NDArray>, &NDArray => |a, b| a?.$method(b));
+        implement!($trait $method, f64, NDArray; f64, &NDArray; i32, NDArray; i32, &NDArray
+            => |number, array| array.with_number(ScalarKind::$of_number, number as f64));
     };
 }
 
@@ -53,34 +77,14 @@ impl Neg for NDArray {
     }
 }
 
-mod sealed {
-    use super::*;
-
-    pub trait Operand {
-        fn combine(self, first: &NDArray, with_array: Arithmetic, with_number: ScalarKind) -> Result<NDArray>;
-    }
-
-    impl Operand for &NDArray {
-        fn combine(self, first: &NDArray, kind: Arithmetic, _: ScalarKind) -> Result<NDArray> {
-            first.with_array(kind, self)
-        }
-    }
-
-    impl Operand for f64 {
-        fn combine(self, first: &NDArray, _: Arithmetic, kind: ScalarKind) -> Result<NDArray> {
-            first.with_number(kind, self)
-        }
-    }
-}
-
 macro_rules! methods {
     ($($(#[$doc:meta])* $name:ident = $kind:ident;)*) => {
-        /// In these, `other` is an `&NDArray`, which is broadcast, or an `f64`. Truth is one or zero, in this array's
-        /// data type.
+        /// In these, `other` is an array, which is broadcast, or a number. Truth is one or zero, in this array's data
+        /// type.
         impl NDArray {$(
             $(#[$doc])*
-            pub fn $name(&self, other: impl sealed::Operand) -> Result<Self> {
-                other.combine(self, Arithmetic::$kind, ScalarKind::$kind)
+            pub fn $name(&self, other: impl Operand) -> Result<Self> {
+                self.combine(other.value(), Arithmetic::$kind, ScalarKind::$kind)
             }
         )*}
     };

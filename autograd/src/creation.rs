@@ -33,6 +33,21 @@ impl NDArray {
         Self::generate(op::RandomNormal::new(shape.into().to_vec()).loc(mean).scale(deviation), context)
     }
 
+    /// Random int32 values from `low` up to but not including `high`.
+    pub fn randint(low: isize, high: isize, shape: impl Into<Shape>, context: Context) -> Result<Self> {
+        Self::generate(op::RandomInt::new(low, high, shape.into().to_vec()), context)
+    }
+
+    /// The float32 identity matrix of this many rows.
+    pub fn eye(rows: usize, context: Context) -> Result<Self> {
+        Self::generate(op::Eye::new(rows, rows), context)
+    }
+
+    /// So many evenly spaced float32 numbers, from `start` up to and including `stop`.
+    pub fn linspace(start: f64, stop: f64, count: usize, context: Context) -> Result<Self> {
+        Self::generate(op::Linspace::new(start, stop, count), context)
+    }
+
     /// The float32 numbers from `start` up to but not including `stop`.
     pub fn arange(start: f64, stop: f64, step: f64, context: Context) -> Result<Self> {
         Self::generate(op::Arange::new(start).stop(Some(stop)).step(step), context)

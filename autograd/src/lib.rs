@@ -16,6 +16,7 @@ mod arithmetic;
 mod attached;
 mod backward;
 mod cached;
+mod chained;
 mod creation;
 mod display;
 mod files;
@@ -27,9 +28,12 @@ mod invoke;
 mod methods;
 mod mode;
 mod ndarray;
+mod numpy;
 mod observe;
+mod operand;
 mod returned;
 mod rule;
+mod slicing;
 pub mod sparse;
 mod tape;
 mod trace;
@@ -40,6 +44,7 @@ mod walk;
 
 pub use backward::{Backward, backward, grad};
 pub use cached::CachedOp;
+pub use chained::Chained;
 pub use files::{load, save};
 pub use function::Function;
 pub use invoke::evaluate;
@@ -48,6 +53,8 @@ pub use mxrs_graph::{GradReq, PlanStats, Symbol};
 pub use mxrs_ops::{Array, Error, Op, Precision, Result, allow_tf32, instruction_set, op, random, wait_all};
 pub use mxrs_storage::{Context, DType, Element, Shape, Spec, bf16, f16};
 pub use ndarray::NDArray;
+pub use operand::{Operand, Whole};
+pub use slicing::{AxisIndex, Index};
 
 /// What `mxrs-gluon` and the `mxrs` command need. Not for users.
 #[doc(hidden)]

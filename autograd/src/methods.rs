@@ -5,6 +5,8 @@ use mxrs_ops::{Op, Result, op};
 use mxrs_storage::DType;
 
 use crate::ndarray::NDArray;
+use crate::operand::Whole;
+use crate::operand::sealed::Whole as _;
 
 macro_rules! methods {
     ($($(#[$doc:meta])* $name:ident($($argument:ident: $type:ty),*) = $op:expr;)*) => {
@@ -71,7 +73,8 @@ methods! {
     /// A copy on the same device, which can be written to.
     copy() = op::Identity::new();
     /// A view in another shape, where 0 keeps an axis and -1 takes what is left over. See [`op::Reshape`] for more.
-    reshape(shape: impl Into<Vec<isize>>) = op::Reshape::new().shape(shape.into());
+    reshape(shape: impl IntoIterator<Item: Whole>) =
+        op::Reshape::new().shape(Vec::from_iter(shape.into_iter().map(|len| len.signed())));
     /// A view with every axis but the first merged.
     flatten() = op::Flatten::new();
     /// A copy with its axes in this order.
@@ -166,7 +169,7 @@ impl NDArray {
         Self::of_all(op::AddN::new(arrays.len()).into(), arrays)
     }
 
-    fn of_all(op: Op, arrays: &[&Self]) -> Result<Self> {
+    pub(crate) fn of_all(op: Op, arrays: &[&Self]) -> Result<Self> {
         let Some((first, others)) = arrays.split_first() else { bail!("{} was given no arrays", op.name()) };
         first.apply(op, others)
     }

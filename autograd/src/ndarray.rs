@@ -159,7 +159,7 @@ impl NDArray {
         let Some(operator) = self.copied_by() else { return Ok(()) };
         bail!(
             "this array is a copy that {operator} made, so a write to it would not reach its source; write to the \
-             source, to a slice() of its rows or with op::SliceAssign, or else to a copy() of this array"
+             source with set(), or to a slice() of its rows, or else to a copy() of this array"
         )
     }
 

@@ -17,6 +17,7 @@ use crate::parameters::{Parameters, about};
 pub struct LoadOptions {
     allow_missing: bool,
     ignore_extra: bool,
+    rename: Option<fn(&str) -> String>,
 }
 
 impl LoadOptions {
@@ -33,6 +34,20 @@ impl LoadOptions {
     /// Passes over arrays that are no parameter's.
     pub fn ignore_extra(self, ignore_extra: bool) -> Self {
         Self { ignore_extra, ..self }
+    }
+
+    /// Gives each array the name of its parameter, for a file from another framework.
+    pub fn rename(self, rename: fn(&str) -> String) -> Self {
+        Self { rename: Some(rename), ..self }
+    }
+
+    fn renamed(&self, arrays: BTreeMap<String, Array>) -> Result<BTreeMap<String, Array>> {
+        let (Some(rename), mut renamed) = (self.rename, BTreeMap::new()) else { return Ok(arrays) };
+        for (name, array) in arrays {
+            let new = rename(&name);
+            ensure!(renamed.insert(new.clone(), array).is_none(), "{name:?} and another array are renamed to {new:?}");
+        }
+        Ok(renamed)
     }
 }
 
@@ -57,6 +72,7 @@ impl Parameters {
         contexts: impl Into<Contexts>,
         options: LoadOptions,
     ) -> Result<()> {
+        let arrays = options.renamed(arrays)?;
         let (keys, contexts) = (self.keys_in(&arrays), Contexts::checked(contexts)?);
         let found: Vec<_> =
             self.named.iter().zip(&keys).filter_map(|(named, key)| Some((named, key, arrays.get(key)?))).collect();

@@ -97,7 +97,7 @@ fn quotients_means_and_totals_are_not_cut() -> Result<()> {
         assert_eq!(values(x.prod())?, [100.0 * 101.0 * 102.0 * 103.0]);
     }
     assert_eq!(typed(&[1.0, 2.0], DType::I32).sum()?.to_scalar::<i32>()?, 3);
-    let power_of_two = |exponent| values(typed(&[2.0], DType::I32).power(&typed(&[exponent], DType::I32)));
+    let power_of_two = |exponent| values(typed(&[2.0], DType::I32).power(typed(&[exponent], DType::I32)));
     assert_eq!(power_of_two(3.0)?, [8.0]);
     assert_fails(power_of_two(-1.0), &["exponent -1"]);
     assert_fails(values(typed(&[2e9, 2e9], DType::I32).sum()), &["4000000000", "int32"]);

@@ -4,6 +4,7 @@ mod cached;
 mod common;
 mod expressions;
 mod integers;
+mod numpy;
 mod options;
 mod parity;
 mod sparse;

@@ -4,11 +4,23 @@ use std::ops::RangeBounds;
 use std::sync::Arc;
 
 use mxrs_autograd::internal::Call;
-use mxrs_autograd::{NDArray, Result};
+use mxrs_autograd::{Error, NDArray, Result};
 use mxrs_base::bail;
 
 use crate::block::Block;
 use crate::children::{Children, Visitor};
+
+/// Ends an operator's error with the positions of its layer, from the outermost container inwards.
+fn in_layer(mut error: Error, index: usize) -> Error {
+    const IN_LAYER: &str = "; in layer ";
+    if let Error::Operator { reason, .. } = &mut error {
+        *reason = match reason.rsplit_once(IN_LAYER) {
+            Some((cause, inner)) => format!("{cause}{IN_LAYER}{index}.{inner}"),
+            None => format!("{reason}{IN_LAYER}{index}"),
+        };
+    }
+    error
+}
 
 /// Blocks one after the other. Their parameters are named by position: `0.weight`, `2.gamma`.
 #[derive(Clone, Default)]
@@ -56,6 +68,11 @@ impl Sequential {
         self.blocks.get(index)
     }
 
+    /// Each block, and what adds its position to an error.
+    fn numbered(&self) -> impl Iterator<Item = (&Arc<dyn Block>, impl Fn(Error) -> Error)> {
+        self.blocks.iter().enumerate().map(|(index, block)| (block, move |error| in_layer(error, index)))
+    }
+
     /// Some of the blocks, with the same parameters, numbered from zero.
     ///
     /// ```
@@ -94,12 +111,12 @@ impl Children for Sequential {
 impl Block for Sequential {
     fn forward(&self, x: &NDArray) -> Result<NDArray> {
         let _call = Call::begin();
-        self.blocks.iter().try_fold(x.clone(), |x, block| block.forward(&x))
+        self.numbered().try_fold(x.clone(), |x, (block, name)| block.forward(&x).map_err(name))
     }
 
     fn forward_many(&self, inputs: &[NDArray]) -> Result<Vec<NDArray>> {
         let _call = Call::begin();
-        self.blocks.iter().try_fold(inputs.to_vec(), |arrays, block| block.forward_many(&arrays))
+        self.numbered().try_fold(inputs.to_vec(), |arrays, (block, name)| block.forward_many(&arrays).map_err(name))
     }
 }
 
@@ -134,7 +151,8 @@ impl Children for Concatenate {
 impl Block for Concatenate {
     fn forward(&self, x: &NDArray) -> Result<NDArray> {
         let _call = Call::begin();
-        let outputs: Vec<_> = self.branches.blocks.iter().map(|branch| branch.forward(x)).collect::<Result<_>>()?;
+        let outputs: Vec<_> =
+            self.branches.numbered().map(|(branch, name)| branch.forward(x).map_err(name)).collect::<Result<_>>()?;
         NDArray::concat(&outputs.iter().collect::<Vec<_>>(), self.axis)
     }
 }

@@ -33,7 +33,7 @@ impl PerChannel {
         Self { parameter: Parameter::new([0]), initializer, learned: true, keeps_precision: false }.renewed()
     }
 
-    /// Stays in f32 in a network of f16.
+    /// Stays in f32 in a network of f16 or bf16.
     pub(super) fn keeping_precision(self) -> Self {
         Self { keeps_precision: true, ..self }.renewed()
     }

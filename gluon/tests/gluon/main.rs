@@ -24,3 +24,4 @@ mod saving;
 mod serving;
 mod snapshots;
 mod training;
+mod transformers;
