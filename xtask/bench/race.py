@@ -2,8 +2,8 @@
 """Times mxrs beside MXNet, PyTorch, ONNX Runtime, OpenVINO and ncnn: same graph, same weights, one run.
 
 WORK is MODE:MODEL:BATCH:SIDE[:PRECISION], such as infer:resnet50_v1:1:224:int8; the name of a list, which is `infer`,
-`train`, `sequences`, `int8` or `bf16`; or `targets` for the measures in targets.py. The default is all but `bf16`, which
-needs a processor that multiplies in it.
+`train`, `sequences`, `int8` or `bf16`; or `targets` for the measures in targets.py. The default is all but `bf16`,
+which needs a processor that multiplies in it.
 
 Before a model is timed, mxrs's answer is checked against MXNet's in f32. Then every contestant runs in a process of its
 own, in turn, `rounds` times, and keeps its best median. `speed` is the fastest peer's time over mxrs's. `memory` is

@@ -47,7 +47,8 @@ def check(mxrs: str, mode: str, prefix: str, lengths: str, precision: str) -> No
         flags = ["--train", "--backward", f"{folder}/head.params"] if training else []
         files = ["--input", f"{folder}/in.params", "--output", f"{folder}/out.params"]
         flags += ["--precision", precision] if precision == "bf16" else []
-        subprocess.run([mxrs, "run", f"{prefix}-mxrs-int8" if precision == "int8" else prefix, *files, *flags], check=True)
+        model = f"{prefix}-mxrs-int8" if precision == "int8" else prefix
+        subprocess.run([mxrs, "run", model, *files, *flags], check=True)
         results = ndfile.load(f"{folder}/out.params")
 
     errors = {"output": distance([results["out:0"]], [output])}

@@ -10,7 +10,7 @@ from mxnet.contrib import quantization
 
 # Rounding flips by a step wherever two ways of computing a value differ in its last bits.
 TOLERANCE = 0.03
-# Without fusion, MXNet's quantised convolution reads unsigned bytes at the scale of signed ones, and doubles its result.
+# Without fusion, MXNet's quantised convolution takes unsigned bytes for signed ones, and so doubles its result.
 CONVOLUTIONS = [name + ending for name in ("stem", "depthwise", "pointwise", "side") for ending in ("", "_norm")]
 
 
@@ -23,7 +23,8 @@ def network(r: Draw) -> mx.sym.Symbol:
     stem = mx.sym.Activation(conv(mx.sym.var("data"), "stem", 8, 3), act_type="relu", name="stem_relu")
     stem = mx.sym.Pooling(stem, kernel=(2, 2), stride=(2, 2), pool_type=r.pick("max", "avg"), name="pool")
     body = conv(mx.sym.clip(conv(stem, "depthwise", 8, 3, groups=8), 0, 6, name="six"), "pointwise", 8, 1)
-    joined = mx.sym.Activation(mx.sym.elemwise_add(*r.sample([stem, body], 2), name="add"), act_type="relu", name="relu")
+    total = mx.sym.elemwise_add(*r.sample([stem, body], 2), name="add")
+    joined = mx.sym.Activation(total, act_type="relu", name="relu")
     joined = mx.sym.Concat(joined, conv(joined, "side", 4, 1), name="join")
     hidden = mx.sym.FullyConnected(mx.sym.Flatten(joined, name="flat"), num_hidden=16, no_bias=r.flag(), name="hidden")
     return mx.sym.FullyConnected(mx.sym.Activation(hidden, act_type="relu", name="last_relu"), num_hidden=8, name="out")
@@ -43,7 +44,8 @@ def quantized(r: Draw) -> Iterator[Case]:
     for kind, dtype, calibration in [*ways, ("plain", "auto", "naive"), ("plain", "int8", "none")]:
         symbol, data = network(r), r.normal(4, 3, 6, 6)
         shapes, _, state_shapes = symbol.infer_shape(data=data.shape)
-        weights, states = drawn(r, symbol.list_arguments(), shapes), drawn(r, symbol.list_auxiliary_states(), state_shapes)
+        weights = drawn(r, symbol.list_arguments(), shapes)
+        states = drawn(r, symbol.list_auxiliary_states(), state_shapes)
         if dtype is None:
             symbol = symbol.get_backend_symbol("MKLDNN")
         else:
@@ -57,11 +59,12 @@ def quantized(r: Draw) -> Iterator[Case]:
         name, tolerance = f"{kind}_{dtype or 'float32'}_{calibration}", TOLERANCE if dtype else 1e-4
         yield Case(name, symbol, {"data": data}, grad=False, stored=stored, tolerance=tolerance)
 
-    low, high = np.float32([-1.5]), np.float32([2])
+    low, high = np.array([-1.5], np.float32), np.array([2], np.float32)
     yield op("_contrib_quantize", r.between(-1.5, 2, 3, 5), low, high, out_type="int8", grad=False)
     yield op("_contrib_quantize", r.between(0, 2, 3, 5), 0 * high, high, grad=False)
     yield op("_contrib_quantize_v2", r.normal(3, 5), grad=False)
-    yield op("_contrib_quantize_v2", r.between(0, 3, 9), out_type="auto", min_calib_range=0, max_calib_range=2, grad=False)
+    positive = r.between(0, 3, 9)
+    yield op("_contrib_quantize_v2", positive, out_type="auto", min_calib_range=0, max_calib_range=2, grad=False)
     yield op("_contrib_dequantize", r.indices(127, 3, 5, low=-127).astype("int8"), low, high, grad=False)
     yield op("_contrib_dequantize", r.indices(255, 3, 5).astype("uint8"), 0 * high, high, grad=False)
     yield op("_contrib_requantize", r.indices(1 << 24, 3, 5, low=-(1 << 24)).astype("int32"), -high, high, grad=False)

@@ -9,7 +9,8 @@ use mxrs_storage::{Context, StorageType};
 use crate::attributes::Attributes;
 use crate::device::Device;
 use crate::operators::{Operation, Signature, is_lazy, spare_statistics};
-use crate::sparse::{Lookup, Lookups, Rows, result_rows, result_type};
+use crate::rows::{Lookup, Lookups, Rows, result_rows};
+use crate::sparse::result_type;
 use crate::tensor::{Tensor, Value};
 
 /// Returns the results, or nothing if they have gone to `targets`.

@@ -10,7 +10,7 @@ use mxrs_engine::fork::lock;
 use mxrs_gluon::KVStore;
 use mxrs_storage::{Context, StorageType};
 
-use crate::sparse::{Lookup, Rows};
+use crate::rows::{Lookup, Rows};
 use crate::tensor::Value;
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]

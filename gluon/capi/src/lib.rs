@@ -18,6 +18,7 @@ mod kvstore;
 mod numpy_shapes;
 mod operators;
 mod profiler;
+mod rows;
 mod runner;
 mod sparse;
 mod symbol;

@@ -11,7 +11,8 @@ use mxrs_plan::{Builder, Plan, PlanInput, PlanOptions};
 use mxrs_storage::{Context, StorageType};
 
 use crate::operators::{Operation, spare_statistics};
-use crate::sparse::{Lookup, Lookups, result_type};
+use crate::rows::{Lookup, Lookups};
+use crate::sparse::result_type;
 use crate::symbol::{Graph, Partial, Placed, Symbol, infer_shapes, settle_types};
 use crate::tensor::Value;
 

@@ -59,12 +59,11 @@ pub(super) fn source_of(
     let mut step = producer(layer.inputs[0])?;
     if let Some(Kernel::Round(rounding)) = program.kernel(step).filter(|_| !step.op.properties().is_elementwise) {
         let items = if conv.on_images { conv.geometry.batch } else { conv.geometry.height.output };
-        let parts = rounding.parts(program.specs[step.inputs[0]].shape()).ok()?;
-        return (parts > 0 && items % parts == 0).then_some(None);
+        return (rounding.parts > 0 && items % rounding.parts == 0).then_some(None);
     }
     loop {
         match (program.kernel(step), passage(program, step)) {
-            (Some(Kernel::Round(rounding)), _) => return rounding.grid().map(Some),
+            (Some(Kernel::Round(rounding)), _) => return rounding.grid.map(Some),
             (_, Some(Passage::Keeps(_) | Passage::Max(_))) => step = producer(step.inputs[0])?,
             _ => return None,
         }
@@ -77,7 +76,7 @@ fn wanted_grids(program: &Program) -> Vec<Option<Grid>> {
     program.outputs.iter().for_each(|&output| wishes[output] = Some(None));
     for step in program.steps.iter().rev() {
         let wish = match (program.kernel(step), passage(program, step)) {
-            (Some(Kernel::Round(rounding)), _) => rounding.grid(),
+            (Some(Kernel::Round(rounding)), _) => rounding.grid,
             (_, Some(Passage::Keeps(_) | Passage::Max(_) | Passage::Joins)) => wishes[step.outputs[0]].flatten(),
             _ => None,
         };
@@ -190,11 +189,11 @@ impl Rewriter<'_> {
         let (op, inputs, grid): (Op, Values, _) = match (self.program.kernel(step), passage(self.program, step), source)
         {
             (Some(Kernel::Round(rounding)), ..) => {
-                if let Some(grid) = rounding.grid() {
+                if let Some(grid) = rounding.grid {
                     return Ok(Some((self.levels(first, grid)?, Some(grid))));
                 }
-                let (floats, parts) = (self.floats(first)?, rounding.parts(self.program.specs[first].shape())?);
-                let results = self.program.push(&self.origin, QuantizeParts(parts), &[floats])?;
+                let floats = self.floats(first)?;
+                let results = self.program.push(&self.origin, QuantizeParts(rounding.parts), &[floats])?;
                 self.forms[step.outputs[0]].parts = Some([results[0], results[1]]);
                 return Ok(None);
             }

@@ -1,7 +1,7 @@
 //! Spells out MXNet's quantised operators, and the nodes that oneDNN has fused, in ordinary operators on floats.
 //!
-//! MXNet passes integers from node to node, each with two more outputs for their range. Here the values that those stand
-//! for are passed instead, rounded where MXNet rounds them. A plan then stores them as bytes again.
+//! MXNet passes integers from node to node, each with two more outputs for their range. Here the values that those
+//! stand for are passed instead, rounded where MXNet rounds them. A plan then stores them as bytes again.
 
 use std::collections::{BTreeMap, HashMap};
 

@@ -13,7 +13,7 @@ use mxrs_storage::DType;
 use self::marking::{Marks, Place};
 use self::ranges::Histogram;
 pub use self::samples::Agreement;
-use self::samples::{Batch, Samples};
+use self::samples::{Batch, Progress, Samples};
 use crate::checkpoint::Checkpoint;
 use crate::flat::Flat;
 use crate::symbol::{Entry, Symbol};
@@ -48,9 +48,6 @@ pub struct Quantized {
     /// How near its outputs are to the original's.
     pub agreement: Agreement,
 }
-
-/// Is told what is being done, how much of that has been, and how much there is.
-type Progress<'a> = &'a mut dyn FnMut(&str, usize, usize);
 
 impl Checkpoint {
     /// Quantises the model to int8 for inference. `inputs` have a few hundred typical samples along their first axes.

@@ -7,10 +7,12 @@ use mxrs_ops::{Array, Op, Result, op};
 use mxrs_plan::{PlanInput, PlanOptions};
 use mxrs_storage::{DType, Shape};
 
-use super::Progress;
 use crate::symbol::Symbol;
 
 const LARGEST_BATCH: usize = 8;
+/// Is told what is being done, how much of that has been, and how much there is.
+pub(super) type Progress<'a> = &'a mut dyn FnMut(&str, usize, usize);
+
 /// One batch in so many is held out.
 const HELD_OUT_EVERY: usize = 5;
 

@@ -4,8 +4,26 @@ use mxrs_base::epilogue::Epilogue;
 pub use mxrs_int8::{Filter as Int8Filter, Grid};
 
 use super::norm::Folding;
-use super::others::Pool;
-use crate::op::Int8Weights;
+
+/// Rounds f32 values to 256 levels.
+#[derive(Clone, Copy, Debug)]
+pub struct Round {
+    /// `None` if each part has its own.
+    pub grid: Option<Grid>,
+    /// The axis with which a part begins, as the operator has it.
+    pub axis: isize,
+    /// How many parts there are.
+    pub parts: usize,
+}
+
+/// Weights that are whole multiples of their filter's scale.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct RoundedWeights {
+    /// What its inputs are: f32 weights, bytes and their scales, or bytes and the two ends of their range.
+    pub input_count: usize,
+    /// See [`Int8Filter::is_paired`].
+    pub paired: bool,
+}
 
 /// What a [`Conv`](super::Conv) on the results of [`PackInt8`] needs beyond its other fields.
 #[derive(Clone, Copy, Debug)]
@@ -21,10 +39,10 @@ pub struct Int8 {
 }
 
 /// Gives packed weights, and for each filter the sum of those, the scale and the bias.
-#[derive(Debug)]
+#[derive(Debug, PartialEq)]
 pub struct PackInt8 {
     /// Its first inputs are this one's.
-    pub weights: Int8Weights,
+    pub weights: RoundedWeights,
     /// The weights' sizes.
     pub filter: Int8Filter,
     /// Whether a bias follows.
@@ -51,14 +69,3 @@ pub struct Convert {
 /// Gives levels, and the grid that spans each of so many equal parts.
 #[derive(Debug)]
 pub struct QuantizeParts(pub usize);
-
-/// A maximum or a sum over windows of channels-last levels.
-#[derive(Debug)]
-pub struct PoolLevels {
-    /// Along two axes.
-    pub pool: Pool,
-    /// That of the data.
-    pub source: Grid,
-    /// That of the output. A maximum keeps the data's.
-    pub target: Option<Grid>,
-}

@@ -8,7 +8,7 @@ use mxrs_storage::{Shape, Spec};
 use smallvec::SmallVec;
 
 use super::conv::ChannelRange;
-use crate::op::Rnn;
+use super::int8::Grid;
 
 /// Windows along one to three axes.
 #[derive(Clone, Debug)]
@@ -44,6 +44,17 @@ impl Statistic {
     }
 }
 
+/// A maximum or a sum over windows of channels-last levels.
+#[derive(Debug)]
+pub struct PoolLevels {
+    /// Along two axes.
+    pub pool: Pool,
+    /// That of the data.
+    pub source: Grid,
+    /// That of the output. A maximum keeps the data's.
+    pub target: Option<Grid>,
+}
+
 /// Copies channels-last images to their place in wider ones, and leaves the other channels of those alone.
 #[derive(Debug)]
 pub struct PlaceChannels(pub ChannelRange);
@@ -55,10 +66,12 @@ pub struct Attend(pub Attention, pub Shape);
 /// Recurrent layers whose second input is the result of a [`PackRecurrence`].
 #[derive(Debug)]
 pub struct Recurrence {
-    /// Its other inputs and its outputs are this one's.
-    pub layers: Rnn,
-    /// Their sizes.
+    /// Their kind and sizes.
     pub stack: Stack,
+    /// Whether its last input has each sequence's length.
+    pub has_lengths: bool,
+    /// Whether the last states are among its visible outputs.
+    pub shows_states: bool,
 }
 
 /// Packs the f32 parameters of recurrent layers. It ignores the number and the length of their sequences.

@@ -16,8 +16,9 @@ use super::ports::Ports;
 use super::properties::Properties;
 use crate::attributes::Attributes;
 use crate::call::Call;
-use crate::kernel::{Conv, ConvWeightGradient, Fused, Norm, NormGradient, Pool, Recurrence, Scale};
-use crate::op::{Int8Weights, RoundToInt8};
+use crate::kernel::{
+    Conv, ConvWeightGradient, Fused, Norm, NormGradient, Pool, Recurrence, Round, RoundedWeights, Scale,
+};
 
 /// The shapes and data types of an operator's outputs.
 pub type Specs = SmallVec<[Spec; 1]>;
@@ -176,9 +177,9 @@ pub enum Kernel {
     /// What a layer on packed weights can do in the place of an epilogue.
     Gelu,
     /// Its result can be stored as bytes.
-    Round(RoundToInt8),
+    Round(Round),
     /// A layer can multiply by them as integers.
-    Int8Weights(Int8Weights),
+    Int8Weights(RoundedWeights),
     /// Element-wise operators that have become one, on a GPU.
     Fused(Fused),
     /// Any other operator on images that can have their channels last.

@@ -7,7 +7,7 @@ use mxrs_storage::StorageType;
 
 use super::prelude::*;
 use crate::invoke::refuse_recorded_write;
-use crate::sparse::run_backward;
+use crate::rows::run_backward;
 
 #[unsafe(no_mangle)]
 extern "C" fn MXAutogradSetIsRecording(is_on: c_int, before: Out<c_int>) -> Status {

@@ -9,8 +9,8 @@ use mxrs_graph::GradReq;
 use mxrs_ops::Snapshot;
 
 use crate::device::Device;
+use crate::rows::run_backward;
 use crate::runner::Runner;
-use crate::sparse::run_backward;
 use crate::symbol::{Partial, Symbol, infer_shapes, settle_types};
 use crate::tensor::Value;
 

@@ -1,7 +1,6 @@
 //! Row-sparse and CSR arrays. They are held and computed as dense ones, and show their parts when they are asked.
 
 mod results;
-mod rows;
 
 use std::ffi::c_int;
 use std::sync::{Arc, Mutex};
@@ -13,7 +12,6 @@ use mxrs_ops::{Array, SparseArray};
 use mxrs_storage::{DType, StorageType};
 
 pub use self::results::result_type;
-pub use self::rows::{Lookup, Lookups, Rows, result_rows, run_backward};
 
 const CODES: [StorageType; 3] = [StorageType::Dense, StorageType::RowSparse, StorageType::Csr];
 

@@ -1,4 +1,4 @@
-//! Chooses between direct convolution, in f32 or bfloat16, and Winograd's, from an estimate of the cycles that each would take.
+//! Chooses between direct convolution, in f32 or bfloat16, and Winograd's, by the cycles that each would take.
 
 use mxrs_base::Precision;
 use mxrs_base::geometry::Geometry;

@@ -1,12 +1,9 @@
 //! Convolution with one filter for each channel, vectorised across channels.
 
-use super::stage::Reading;
-use super::tile::Product;
-use super::{BLOCK, CHUNK, SPARE_ROWS};
+use super::stage::{Reading, STRIP};
+use super::tile::{CHUNK, Product, SPARE_ROWS};
+use crate::finish::BLOCK;
 use crate::isa::Isa;
-
-/// The neighbouring pixels that are summed at once, and share their loads. It divides the usual widths.
-pub(super) const STRIP: usize = 7;
 
 /// Writes a row of [`BLOCK`] sums for each of the first few windows, and returns how many. The first is for `pixel`.
 pub(super) fn sums<S: Isa>(

@@ -14,27 +14,17 @@ use mxrs_engine::parallelism;
 use mxrs_storage::Context;
 
 use self::stage::Reading;
-use self::tile::{Ahead, Product};
+pub use self::stage::Source;
+use self::tile::{Ahead, CHUNK, Product, SPARE_ROWS};
 use crate::finish::{BLOCK, Block, Ending, Finish, Rows, Target};
 use crate::grid::{Grid, Grids};
 use crate::isa::Isa;
 use crate::weights::{Filter, Packed};
 
-/// The pixels whose sums are finished at once, while they are in the first cache.
-const CHUNK: usize = 48;
 /// A band has a multiple of this many pixels, which tiles of any height divide.
 const BAND_UNIT: usize = 12;
-/// The rows that a tile may write past the last.
-const SPARE_ROWS: usize = 8;
 /// Sums start as if this were the zero level, where each row has its own.
 const MIDDLE: f32 = 128.0;
-
-#[derive(Clone, Copy)]
-pub struct Source<'a> {
-    pub levels: &'a [u8],
-    /// Many are for whole rows of a dense layer, or for the images of a batch.
-    pub grids: Grids<'a>,
-}
 
 /// A forward pass along two axes, to a target whose channels come last.
 #[derive(Clone, Copy)]

@@ -6,11 +6,20 @@ use std::ops::Range;
 
 use mxrs_base::geometry::{Axis, Geometry, Layout};
 
-use super::depthwise::STRIP;
 use super::tile::Run;
-use super::{BLOCK, Source};
+use crate::finish::BLOCK;
 use crate::grid::Grids;
 use crate::weights::Filter;
+
+/// The neighbouring pixels that are summed at once, and share their loads. It divides the usual widths.
+pub(super) const STRIP: usize = 7;
+
+#[derive(Clone, Copy)]
+pub struct Source<'a> {
+    pub levels: &'a [u8],
+    /// Many are for whole rows of a dense layer, or for the images of a batch.
+    pub grids: Grids<'a>,
+}
 
 pub(super) struct Reading {
     pub(super) geometry: Geometry,

@@ -2,8 +2,14 @@
 
 use mxrs_cpu::prefetch;
 
-use super::{BLOCK, SPARE_ROWS};
+use crate::finish::BLOCK;
 use crate::isa::Isa;
+
+/// The pixels whose sums are finished at once, while they are in the first cache.
+pub(super) const CHUNK: usize = 48;
+
+/// The rows that a tile may write past the last.
+pub(super) const SPARE_ROWS: usize = 8;
 
 /// A stretch of a window. Each step takes four bytes.
 pub(super) struct Run {

@@ -5,6 +5,7 @@ use mxrs_int8::quantize_filter;
 use mxrs_storage::View;
 
 use crate::array::Array;
+use crate::kernel::RoundedWeights;
 use crate::op::prelude::*;
 
 pub(super) fn register(registry: &mut Registry) {
@@ -35,14 +36,14 @@ attributes! {
     }
 }
 
-impl Int8Weights {
+impl RoundedWeights {
     /// The multiples, and the scale of each filter.
     pub(crate) fn levels<'a>(&self, inputs: &[View<'a>]) -> Result<(Cow<'a, [i8]>, Vec<f32>)> {
         let (shape, floats) = (inputs[0].shape(), |input: usize| typed::<f32>(inputs[input].bytes()));
-        let scales = match self.form {
-            WeightForm::Scaled => floats(1).to_vec(),
-            WeightForm::Ranged => vec![floats(1)[0].abs().max(floats(2)[0].abs()) / 127.0; shape[0]],
-            WeightForm::Float => {
+        let scales = match self.input_count {
+            2 => floats(1).to_vec(),
+            3 => vec![floats(1)[0].abs().max(floats(2)[0].abs()) / 127.0; shape[0]],
+            _ => {
                 let (mut levels, depth) = (mxrs_storage::heap::filled(0, shape.size())?, shape.size() / shape[0]);
                 let pairing = (shape.iter().skip(2).product(), self.paired);
                 let filters = floats(0).chunks(depth).zip(levels.chunks_mut(depth));
@@ -52,6 +53,12 @@ impl Int8Weights {
         };
         Ok((typed::<i8>(inputs[0].bytes()).into(), scales))
     }
+}
+
+impl Int8Weights {
+    fn lowered(&self) -> RoundedWeights {
+        RoundedWeights { input_count: self.ports().input_count, paired: self.paired }
+    }
 
     /// Rounds float32 weights as this would, and returns the inputs of the [scaled](WeightForm::Scaled) form.
     pub fn round(&self, weights: &Array) -> Result<[Array; 2]> {
@@ -59,7 +66,7 @@ impl Int8Weights {
         rounding.infer(&[weights.spec()])?;
         let ((levels, scales), context) = (
             Array::read_all(&[weights], |views| {
-                rounding.levels(views).map(|(levels, scales)| (levels.into_owned(), scales))
+                rounding.lowered().levels(views).map(|(levels, scales)| (levels.into_owned(), scales))
             })?,
             weights.context(),
         );
@@ -102,7 +109,7 @@ impl Operator for Int8Weights {
     }
 
     fn run(&self, mut call: Call<'_, '_>) -> Result<()> {
-        let (levels, scales) = self.levels(call.inputs)?;
+        let (levels, scales) = self.lowered().levels(call.inputs)?;
         let depth = levels.len() / scales.len();
         for ((weights, levels), scale) in call.output::<f32>().chunks_mut(depth).zip(levels.chunks(depth)).zip(scales) {
             weights.iter_mut().zip(levels).for_each(|(weight, &level)| *weight = f32::from(level) * scale);
@@ -111,6 +118,6 @@ impl Operator for Int8Weights {
     }
 
     fn lower(&self, _: &[&Spec]) -> Option<Kernel> {
-        Some(Kernel::Int8Weights(self.clone()))
+        Some(Kernel::Int8Weights(self.lowered()))
     }
 }

@@ -1,6 +1,7 @@
 use mxrs_cpu::memory::Workspace;
 use mxrs_int8::{Ending, Grid, Target, Values, kernels};
 
+use crate::kernel::Round;
 use crate::op::prelude::*;
 
 pub(super) fn register(registry: &mut Registry) {
@@ -23,12 +24,12 @@ attributes! {
 
 impl RoundToInt8 {
     /// `None` if each part has its own.
-    pub fn grid(&self) -> Option<Grid> {
+    fn grid(&self) -> Option<Grid> {
         if let [low, high] = self.range[..] { Some(Grid::spanning(low, high)) } else { None }
     }
 
     /// How many parts there are, where each has its own levels.
-    pub fn parts(&self, shape: &Shape) -> Result<usize> {
+    fn parts(&self, shape: &Shape) -> Result<usize> {
         Ok(shape[..axis_of(self.axis, shape)?].iter().product())
     }
 }
@@ -47,7 +48,8 @@ impl Operator for RoundToInt8 {
     }
 
     fn check(&self) -> Result<()> {
-        let is_range = |range: &[f64]| matches!(*range, [low, high] if low <= high && ((high.abs() + low.abs()) as f32).is_finite());
+        let is_finite = |low: f64, high: f64| ((high.abs() + low.abs()) as f32).is_finite();
+        let is_range = |range: &[f64]| matches!(*range, [low, high] if low <= high && is_finite(low, high));
         ensure!(
             self.range.is_empty() || is_range(&self.range),
             "its range must be two finite numbers, the lower first"
@@ -78,7 +80,9 @@ impl Operator for RoundToInt8 {
         Ok(())
     }
 
-    fn lower(&self, _: &[&Spec]) -> Option<Kernel> {
-        Some(Kernel::Round(self.clone()))
+    fn lower(&self, inputs: &[&Spec]) -> Option<Kernel> {
+        let (grid, axis) = (self.grid(), self.axis);
+        let parts = if grid.is_some() { 1 } else { self.parts(inputs[0].shape()).ok()? };
+        Some(Kernel::Round(Round { grid, axis, parts }))
     }
 }

@@ -49,10 +49,7 @@ pub(super) fn convolve(conv: &Conv, int8: Int8, mut call: Call<'_, '_>) -> Resul
 
 impl Attributes for PackInt8 {
     fn equals(&self, other: &dyn std::any::Any) -> bool {
-        other.downcast_ref::<Self>().is_some_and(|other| {
-            self.weights.equals(&other.weights)
-                && (self.filter, self.has_bias, self.folding) == (other.filter, other.has_bias, other.folding)
-        })
+        same_fields(self, other)
     }
 }
 
@@ -64,7 +61,7 @@ impl Operator for PackInt8 {
     fn ports(&self) -> Ports<'_> {
         let others = usize::from(self.has_bias) + self.folding.map_or(0, |_| 4);
         Ports::new(&["weight"])
-            .with_input_count(self.weights.ports().input_count + others)
+            .with_input_count(self.weights.input_count + others)
             .with_outputs(&["weight", "constants"])
     }
 
@@ -74,7 +71,7 @@ impl Operator for PackInt8 {
     }
 
     fn run(&self, call: Call<'_, '_>) -> Result<()> {
-        let (own, filters) = (self.weights.ports().input_count, self.filter.filters);
+        let (own, filters) = (self.weights.input_count, self.filter.filters);
         let others: Vec<&[f32]> = (own..call.inputs.len()).map(|input| call.input(input)).collect();
         let (levels, mut scales) = self.weights.levels(&call.inputs[..own])?;
         let mut bias = if self.has_bias { others[0].to_vec() } else { vec![0.0; filters] };

@@ -60,7 +60,9 @@ impl Operator for LeakyGradient {
             let channels = self.0.channels(call.shape(1), call.shape(2).size());
             with_kernels!(call.dtype(), kernels => prelu_backward(kernels, channels, call));
         } else {
-            with_kernels!(call.dtype(), kernels => backward(kernels, &self.0, [call.input(0), call.input(1)], call.output()))?;
+            with_kernels!(call.dtype(), kernels => {
+                backward(kernels, &self.0, [call.input(0), call.input(1)], call.output())
+            })?;
         }
         Ok(())
     }

@@ -8,12 +8,8 @@ use super::rnn_gradient::RnnGradient;
 use crate::kernel::Recurrence;
 use crate::op::prelude::*;
 
-impl Operator for Rnn {
-    fn name(&self) -> &'static str {
-        "RNN"
-    }
-
-    fn ports(&self) -> Ports<'_> {
+impl Rnn {
+    pub(super) fn named_ports(&self) -> Ports<'static> {
         Ports::new({
             let all: &[_] = match self.mode {
                 RnnMode::Lstm => &["data", "parameters", "state", "state_cell", "sequence_length"],
@@ -24,6 +20,16 @@ impl Operator for Rnn {
         .with_outputs(
             &["output", "state_output", "statecell_output"][..if self.state_outputs { 1 + self.states() } else { 1 }],
         )
+    }
+}
+
+impl Operator for Rnn {
+    fn name(&self) -> &'static str {
+        "RNN"
+    }
+
+    fn ports(&self) -> Ports<'_> {
+        self.named_ports()
     }
 
     fn properties(&self) -> Properties {
@@ -98,7 +104,8 @@ impl Operator for Rnn {
     }
 
     fn lower(&self, inputs: &[&Spec]) -> Option<Kernel> {
-        Some(Kernel::Rnn(Recurrence { layers: self.clone(), stack: self.stack(inputs[0].shape()).ok()? }))
+        let stack = self.stack(inputs[0].shape()).ok()?;
+        Some(Kernel::Rnn(Recurrence { stack, has_lengths: self.use_sequence_length, shows_states: self.state_outputs }))
     }
 
     fn variant(&self, variant: Variant) -> Option<Op> {

@@ -99,7 +99,7 @@ impl<'a, S: Simd> Packed<'a, S> {
         Self { s, panels, gates, depth }
     }
 
-    /// Adds the products of one row to a whole panel's width of each of four gates. A fourth that the cell lacks is empty.
+    /// Adds the products of one row to a whole panel's width of each gate. A fourth that the cell lacks is empty.
     ///
     /// One gate alone would have too few sums to keep the multipliers busy.
     #[allow(clippy::needless_range_loop, reason = "constant ranges unroll, which keeps the sums in registers")]
