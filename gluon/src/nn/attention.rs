@@ -75,7 +75,9 @@ impl MultiHeadAttention {
         let (keys, values) = (split(self.key.forward(context))?, split(self.value.forward(context))?);
         let mut scores = queries.apply(op::BatchDot::new().transpose_b(true), &[&keys])?;
         if self.is_causal {
-            scores = hide(&scores, scores.at(..1).ones_like().triu(1))?;
+            // Were it cut from the scores, a plan would have to store them.
+            let [down, across] = [&queries, &keys].map(|it| it.at((..1, .., ..1)).ones_like());
+            scores = hide(&scores, down.times(across.swapaxes(1, 2)).triu(1))?;
         }
         if let Some(mask) = mask {
             let by_head = scores.reshape([-4, -1, heads, 0, 0])?;

@@ -49,6 +49,15 @@ fn attention_sees_what_its_masks_let_it() {
 }
 
 #[test]
+fn a_plan_of_masked_causal_attention_stores_no_scores() -> Result<()> {
+    let layer = initialized(nn::MultiHeadAttention::new(8, 4).causal(true)).hybridize();
+    let inputs = [scattered([3, 100, 8]), scattered([3, 100]).greater(0)?];
+    assert_close("fused", &layer.forward_many(&inputs)?[0], &layer.block().forward_many(&inputs)?[0], 1e-5);
+    assert!(layer.plans()[0].arena_bytes < size_of::<f32>() * 3 * 4 * 100 * 100);
+    Ok(())
+}
+
+#[test]
 fn steps_with_a_cache_give_what_the_whole_sequence_does() -> Result<()> {
     let (x, mut cache) = (scattered([2, 9, 6]), nn::KeyValueCache::new());
     for norm_first in [false, true] {

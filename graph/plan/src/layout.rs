@@ -53,11 +53,14 @@ fn convert(program: &Program, step: &Step, forms: &[Forms], dtypes: &[DType]) ->
         return None;
     }
     let is_last = |&input: &Value| forms[input].last.is_some();
+    let are_images = || step.inputs.iter().all(|&input| program.specs[input].shape().len() == 4);
     let as_fast = |op: Op, images: usize| ChannelsLast { op, images, is_faster: false };
     let (properties, all) = (step.op.properties(), step.inputs.len());
     let converted = match program.kernel(step) {
         _ if properties.is_elementwise && !properties.is_random => as_fast(step.op.clone(), all),
         Some(Kernel::Pointwise(_)) => as_fast(step.op.clone(), all),
+        Some(Kernel::Add) if are_images() => as_fast(op::Binary::broadcast(op::Arithmetic::Add).into(), 2),
+        Some(Kernel::Multiply) if are_images() => as_fast(op::Binary::broadcast(op::Arithmetic::Mul).into(), 2),
         Some(Kernel::Round(rounding)) if rounding.axis == 1 => as_fast(step.op.clone(), 1),
         Some(Kernel::Conv(conv)) if conv.is_planar() => conv_on_images(conv, is_last(&step.inputs[0])),
         Some(Kernel::Pool(mut pool)) if pool.layout == Layout::ChannelsFirst => {

@@ -176,6 +176,37 @@ fn attention_is_one_step_that_never_stores_all_its_scores() {
 }
 
 #[test]
+fn attention_takes_its_masks_in() {
+    let (data, all_scores) = (var("data"), 4 * 2 * 3 * 50 * 50);
+    let scores = node("scores", "batch_dot transpose_b=True", &[&data, &node("keys", "sin", &[&data])]);
+    // Zeros and ones: by item and key, and by query and key.
+    let corner = |name: &str, end: &str| {
+        let corner = node(&format!("{name}_corner"), &format!("slice begin=(0,0,0,0) end={end}"), &[&data]);
+        node(name, "_greater_scalar scalar=0", &[&corner])
+    };
+    let by_key = node("by_key", "reshape shape=(2,1,1,50)", &[&corner("padding", "(2,1,50,1)")]);
+    let column = node("column", "reshape shape=(50,1)", &[&corner("some", "(1,1,50,1)")]);
+    let by_query = node("by_query", "dot transpose_b=True", &[&column, &column]);
+    let spread = node("spread", "broadcast_like", &[&by_key, &scores]);
+    let low = node("low", "_mul_scalar scalar=-1e18", &[&node("ones", "ones_like", &[&scores])]);
+    let softmax = |scores: Symbol| node("chances", "softmax", &[&scores]);
+    let added = node("added", "broadcast_add", &[&by_query, &node("scaled", "_div_scalar scalar=3", &[&scores])]);
+    for (chances, is_fused) in [
+        (softmax(node("both", "broadcast_add", &[&added, &by_key])), true),
+        (softmax(node("hidden", "where", &[&spread, &low, &scores])), true),
+        (node("kept", "broadcast_mul", &[&softmax(node("seen", "where", &[&spread, &scores, &low])), &spread]), true),
+        (softmax(node("by_row", "broadcast_mul", &[&scores, &column])), false),
+        (softmax(node("chosen", "where", &[&spread, &scores, &spread])), false),
+    ] {
+        let symbol = node("mixed", "batch_dot", &[&chances, &node("values", "cos", &[&data])]);
+        let arrays = arrays_for(&symbol, [2, 3, 50, 5], DType::F32);
+        let mut executor = bind(&symbol, &arrays, &[]);
+        assert_agree(&executor.forward(false).unwrap(), &one_by_one(&symbol, &arrays, false));
+        assert_eq!(executor.plan_stats(false).unwrap().arena_bytes < all_scores, is_fused);
+    }
+}
+
+#[test]
 fn a_gelu_joins_the_packed_layer_before_it() {
     for (layer, steps) in [
         ("FullyConnected num_hidden=19", 1),

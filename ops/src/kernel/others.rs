@@ -1,7 +1,7 @@
 //! Pooling, and the steps that only plans have.
 
 use mxrs_base::geometry::rnn::Stack;
-use mxrs_base::geometry::{Axis, Divisor, Layout};
+use mxrs_base::geometry::{Axis, Divisor, Layout, Selection};
 use mxrs_cpu::attention::Attention;
 use mxrs_cuda::Expression;
 use mxrs_storage::{Shape, Spec};
@@ -59,9 +59,20 @@ pub struct PoolLevels {
 #[derive(Debug)]
 pub struct PlaceChannels(pub ChannelRange);
 
-/// From queries, keys and values, all float32, to an output of this shape.
+/// From queries, keys, values and masks, all float32.
 #[derive(Debug)]
-pub struct Attend(pub Attention, pub Shape);
+pub struct Attend {
+    /// What it computes.
+    pub attention: Attention,
+    /// How many masks it reads.
+    pub masks: usize,
+    /// The output's shape.
+    pub shape: Shape,
+}
+
+/// Any selection, in any shape of its size.
+#[derive(Debug)]
+pub struct Select(pub Selection, pub Shape);
 
 /// Recurrent layers whose second input is the result of a [`PackRecurrence`].
 #[derive(Debug)]

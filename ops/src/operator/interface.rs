@@ -17,7 +17,7 @@ use super::properties::Properties;
 use crate::attributes::Attributes;
 use crate::call::Call;
 use crate::kernel::{
-    Conv, ConvWeightGradient, Fused, Norm, NormGradient, Pool, Recurrence, Round, RoundedWeights, Scale,
+    Conv, ConvWeightGradient, Fused, Norm, NormGradient, Pool, Recurrence, Round, RoundedWeights, Scale, Select,
 };
 
 /// The shapes and data types of an operator's outputs.
@@ -168,6 +168,18 @@ pub enum Kernel {
     ChannelSum(Channels),
     /// What an epilogue can do too.
     Pointwise(PostOp),
+    /// It gives one value throughout.
+    Constant(f64),
+    /// It multiplies by a number, and then adds one.
+    Affine(f64, f64),
+    /// The sum of two arrays whose shapes broadcast.
+    Add,
+    /// Their product.
+    Multiply,
+    /// It takes its second input's elements where the first's are not zero, and the third's elsewhere.
+    Where,
+    /// It copies some of its first input's elements.
+    Select(Select),
     /// Stacked recurrent layers.
     Rnn(Recurrence),
     /// A batch of matrix products.

@@ -11,20 +11,21 @@ impl Operator for Attend {
     }
 
     fn ports(&self) -> Ports<'_> {
-        Ports::new(&["queries", "keys", "values"])
+        Ports::new(&["queries", "keys", "values", "mask"]).with_input_count(3 + self.masks)
     }
 
     fn infer(&self, _: &[&Spec]) -> Result<Specs> {
-        output(&self.1, DType::F32)
+        output(&self.shape, DType::F32)
     }
 
     fn run(&self, mut call: Call<'_, '_>) -> Result<()> {
         let inputs = [0, 1, 2].map(|input| call.input(input));
-        self.0.compute(mxrs_cpu::for_f32()?, call.context, inputs, call.output())
+        let masks: Vec<_> = (3..3 + self.masks).map(|input| call.input(input)).collect();
+        self.attention.compute(mxrs_cpu::for_f32()?, call.context, inputs, &masks, call.output())
     }
 
     fn flops(&self, _: &[&Spec]) -> f64 {
-        let (scores, mixing) = (self.0.scores, self.0.mixing);
+        let (scores, mixing) = (self.attention.scores, self.attention.mixing);
         2.0 * (scores.outer * scores.rows * scores.columns) as f64 * (scores.depth + mixing.columns) as f64
     }
 }

@@ -120,10 +120,12 @@ impl Operator for Binary {
     }
 
     fn lower(&self, inputs: &[&Spec]) -> Option<Kernel> {
-        if self.kind == Arithmetic::Add && inputs[0] == inputs[1] {
-            return Some(Kernel::Pointwise(PostOp::Add));
+        match self.kind {
+            Arithmetic::Add if inputs[0] == inputs[1] => Some(Kernel::Pointwise(PostOp::Add)),
+            Arithmetic::Add => Some(Kernel::Add),
+            Arithmetic::Mul => Some(Kernel::Multiply),
+            _ => inputs.iter().all(|input| input.shape().len() == 4).then(|| Kernel::images(*self, 2)),
         }
-        inputs.iter().all(|input| input.shape().len() == 4).then(|| Kernel::images(*self, 2))
     }
 }
 

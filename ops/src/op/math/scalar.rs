@@ -175,6 +175,12 @@ impl Operator for Scalar {
     }
 
     fn lower(&self, _: &[&Spec]) -> Option<Kernel> {
-        self.bounds().map(|(low, high)| Kernel::Pointwise(PostOp::Clip(low, high)))
+        match self.kind {
+            ScalarKind::Plus => Some(Kernel::Affine(1.0, self.scalar)),
+            ScalarKind::Minus => Some(Kernel::Affine(1.0, -self.scalar)),
+            ScalarKind::Mul => Some(Kernel::Affine(self.scalar, 0.0)),
+            ScalarKind::Div if (self.scalar as f32).is_normal() => Some(Kernel::Affine(self.scalar.recip(), 0.0)),
+            _ => self.bounds().map(|(low, high)| Kernel::Pointwise(PostOp::Clip(low, high))),
+        }
     }
 }

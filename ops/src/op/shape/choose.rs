@@ -74,6 +74,10 @@ impl Operator for Where {
         Some(if inputs[0].shape() == inputs[1].shape() { choice } else { choice.along(0, 0, inputs[1].shape().len()) })
     }
 
+    fn lower(&self, inputs: &[&Spec]) -> Option<Kernel> {
+        (inputs[0].shape() == inputs[1].shape()).then_some(Kernel::Where)
+    }
+
     fn gradient(&self, g: &mut Rule<'_>) -> Result<Slots> {
         let (condition, head, zeros) = (Input(0), Head(0), g.apply(Like::Zeros, &[Head(0)])?);
         let (x, y) = (g.apply(Self {}, &[condition, head, zeros])?, g.apply(Self {}, &[condition, zeros, head])?);

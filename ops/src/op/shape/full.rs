@@ -68,6 +68,10 @@ impl Operator for Full {
     fn expression(&self, _: &[&Spec]) -> Option<Expression> {
         Some(constant(self.value, self.dtype))
     }
+
+    fn lower(&self, _: &[&Spec]) -> Option<Kernel> {
+        Some(Kernel::Constant(self.value))
+    }
 }
 
 fn stored(value: f64, dtype: DType) -> f64 {
@@ -122,6 +126,10 @@ impl Operator for Like {
 
     fn expression(&self, inputs: &[&Spec]) -> Option<Expression> {
         Some(constant(f64::from(*self == Self::Ones), inputs[0].dtype()))
+    }
+
+    fn lower(&self, _: &[&Spec]) -> Option<Kernel> {
+        Some(Kernel::Constant(f64::from(*self == Self::Ones)))
     }
 
     fn gradient(&self, _: &mut Rule<'_>) -> Result<Slots> {

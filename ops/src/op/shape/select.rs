@@ -3,6 +3,7 @@
 use mxrs_base::geometry::Selection;
 use mxrs_cpu::tensor::selection;
 
+pub(super) use crate::kernel::Select;
 use crate::op::prelude::*;
 
 /// The elements, and the shape that they are given.
@@ -13,10 +14,6 @@ pub(super) fn as_it_is(selection: Selection) -> Selected {
     let shape = selection.shape();
     Ok((selection, shape))
 }
-
-/// Any selection, in any shape of its size.
-#[derive(Debug)]
-pub(super) struct Select(pub(super) Selection, pub(super) Shape);
 
 impl Select {
     pub(super) fn define<'a>((selection, shape): (Selection, Shape)) -> Definition<'a> {
@@ -58,6 +55,10 @@ impl Operator for Select {
             None => with_size!(call.dtype(), T => selection::gather(&self.0, call.input::<T>(0), call.output())),
         }
         Ok(())
+    }
+
+    fn lower(&self, _: &[&Spec]) -> Option<Kernel> {
+        Some(Kernel::Select(Self(self.0.clone(), self.1.clone())))
     }
 
     fn gpu(&self, work: &mut Work, inputs: &[Tensor], outputs: &[Tensor]) -> Result<()> {
