@@ -1,6 +1,6 @@
 //! The cache of compiled plans behind `hybridize`.
 
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
 
 use mxrs_base::{bail, ensure};
 use mxrs_engine::fork::lock;
@@ -23,15 +23,23 @@ pub struct CachedOp {
     static_alloc: bool,
     precision: Precision,
     /// The one that was used last is last.
-    entries: Mutex<Vec<Entry>>,
-    /// Those of the last trace. A call waits for a change of them before it takes `entries`, which others need.
+    entries: Mutex<Vec<Arc<Entry>>>,
+    /// A lock for each kind of call that is being traced.
+    tracing: Mutex<Vec<(Key, Weak<Mutex<()>>)>>,
+    /// Those of the last trace. A call waits for a change of them before it takes a lock that others need.
     variables: Mutex<Arc<[Variable]>>,
 }
 
-struct Entry {
+/// A kind of call.
+#[derive(Clone, PartialEq)]
+struct Key {
     mode: Mode,
     context: Context,
     inputs: Vec<Spec>,
+}
+
+struct Entry {
+    key: Key,
     captured: Vec<(Captured, bool)>,
     signature: Vec<PlanInput>,
     /// `None` if no graph does what the function does, which then runs as it is.
@@ -56,11 +64,9 @@ fn wants_gradient(mode: Mode, array: &NDArray) -> bool {
 }
 
 impl Entry {
-    /// The plan's arguments, if it was compiled for a call like this.
-    fn arguments(&self, mode: Mode, context: Context, inputs: &[NDArray]) -> Option<Vec<NDArray>> {
-        if (self.mode, self.context) != (mode, context) || !self.inputs.iter().eq(inputs.iter().map(NDArray::spec)) {
-            return None;
-        }
+    /// The plan's arguments, if they are still like those that it was compiled for.
+    fn arguments(&self, inputs: &[NDArray]) -> Option<Vec<NDArray>> {
+        let Key { mode, context, .. } = self.key;
         let fits = |(array, input): (&NDArray, &PlanInput)| {
             *array.spec() == input.spec
                 && array.context() == context
@@ -70,7 +76,7 @@ impl Entry {
     }
 
     fn is_left_behind(&self) -> bool {
-        let has_moved = |(captured, _): &(Captured, bool)| matches!(captured, Captured::Variable(variable) if variable.stored_on(self.context).is_none());
+        let has_moved = |(captured, _): &(Captured, bool)| matches!(captured, Captured::Variable(variable) if variable.stored_on(self.key.context).is_none());
         self.captured.iter().any(has_moved)
     }
 }
@@ -121,36 +127,63 @@ impl CachedOp {
                 "a hybridized block's inputs must be on one device, not on {context} and {other}"
             );
         }
-        let (plan, arguments) = self.find_or_compile(Mode::current(), context, inputs, &mut forward)?;
-        let Some(plan) = plan else { return forward(inputs) };
-        run_plan(&plan, &arguments.iter().collect::<Vec<_>>())
+        let specs = inputs.iter().map(|input| input.spec().clone()).collect();
+        let key = Key { mode: Mode::current(), context, inputs: specs };
+        let (entry, arguments) = self.find_or_compile(key, inputs, &mut forward)?;
+        let Some(plan) = &entry.plan else { return forward(inputs) };
+        run_plan(plan, &arguments.iter().collect::<Vec<_>>())
     }
 
-    /// Holds the lock throughout, so that threads which make the first call together trace only once.
+    /// Threads that make the same new call together trace only once, and hold up no other call.
     fn find_or_compile(
         &self,
-        mode: Mode,
-        context: Context,
+        key: Key,
         inputs: &[NDArray],
         forward: impl FnOnce(&[NDArray]) -> Result<Vec<NDArray>>,
-    ) -> Result<(Option<Plan>, Vec<NDArray>)> {
+    ) -> Result<(Arc<Entry>, Vec<NDArray>)> {
         let variables = lock(&self.variables).clone();
         variables.iter().for_each(Variable::hold);
-        let mut entries = lock(&self.entries);
-        let found = entries
-            .iter()
-            .enumerate()
-            .rev()
-            .find_map(|(at, entry)| Some((at, entry.arguments(mode, context, inputs)?)));
-        if let Some((at, arguments)) = found {
-            let plan = entries[at].plan.clone();
-            entries[at..].rotate_left(1);
-            return Ok((plan, arguments));
+        if let Some(found) = self.find(&key, inputs) {
+            return Ok(found);
         }
+        let tracing = self.lock_for(&key);
+        let _tracing = lock(&tracing);
+        if let Some(found) = self.find(&key, inputs) {
+            return Ok(found);
+        }
+        let (entry, arguments) = self.compile(key, inputs, forward)?;
+        Ok((self.keep(entry), arguments))
+    }
 
-        let specs: Vec<_> = inputs.iter().map(|input| input.spec().clone()).collect();
+    fn find(&self, key: &Key, inputs: &[NDArray]) -> Option<(Arc<Entry>, Vec<NDArray>)> {
+        let mut entries = lock(&self.entries);
+        let mut alike = entries.iter().enumerate().rev().filter(|(_, entry)| entry.key == *key);
+        let (at, entry, arguments) =
+            alike.find_map(|(at, entry)| Some((at, entry.clone(), entry.arguments(inputs)?)))?;
+        entries[at..].rotate_left(1);
+        Some((entry, arguments))
+    }
+
+    fn lock_for(&self, key: &Key) -> Arc<Mutex<()>> {
+        let mut tracing = lock(&self.tracing);
+        tracing.retain(|(_, lock)| lock.strong_count() > 0);
+        let known = tracing.iter().filter(|(known, _)| known == key).find_map(|(_, lock)| lock.upgrade());
+        known.unwrap_or_else(|| {
+            let new = Arc::default();
+            tracing.push((key.clone(), Arc::downgrade(&new)));
+            new
+        })
+    }
+
+    fn compile(
+        &self,
+        key: Key,
+        inputs: &[NDArray],
+        forward: impl FnOnce(&[NDArray]) -> Result<Vec<NDArray>>,
+    ) -> Result<(Entry, Vec<NDArray>)> {
+        let Key { mode, context, .. } = key;
         let named =
-            specs.iter().enumerate().map(|(index, spec)| (Symbol::variable(format!("data{index}")), spec.clone()));
+            key.inputs.iter().enumerate().map(|(index, spec)| (Symbol::variable(format!("data{index}")), spec.clone()));
         let trace = Trace::of(context, &named.collect::<Vec<_>>(), None, forward)?;
         let captured: Vec<_> = trace.captured.into_iter().map(|(_, captured)| captured).zip(trace.linked).collect();
         let variable =
@@ -167,15 +200,19 @@ impl CachedOp {
         let options = PlanOptions { context, training: true, static_alloc, precision, ..PlanOptions::default() };
         let compile = || trace.symbol.compile(trace.effects, &signature, options);
         let plan = trace.is_whole.then(compile).transpose()?;
+        Ok((Entry { key, captured, signature, plan }, arguments))
+    }
 
+    fn keep(&self, entry: Entry) -> Arc<Entry> {
+        let (entry, mut entries) = (Arc::new(entry), lock(&self.entries));
         // Plans would keep their arenas on a device that the block has left.
         entries.retain(|entry| !entry.is_left_behind());
-        let here: Vec<_> = (0..entries.len()).filter(|&at| entries[at].context == context).collect();
+        let here: Vec<_> = (0..entries.len()).filter(|&at| entries[at].key.context == entry.key.context).collect();
         if here.len() == Self::CAPACITY {
             entries.remove(here[0]);
         }
-        entries.push(Entry { mode, context, inputs: specs, captured, signature, plan: plan.clone() });
-        Ok((plan, arguments))
+        entries.push(entry.clone());
+        entry
     }
 }
 

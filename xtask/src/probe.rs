@@ -1,5 +1,6 @@
 //! mxrs's side of the measures in `bench/targets.py` that the `mxrs` command cannot take. Each prints a line of JSON.
 
+use std::sync::Arc;
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
@@ -12,6 +13,7 @@ use serde_json::json;
 const ADDITIONS: usize = 100_000;
 const REPEATS: usize = 5;
 const CHANNELS: usize = 16;
+const REQUESTS: usize = 64;
 
 #[derive(Subcommand)]
 pub enum Probe {
@@ -19,6 +21,8 @@ pub enum Probe {
     Additions,
     /// Reads a residual network's JSON, infers its shapes and plans it for inference and for training
     Planning { operators: usize },
+    /// Serves an encoder of MiniLM's size at lengths from 4 to 512, each new or each with its plan at hand
+    Lengths,
 }
 
 impl Probe {
@@ -29,6 +33,7 @@ impl Probe {
                 let json = residual_network(operators)?.to_json();
                 report(|| plan(&json))
             }
+            Self::Lengths => lengths(),
         }
     }
 }
@@ -50,6 +55,26 @@ fn additions() -> Result<()> {
         total = (&total + &one)?;
     }
     ensure!(total.to_vec::<f32>()? == [ADDITIONS as f32; 16], "the sum is wrong");
+    Ok(())
+}
+
+/// The two ways take turns at each length, so that a change in the machine's speed reaches both.
+fn lengths() -> Result<()> {
+    let (cpu, layer) = (Context::cpu(0), || nn::TransformerLayer::new(384, 12, 1536));
+    let encoder = Arc::new((0..6).fold(nn::Sequential::new(), |net, _| net.add(layer())));
+    encoder.initialize(init::Xavier::default(), cpu)?;
+    let (serving, mut totals) = (encoder.clone().hybridize(), [0.0; 2]);
+    // The stride shares no factor with the 509 lengths, so none comes twice.
+    for len in (0..REQUESTS).map(|request| 4 + request * 197 % 509) {
+        let (x, cached) = (NDArray::normal(0.0, 1.0, [1, len, 384], cpu)?, encoder.clone().hybridize());
+        cached.forward(&x)?.wait()?;
+        for (net, total) in [&serving, &cached].into_iter().zip(&mut totals) {
+            let start = Instant::now();
+            net.forward(&x)?.wait()?;
+            *total += start.elapsed().as_secs_f64() * 1e3 / REQUESTS as f64;
+        }
+    }
+    println!("{}", json!({"new_ms": totals[0], "cached_ms": totals[1]}));
     Ok(())
 }
 

@@ -149,3 +149,30 @@ fn a_forward_may_write_its_own_parameters_from_several_threads() {
         }
     });
 }
+
+#[test]
+fn a_new_length_holds_up_no_other_call() -> Result<()> {
+    let (barrier, traces) = (Arc::new(Barrier::new(2)), Arc::new(AtomicUsize::new(0)));
+    let (meeting, count) = (barrier.clone(), traces.clone());
+    let net = nn::Lambda::new(move |x| {
+        count.fetch_add(1, Ordering::Relaxed);
+        if x.shape()[0] == 3 {
+            meeting.wait();
+            meeting.wait();
+        }
+        x.sum()
+    });
+    let net = net.hybridize();
+    let sum = |len: usize| net.forward(&NDArray::ones([len], CPU)?).to_scalar::<f32>();
+    sum(1)?;
+    std::thread::scope(|scope| {
+        let tracing = [(); 2].map(|()| scope.spawn(|| sum(3)));
+        barrier.wait();
+        let (known, new) = (sum(1), sum(2));
+        barrier.wait();
+        assert_eq!([known?, new?], [1.0, 2.0]);
+        assert_eq!(tracing.map(|thread| thread.join().unwrap().unwrap()), [3.0; 2]);
+        assert_eq!(traces.load(Ordering::Relaxed), 3);
+        Ok(())
+    })
+}
