@@ -40,16 +40,16 @@ fn predict(model: &Hybrid<Model>, characters: NDArray, states: &mut Vec<NDArray>
 fn train(model: &Hybrid<Model>, text: &[i32], epochs: usize) -> Result<()> {
     // Each item of the batch reads its own long stretch of the text.
     let length = text.len() / BATCH;
-    let columns = NDArray::from_slice(&text[..BATCH * length], [BATCH, length], CPU)?.transpose([1, 0])?;
+    let columns = NDArray::from_slice(&text[..BATCH * length], [BATCH, length], CPU).transpose([1, 0])?;
     let loss = loss::SoftmaxCrossEntropyLoss::new().batch_axis(1);
     let mut trainer = Trainer::new(model.parameters(), optim::Adam::new(3e-3));
     for epoch in 1..=epochs {
         let (mut states, mut perplexity) = (model.block().lstm.begin_state(BATCH, CPU)?, metric::Perplexity::new());
         for start in (0..length - 1).step_by(STEPS) {
             let end = (start + STEPS).min(length - 1);
-            let (characters, next) = (columns.slice(start..end)?, columns.slice(start + 1..end + 1)?);
+            let (characters, next) = (columns.at(start..end)?, columns.at(start + 1..end + 1)?);
             let scores = autograd::record(|| predict(model, characters, &mut states))?;
-            autograd::record(|| loss.forward(&scores, &next))?.backward()?;
+            autograd::record(|| loss.forward(&scores, &next)).backward()?;
             // The gradients are still sums over the batch.
             optim::clip_global_norm(&model.parameters(), BATCH as f64)?;
             trainer.step(BATCH)?;
@@ -66,8 +66,8 @@ fn sample(model: &Hybrid<Model>, first: i32, count: usize) -> Result<Vec<i32>> {
     for at in 0..count {
         let scores = predict(model, NDArray::from_slice(&written[at..], [1, 1], CPU)?, &mut states)?;
         // With Gumbel noise on the scores, the highest is a draw from their softmax.
-        let noise = (-NDArray::uniform(0.0, 1.0, scores.shape(), CPU)?.log()?)?.log()?;
-        written.push((scores - noise)?.argmax(-1)?.to_scalar::<f32>()? as i32);
+        let noise = scores.uniform_like(0.0, 1.0).log().times(-1).log();
+        written.push((scores - noise).argmax(-1).to_scalar::<f32>()? as i32);
     }
     Ok(written)
 }

@@ -31,7 +31,7 @@ impl Residual {
 
 impl Block for Residual {
     fn forward(&self, x: &NDArray) -> Result<NDArray> {
-        (self.body.forward(x)? + self.shortcut.forward(x)?)?.relu()
+        self.body.forward(x).plus(self.shortcut.forward(x)).relu()
     }
 }
 
@@ -53,7 +53,7 @@ fn main() -> Result<()> {
     for epoch in 1..=EPOCHS {
         for batch in &training {
             let (images, labels) = batch?;
-            autograd::record(|| loss.forward(&net.forward(&images)?, &labels))?.backward()?;
+            autograd::record(|| loss.forward(&net.forward(&images)?, &labels)).backward()?;
             trainer.step(images.shape()[0])?;
         }
         let mut accuracy = metric::Accuracy::new();

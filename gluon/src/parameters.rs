@@ -38,7 +38,8 @@ impl Parameters {
         self
     }
 
-    pub(crate) fn of(block: &(impl Children + ?Sized)) -> Self {
+    /// Those of a block, or of anything else that lists its [`children!`](crate::children).
+    pub fn of(block: &(impl Children + ?Sized)) -> Self {
         Self { named: Visitor::collect(block) }
     }
 

@@ -115,8 +115,8 @@ def peer_command(peer: str, script: str, *words: object) -> list[str]:
     return [str(PEERS / ENVIRONMENT[peer] / "bin/python"), "-B", str(HERE / script), *map(str, words)]
 
 
-def run(command: list[str], threads: int | None = None) -> tuple[dict[str, Any], float]:
-    """Runs one process, and returns the last line of JSON that it printed and its peak MiB."""
+def output_of(command: list[str], threads: int | None) -> tuple[str, float]:
+    """Runs one process, and returns what it printed and its peak MiB."""
     limits = {name: str(threads) for name in ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "MXRS_THREADS") if threads}
     child = subprocess.Popen(
         command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, env={**os.environ, **limits}, text=True
@@ -125,8 +125,13 @@ def run(command: list[str], threads: int | None = None) -> tuple[dict[str, Any],
     _, status, usage = os.wait4(child.pid, 0)
     if status != 0:
         sys.exit(f"{' '.join(command)} failed:\n{printed[-2000:]}")
-    report = json.loads(next((line for line in reversed(printed.splitlines()) if line.startswith("{")), "{}"))
-    return report, usage.ru_maxrss / 1024
+    return printed, usage.ru_maxrss / 1024
+
+
+def run(command: list[str], threads: int | None = None) -> tuple[dict[str, Any], float]:
+    """The same with the last line of JSON that it printed."""
+    printed, mib = output_of(command, threads)
+    return json.loads(next((line for line in reversed(printed.splitlines()) if line.startswith("{")), "{}")), mib
 
 
 class Score(NamedTuple):

@@ -1,11 +1,13 @@
 """The measures that are not a race of whole networks. Each prints one line, with its ratio from this run."""
 
 import argparse
+import subprocess
+import sys
 import tempfile
 import time
 from pathlib import Path
 
-from contest import Work, best_of, peer_command, run
+from contest import HERE, PEERS, Work, best_of, output_of, peer_command, run
 
 RESNET50 = Work("infer", "resnet50_v1", 1, 224)
 
@@ -74,8 +76,34 @@ def planning(args: argparse.Namespace) -> None:
         print(f"loading and planning: {sizes} | {large / small:.1f} times as long")
 
 
+def lengths(args: argparse.Namespace) -> None:
+    reports = [run([args.xtask, "probe", "lengths"], args.threads)[0] for _ in range(args.rounds)]
+    new, cached = (min(report[name] for report in reports) for name in ("new_ms", "cached_ms"))
+    print(f"MiniLM at new lengths: {new:.1f} ms for {cached:.1f} ms with every plan | {new / cached:.2f} times as long")
+
+
+def generation(args: argparse.Namespace) -> None:
+    subprocess.run([HERE / "install-peers", "transformers"], check=True, stdout=subprocess.DEVNULL)
+    build = "cargo build --quiet --locked --release --package mxrs-zoo --features tokenizers --example generate"
+    subprocess.run(build.split(), check=True, cwd=HERE)
+    folder = PEERS / "transformers"
+    words = [str(folder), "To bake a good loaf of bread, first", "100"]
+    rounds = []
+    for _ in range(args.rounds):
+        torch, _ = run(peer_command("torch", "generate.py", *words), args.threads)
+        printed, mib = output_of([str(Path(args.mxrs).parent / "examples/generate"), *words], args.threads)
+        timing, text = printed.removesuffix("\n").split("\n", 1)
+        if text != torch["text"]:
+            sys.exit(f"distilgpt2 wrote {text!r}, and in PyTorch {torch['text']!r}")
+        rounds.append((torch["ms"], float(timing.split()[-2]), mib))
+    theirs, ours, mib = map(min, zip(*rounds, strict=True))
+    times = f"torch {theirs:.0f} ms, mxrs {ours:.0f} ms {mib:.0f} MiB"
+    print(f"distilgpt2's 100 tokens: {times} | speed {theirs / ours:.2f}x")
+
+
 def measure_all(args: argparse.Namespace) -> None:
     if "torch" in args.peers:
         imperative_training(args)
-    for measure in (additions, first_answer, denormal_weights, planning):
+        generation(args)
+    for measure in (additions, first_answer, denormal_weights, planning, lengths):
         measure(args)

@@ -25,6 +25,7 @@ pub fn run() -> Result<()> {
         cargo(&format!("clippy --locked --package {package} --all-targets -- -D warnings"))?;
     }
     cargo("clippy --locked --package mxrs-zoo --no-default-features -- -D warnings")?;
+    cargo("clippy --locked --package mxrs-zoo --examples --features tokenizers -- -D warnings")?;
     cargo("clippy --manifest-path xtask/fuzz/Cargo.toml --target-dir target -- -D warnings")?;
     crate::targets::check()?;
     cargo("doc --locked --no-deps --lib")?;

@@ -49,7 +49,8 @@ fn in_workspace(cargo: Command, words: &str) -> Result<Command> {
 
 /// Builds the optimised `mxrs` command, and returns its path.
 pub fn build_mxrs() -> Result<PathBuf> {
-    cargo("build --locked --release --bin mxrs")?;
+    // With the workspace's features, it shares the kernels that have been compiled for xtask.
+    cargo("build --locked --release --workspace --bin mxrs")?;
     Ok(std::env::current_exe()?.with_file_name("mxrs"))
 }
 

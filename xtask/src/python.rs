@@ -18,7 +18,7 @@ impl Python {
             execute(Command::new("python3").args(["-m", "venv"]).arg(&environment))?;
         }
         let mut pip = without_own_package(Command::new(&python.0));
-        pip.args(["-m", "pip", "install", "--quiet", "--disable-pip-version-check", "pytest"]);
+        pip.args(["-m", "pip", "install", "--quiet", "--disable-pip-version-check", "pytest", "scipy"]);
         execute(pip.arg(root()?.join("gluon/python")).env("CARGO_TARGET_DIR", target_folder()?))?;
         Ok(python)
     }

@@ -17,7 +17,7 @@ fn main() -> Result<()> {
         let losses = autograd::record(|| loss.forward(&net.forward(&x)?, &y))?;
         losses.backward()?;
         trainer.step(x.shape()[0])?;
-        println!("loss {:.3}", losses.mean()?.to_scalar::<f32>()?);
+        println!("loss {:.3}", losses.mean().to_scalar::<f32>()?);
     }
     net.export("resnet18", 1)?; // opens in MXNet 1.9.1
     Ok(())

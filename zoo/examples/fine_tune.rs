@@ -42,7 +42,7 @@ fn main() -> Result<()> {
             let losses = autograd::record(|| loss.forward(&net.forward(&images)?, &labels))?;
             losses.backward()?;
             trainer.step(images.shape()[0])?;
-            mean_loss += losses.mean()?.to_scalar::<f32>()? / training.batches() as f32;
+            mean_loss += losses.mean().to_scalar::<f32>()? / training.batches() as f32;
         }
         println!("epoch {epoch}: loss {mean_loss:.4}");
     }

@@ -11,7 +11,7 @@ use mxrs_zoo::ClassifierInfo;
 const THREADS: usize = 8;
 
 fn classify(net: &impl Block, info: &ClassifierInfo, image: &str) -> Result<String> {
-    let scores = net.forward(&info.preprocessing().load(image, Context::cpu(0))?)?.to_vec::<f32>()?;
+    let scores = net.forward(&info.preprocessing().load(image, Context::cpu(0))?).to_vec::<f32>()?;
     let best = (0..scores.len()).max_by(|&a, &b| scores[a].total_cmp(&scores[b])).unwrap_or(0);
     Ok(info.class_names().and_then(|names| names.get(best).cloned()).unwrap_or(best.to_string()))
 }
