@@ -31,6 +31,9 @@ def check(mxrs: str, mode: str, prefix: str, lengths: str, precision: str) -> No
     """Ends with an error unless mxrs gives MXNet's output and, if it trains in f32, its gradients."""
     import mxnet as mx
 
+    if "MXRS" in mx.runtime.Features():
+        raise SystemExit("MXNet has loaded mxrs's libmxnet; take that off the library path")
+
     image = random_image(lengths)
     symbol, weights, states = mx.model.load_checkpoint(prefix, 0)
     # The two draw different masks, so a network with dropout is compared in inference mode.

@@ -5,7 +5,7 @@ use std::process::Command;
 use anyhow::Result;
 use clap::Args;
 
-use crate::process::{build_mxrs, execute, root};
+use crate::process::{build_mxrs, execute, root, with_real_mxnet};
 
 /// Times mxrs beside MXNet, PyTorch, ONNX Runtime, OpenVINO and ncnn, which it installs on first use
 #[derive(Args)]
@@ -18,7 +18,7 @@ pub struct Bench {
 
 impl Bench {
     pub fn run(self) -> Result<()> {
-        let mut race = Command::new("python3");
+        let mut race = with_real_mxnet(Command::new("python3"))?;
         race.arg("-B").arg(root()?.join("xtask/bench/race.py"));
         race.arg("--mxrs").arg(build_mxrs()?).arg("--xtask").arg(std::env::current_exe()?);
         execute(race.args(self.arguments))

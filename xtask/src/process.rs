@@ -41,6 +41,14 @@ pub fn without_own_package(mut cargo: Command) -> Command {
     cargo
 }
 
+/// `cargo run` puts the build's folders on the library path, where MXNet would take our `libmxnet` for its own.
+pub fn with_real_mxnet(mut command: Command) -> Result<Command> {
+    let (paths, target) = (std::env::var_os("LD_LIBRARY_PATH").unwrap_or_default(), target_folder()?);
+    let others = std::env::split_paths(&paths).filter(|path| !path.starts_with(&target));
+    command.env("LD_LIBRARY_PATH", std::env::join_paths(others)?);
+    Ok(command)
+}
+
 fn in_workspace(cargo: Command, words: &str) -> Result<Command> {
     let mut cargo = without_own_package(cargo);
     cargo.args(words.split(' ')).current_dir(root()?).env("RUSTDOCFLAGS", "-D warnings");

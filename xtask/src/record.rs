@@ -6,7 +6,7 @@ use std::process::Command;
 use anyhow::{Context, Result};
 use clap::Args;
 
-use crate::process::{execute, root};
+use crate::process::{execute, root, with_real_mxnet};
 
 /// Records MXNet's answers to the cases in xtask/parity. It installs MXNet on first use
 #[derive(Args)]
@@ -35,7 +35,7 @@ impl Record {
         for group in &self.groups {
             let peer = if self.mxnet2 || group == "numpy" { "mxnet2" } else { "mxnet" };
             execute(Command::new(root()?.join("xtask/bench/install-peers")).arg(peer))?;
-            let mut record = Command::new(peers.join(peer).join("bin/python"));
+            let mut record = with_real_mxnet(Command::new(peers.join(peer).join("bin/python")))?;
             record.arg("-B").arg(root()?.join("xtask/parity/record.py")).arg(&self.out).arg(group);
             execute(record.arg(format!("--seed={}", self.seed)).arg(format!("--repeat={}", self.repeat)))?;
         }
