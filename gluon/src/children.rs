@@ -13,7 +13,12 @@ pub trait Children {
 
 /// Lists a block's fields that are blocks or parameters, or `Option`s or `Vec`s of them.
 ///
-/// The fields' names become the parameters' names, as attributes' names do in Gluon.
+/// The fields' names become the parameters' names, as attributes' names do in Gluon. If the type is a
+/// [`Block`](crate::Block), it also gets `forward` and `forward_many` as methods of its own. They mark where a call
+/// begins and ends, so that a reload in another thread falls between two calls. A block that already has a method of
+/// either name, beside those of the trait, leaves them out with `children!(Unit { body }, own forward)`.
+/// Generic code and `&dyn Block` reach the trait's methods instead, so hand those a container, an `Arc` or a hybridized
+/// block.
 ///
 /// ```
 /// # use mxrs_gluon::prelude::*;
@@ -26,10 +31,35 @@ pub trait Children {
 /// ```
 #[macro_export]
 macro_rules! children {
-    ($block:ty { $($field:ident),* $(,)? }) => {
+    ($block:ty { $($field:ident),* $(,)? }, own forward) => {
         impl $crate::Children for $block {
             fn visit(&self, _visitor: &mut $crate::Visitor) {
                 $(_visitor.child(stringify!($field), &self.$field);)*
+            }
+        }
+    };
+    ($block:ty { $($field:ident),* $(,)? }) => {
+        $crate::children!($block { $($field),* }, own forward);
+
+        // Without the lifetime, a type that is no block would be an error here.
+        #[allow(dead_code)]
+        impl $block
+        where
+            for<'any> Self: $crate::Block,
+        {
+            /// Computes the output, with all the weights as they are at one time.
+            pub fn forward(&self, x: &$crate::autograd::NDArray) -> $crate::Result<$crate::autograd::NDArray> {
+                let _call = $crate::autograd::internal::Call::begin();
+                $crate::Block::forward(self, x)
+            }
+
+            /// The same for several inputs or outputs.
+            pub fn forward_many(
+                &self,
+                inputs: &[$crate::autograd::NDArray],
+            ) -> $crate::Result<::std::vec::Vec<$crate::autograd::NDArray>> {
+                let _call = $crate::autograd::internal::Call::begin();
+                $crate::Block::forward_many(self, inputs)
             }
         }
     };

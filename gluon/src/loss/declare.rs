@@ -66,7 +66,7 @@ macro_rules! settings {
             $($setting: $setting_type,)*
         }
 
-        crate::children!($type {});
+        crate::children!($type {}, own forward);
 
         impl Default for $type {
             fn default() -> Self {

@@ -91,6 +91,27 @@ fn a_call_sees_one_model() -> Result<()> {
 }
 
 #[test]
+fn a_direct_call_of_a_users_own_block_sees_one_model() {
+    let net = weights(1.0);
+    assert_never_mixed(|| Ok(read(&net.forward(&one())?)), changes(&net));
+}
+
+#[test]
+fn a_holder_of_parameters_that_is_no_block_keeps_its_own_forward() -> Result<()> {
+    struct Pair {
+        both: Weights,
+    }
+    children!(Pair { both });
+    impl Pair {
+        fn forward(&self, left: &NDArray, right: &NDArray) -> Result<NDArray> {
+            self.both.forward(left)? + self.both.forward(right)?
+        }
+    }
+    assert_eq!(read(&Pair { both: weights(2.0) }.forward(&one(), &one())?), [4.0; LAYERS]);
+    Ok(())
+}
+
+#[test]
 fn a_call_sees_one_data_type() {
     let net = weights(0.1).hybridize();
     let round_off = |round: usize| match round % 3 {
