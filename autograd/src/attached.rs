@@ -4,11 +4,11 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use mxrs_graph::GradReq;
-use mxrs_ops::{Array, Result};
+use mxrs_ops::{Array, Delta, Result};
 
 use crate::ndarray::NDArray;
+use crate::sink::Sink;
 use crate::tape::Leaf;
-use crate::walk::Sink;
 
 #[derive(Default)]
 pub(crate) struct Attached(HashMap<*const Leaf, Arrival>);
@@ -71,16 +71,16 @@ impl Sink for Attached {
         arrival.is_written_once().then(|| arrival.target()).transpose()
     }
 
-    fn receive(&mut self, leaf: &Arc<Leaf>, gradient: NDArray) -> Result<()> {
+    fn receive(&mut self, leaf: &Arc<Leaf>, gradient: Delta<NDArray>) -> Result<()> {
         let arrival = self.arrival(leaf);
         let first = !std::mem::replace(&mut arrival.delivered, true);
-        let (target, gradient) = (arrival.target()?, gradient.array()?);
-        if arrival.is_written_once() && target.shares_memory_with(gradient) {
-            Ok(())
-        } else if first && leaf.grad_req == GradReq::Write {
-            target.assign(gradient)
-        } else {
-            target.accumulate(gradient)
+        let (target, replaces) = (arrival.target()?, first && leaf.grad_req == GradReq::Write);
+        match gradient {
+            Delta::Dense(all) if arrival.is_written_once() && target.shares_memory_with(all.array()?) => Ok(()),
+            Delta::Dense(all) if replaces => target.assign(all.array()?),
+            Delta::Dense(all) => target.accumulate(all.array()?),
+            Delta::Rows(rows) if replaces => target.assign_rows(&rows),
+            Delta::Rows(rows) => target.accumulate_rows(&rows),
         }
     }
 }

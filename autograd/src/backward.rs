@@ -85,8 +85,8 @@ impl Backward {
 
     /// Keeps the record and records the pass itself, so that what [`grad`](Self::grad) returns can be differentiated.
     ///
-    /// The pass cannot go through a hybridized block. An operator whose gradient has no gradient, such as BatchNorm, is
-    /// an error in the next pass.
+    /// A hybridized block takes its forward pass again for that, operator by operator. An operator whose gradient has
+    /// no gradient, such as a fused recurrent layer, is an error in the next pass.
     pub fn create_graph(self, create_graph: bool) -> Self {
         Self { create_graph, ..self }
     }

@@ -13,6 +13,7 @@ use crate::invoke::{invoke, recorded_links, wrap};
 pub use crate::mode::{set_recording, set_training, with_mode};
 use crate::ndarray::NDArray;
 use crate::tape::{Leaf, Link, Rule};
+pub use crate::unroll::unroll;
 
 /// [`NDArray::invoke`] with MXNet's meaning of a slice, which is a copy that may be written to. An operator without
 /// inputs runs on `context`.

@@ -63,6 +63,7 @@ fn call(
     }
     let op = op.in_mode(Mode::current().training);
     let arrays: SmallVec<[_; 5]> = inputs.iter().map(|input| input.array()).collect::<Result<_>>()?;
+    let op = op.settled(&arrays)?.unwrap_or(op);
     inputs.iter().rev().take(op.ports().updated_count).try_for_each(|updated| updated.refuse_lost_write())?;
     let mut outputs = run(&op, &arrays)?;
     let record = recorded_links(inputs).map(|links| {
@@ -83,6 +84,20 @@ fn call(
 
 pub(crate) fn invoke(name: Option<&str>, op: &Op, otherwise: Context, inputs: &[&NDArray]) -> Result<Vec<NDArray>> {
     let context = inputs.first().map_or(otherwise, |input| input.context());
+    let mode = Mode::current();
+    // The gradient of a draw with arrays for parameters must see the very noise that was drawn.
+    if mode.recording
+        && op.properties().is_random
+        && !is_tracing()
+        && let specs = Vec::from_iter(inputs.iter().map(|input| input.spec()))
+        && let Some(steps) = op.outputs(&specs).ok().and_then(|_| op.in_mode(mode.training).expansion(&specs))
+    {
+        let inputs: Vec<_> = inputs.iter().copied().cloned().collect();
+        return Ok(vec![
+            steps
+                .replay(&inputs, |step, operands| invoke(Some(op.name()), step, context, &Vec::from_iter(operands)))?,
+        ]);
+    }
     call(name, op, context, inputs, |op, arrays| op.invoke_all(context, arrays))
 }
 

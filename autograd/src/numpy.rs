@@ -68,3 +68,22 @@ impl NDArray {
         if x.dtype().is_half() { formula(&x.astype(x.dtype().widened())?)?.astype(x.dtype()) } else { formula(&x) }
     }
 }
+
+/// Those whose shapes depend on values wait for them. A hybridized block does too, and plans what follows for each
+/// shape.
+impl NDArray {
+    /// The rows for which `mask`, a vector, is not zero.
+    pub fn boolean_mask(&self, mask: &Self) -> Result<Self> {
+        self.apply(op::BooleanMask::new(), &[mask])
+    }
+
+    /// A row of coordinates for each element that is not zero, in int64.
+    pub fn nonzero(&self) -> Result<Self> {
+        self.apply(op::Nonzero::new(), &[])
+    }
+
+    /// The distinct elements, in ascending order. [`op::Unique`] also counts them.
+    pub fn unique(&self) -> Result<Self> {
+        self.apply(op::Unique::new(), &[])
+    }
+}

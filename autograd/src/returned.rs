@@ -3,12 +3,12 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
-use mxrs_base::ensure;
-use mxrs_ops::Result;
+use mxrs_base::bail;
+use mxrs_ops::{Delta, Result};
 
 use crate::ndarray::NDArray;
+use crate::sink::{Sink, add_to};
 use crate::tape::{Leaf, Link, Node};
-use crate::walk::{Sink, add_to};
 
 pub(crate) struct Returned {
     /// By [`Link::id`].
@@ -20,6 +20,12 @@ pub(crate) struct Returned {
 impl Returned {
     /// Fails unless the record leads from `starts` to each of the `wanted`.
     pub(crate) fn new<'a>(starts: impl Iterator<Item = &'a Link>, wanted: &[Link]) -> Result<Self> {
+        let (returned, unreached) = Self::of_any(starts, wanted);
+        unreached.map_or(Ok(returned), |index| bail!("the outputs were not computed from variable {index} of grad"))
+    }
+
+    /// Also gives the first of the `wanted` that the record does not lead to.
+    pub(crate) fn of_any<'a>(starts: impl Iterator<Item = &'a Link>, wanted: &[Link]) -> (Self, Option<usize>) {
         let sums: HashMap<_, _> = wanted.iter().map(|link| (link.id(), None)).collect();
         // No node can lead to an array that was made after it.
         let oldest = wanted.iter().map(|link| link.node().map(|node| node.order)).min().flatten();
@@ -37,9 +43,7 @@ impl Returned {
         }
         // The walk reports a node that has been freed, behind which anything may lie.
         let is_whole = bodies.values().all(Option::is_some);
-        for (index, link) in wanted.iter().enumerate().filter(|_| is_whole) {
-            ensure!(seen.contains(&link.id()), "the outputs were not computed from variable {index} of grad");
-        }
+        let unreached = wanted.iter().position(|link| is_whole && !seen.contains(&link.id()));
         let mut leading = HashSet::new();
         for (order, body) in bodies {
             let leads = |link: &Link| {
@@ -49,7 +53,7 @@ impl Returned {
                 leading.insert(order);
             }
         }
-        Ok(Self { sums, leading })
+        (Self { sums, leading }, unreached)
     }
 
     /// `None` stands for zeros.
@@ -63,8 +67,8 @@ impl Sink for Returned {
         self.leading.contains(&node.order)
     }
 
-    fn receive(&mut self, leaf: &Arc<Leaf>, gradient: NDArray) -> Result<()> {
-        self.sums.get_mut(&Link::Leaf(leaf.clone()).id()).map_or(Ok(()), |sum| add_to(sum, gradient))
+    fn receive(&mut self, leaf: &Arc<Leaf>, gradient: Delta<NDArray>) -> Result<()> {
+        self.sums.get_mut(&Link::Leaf(leaf.clone()).id()).map_or(Ok(()), |sum| add_to(sum, gradient.into_dense()?))
     }
 
     fn observe(&mut self, node: &Arc<Node>, heads: &[Option<NDArray>]) {

@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use mxrs_base::ensure;
-use mxrs_ops::operator::Slot;
-use mxrs_ops::{Array, Error, Result};
+use mxrs_ops::operator::{Kernel, Slot};
+use mxrs_ops::{Array, Delta, Error, Op, Result, Rows, op};
+use smallvec::SmallVec;
 
 use crate::invoke::{by_product, invoke_step};
 use crate::ndarray::NDArray;
@@ -35,9 +36,7 @@ impl Rule {
         ensure!(unchanged, "{name} needs an array for its gradient that was overwritten after the forward pass");
         match self {
             Self::Missing(reason) => Err(Error::Invalid(reason.clone())),
-            Self::Plan(_) if record == Record::Extended => Err(Error::Invalid(
-                "create_graph cannot go through a hybridized block; call the forward of its block() instead".into(),
-            )),
+            Self::Plan(saved) if record == Record::Extended => saved.inputs().map(drop),
             Self::Plan(saved) => saved.check_unchanged(),
             _ => Ok(()),
         }
@@ -83,7 +82,7 @@ impl Rule {
         heads: &[Option<NDArray>],
         targets: &[Option<Array>],
         record: Record,
-    ) -> Result<Vec<Option<NDArray>>> {
+    ) -> Result<Vec<Option<Delta<NDArray>>>> {
         // An output that no gradient reached has a gradient of zero.
         let head = |index: usize| heads[index].clone().map_or_else(|| node.zeros(index).map(NDArray::from), Ok);
         let all_heads = || (0..heads.len()).map(head).collect::<Result<Vec<_>>>();
@@ -91,25 +90,44 @@ impl Rule {
         match self {
             Self::Operator { op, steps, kept } => {
                 let fetch = |(): &mut (), slot| match slot {
-                    Slot::Head(index) => head(index),
-                    _ => Ok(restore(kept.iter().find(|kept| kept.slot == slot).expect("what the steps read was kept"))),
+                    Slot::Head(index) => head(index).map(Delta::Dense),
+                    _ => Ok(Delta::Dense(restore(
+                        kept.iter().find(|kept| kept.slot == slot).expect("what the steps read was kept"),
+                    ))),
                 };
-                steps
-                    .replay(&mut (), fetch, |(), step, operands| invoke_step(op.name(), step, node.context(), operands))
+                steps.replay(&mut (), fetch, |(), step, operands| {
+                    let operands: SmallVec<[_; 5]> =
+                        operands.iter().cloned().map(Delta::into_dense).collect::<Result<_>>()?;
+                    if let Some(rows) = as_rows(step, &operands)?.filter(|_| record != Record::Extended) {
+                        return Ok(vec![Delta::Rows(rows)]);
+                    }
+                    Ok(invoke_step(op.name(), step, node.context(), &operands)?.into_iter().map(Delta::Dense).collect())
+                })
             }
             Self::Function { backward, kept, .. } => {
                 let heads = all_heads()?.into_iter().map(NDArray::into_linked).collect::<Result<_>>()?;
                 let kept = kept.iter().map(restore).map(NDArray::into_linked).collect::<Result<_>>()?;
-                Ok(backward(heads, kept)?.into_iter().map(|gradient| gradient.map(NDArray::from_linked)).collect())
+                Ok(backward(heads, kept)?
+                    .into_iter()
+                    .map(|gradient| gradient.map(NDArray::from_linked).map(Delta::Dense))
+                    .collect())
             }
             Self::Missing(reason) => Err(Error::Invalid(reason.clone())),
             Self::Constant => Ok(Vec::new()),
             Self::Plan(saved) => {
                 let heads: Vec<_> = all_heads()?.iter().map(|head| head.array().cloned()).collect::<Result<_>>()?;
                 let gradients = saved.backward(&heads, targets, record == Record::Retained)?;
-                Ok(gradients.into_iter().map(|gradient| gradient.map(NDArray::from)).collect())
+                Ok(gradients.into_iter().map(|gradient| gradient.map(Delta::map_dense)).collect())
             }
-            Self::Transfer(source) => Ok(vec![Some(head(0)?.as_in_context(*source)?)]),
+            Self::Transfer(source) => Ok(vec![Some(Delta::Dense(head(0)?.as_in_context(*source)?))]),
         }
     }
+}
+
+/// The result of a step that spreads rows over a table of zeros, without that table.
+fn as_rows(step: &Op, operands: &[NDArray]) -> Result<Option<Rows>> {
+    let ([indices, rows], true) = (operands, step.is::<op::SpreadRows>()) else { return Ok(None) };
+    let (specs, part) = ([indices.spec(), rows.spec()], [indices.array()?.clone(), rows.array()?.clone()]);
+    let table = step.outputs(&specs)?.remove(0);
+    Ok(matches!(step.lower(&specs), Some(Kernel::SpreadRows)).then(|| Rows::new(table, vec![part])))
 }

@@ -125,6 +125,27 @@ impl AnyArray {
         }
     }
 
+    /// Overwrites the rows that `indices` name, and keeps its storage type. The indices are int32 or int64, and none
+    /// comes twice. Clones of a sparse array keep the old rows.
+    pub fn set_rows(&mut self, indices: &NDArray, rows: &NDArray) -> Result<()> {
+        let new = SparseArray::row_sparse(rows.array()?, indices.array()?, self.spec().shape())?;
+        match self {
+            Self::Dense(array) => array.array()?.set_rows(indices.array()?, rows.array()?),
+            Self::Sparse(old) => Self::Sparse(old.overlaid(&new)?).tostype(self.stype()).map(|it| *self = it),
+        }
+    }
+
+    /// A row-sparse array of the rows that `indices` name, which may come twice and in any order.
+    pub fn retain(&self, indices: &NDArray) -> Result<Self> {
+        let count = self.spec().shape().first().copied().unwrap_or(0);
+        let wanted = indices.checked_below(count, "rows of the array")?.astype(DType::I64)?.unique()?;
+        let rows = wanted.to_vec::<i64>()?;
+        Ok(Self::Sparse(match self {
+            Self::Dense(array) => SparseArray::of_rows(array.array()?, wanted.array()?)?,
+            Self::Sparse(array) => array.filter_rows(|row| rows.binary_search(&row).is_ok())?,
+        }))
+    }
+
     /// A copy of the rows or elements that a sparse array holds.
     pub fn data(&self) -> Result<NDArray> {
         self.part(SparseHostArray::data)

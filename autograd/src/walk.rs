@@ -3,39 +3,17 @@
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
-use mxrs_ops::{Array, Error, Result, op};
+use mxrs_ops::{Delta, Error, Result};
+use mxrs_plan::Saved;
+use mxrs_storage::Context;
 
 use crate::mode::Mode;
 use crate::ndarray::NDArray;
+use crate::replay::replay;
+use crate::returned::Returned;
 use crate::rule::Record;
-use crate::tape::{Leaf, Link, Node, Rule};
-
-/// Where the gradients of a walk end up.
-pub(crate) trait Sink {
-    /// Whether the walk goes on to this node's inputs.
-    fn passes_through(&self, _node: &Node) -> bool {
-        true
-    }
-
-    /// Told of each edge to a leaf before the walk starts, and of whether a gradient will come along it.
-    fn expect(&mut self, _leaf: &Arc<Leaf>, _reached: bool) {}
-
-    /// Told the versions of all the arrays that the walk will read, before it starts.
-    fn prepare(&mut self, _reads: &HashSet<u64>) -> Result<()> {
-        Ok(())
-    }
-
-    /// An array that the leaf's only gradient may be written straight to.
-    fn target(&mut self, _leaf: &Arc<Leaf>) -> Result<Option<Array>> {
-        Ok(None)
-    }
-
-    /// Takes one of a leaf's gradients.
-    fn receive(&mut self, leaf: &Arc<Leaf>, gradient: NDArray) -> Result<()>;
-
-    /// Sees the whole gradients of a node's outputs.
-    fn observe(&mut self, _node: &Arc<Node>, _heads: &[Option<NDArray>]) {}
-}
+use crate::sink::{Sink, add_to};
+use crate::tape::{Link, Links, Node, Rule};
 
 struct Visit {
     node: Arc<Node>,
@@ -58,7 +36,7 @@ pub(crate) fn walk(starts: Vec<(Link, NDArray)>, record: Record, sink: &mut impl
     walk.sink.prepare(&reads)?;
     // In training mode an operator runs as it stands, which is how the rules have written their steps.
     Mode { recording: record == Record::Extended, training: true }.during(|| {
-        starts.into_iter().try_for_each(|(link, head)| walk.deliver(&link, head))?;
+        starts.into_iter().try_for_each(|(link, head)| walk.deliver(&link, Delta::Dense(head)))?;
         while let Some((_, visit)) = walk.nodes.pop_last() {
             walk.step(visit)?;
         }
@@ -66,13 +44,20 @@ pub(crate) fn walk(starts: Vec<(Link, NDArray)>, record: Record, sink: &mut impl
     })
 }
 
-/// Adds to a sum, but never in place: an earlier gradient may be another node's too, or the user's own head.
-pub(crate) fn add_to(sum: &mut Option<NDArray>, gradient: NDArray) -> Result<()> {
-    *sum = Some(match sum.take() {
-        Some(sum) => sum.apply(op::Binary::elemwise(op::Arithmetic::Add), &[&gradient])?,
-        None => gradient,
-    });
-    Ok(())
+/// The recorded gradients of a plan's inputs.
+fn through_replay(
+    saved: &Saved,
+    links: &Links,
+    heads: &[Option<NDArray>],
+    context: Context,
+) -> Result<Vec<Option<Delta<NDArray>>>> {
+    let (inputs, outputs) = replay(saved, links, context)?;
+    let starts: Vec<_> =
+        outputs.iter().zip(heads).filter_map(|(output, head)| output.link().zip(head.clone())).collect();
+    let wanted: Vec<_> = inputs.iter().filter_map(NDArray::link).collect();
+    let mut returned = Returned::of_any(starts.iter().map(|(link, _)| link), &wanted).0;
+    walk(starts, Record::Extended, &mut returned)?;
+    Ok(inputs.iter().map(|input| returned.gradient(&input.link()?).cloned().map(Delta::Dense)).collect())
 }
 
 fn already_freed() -> Error {
@@ -134,7 +119,12 @@ impl<S: Sink> Walk<'_, S> {
         for link in body.inputs.iter().filter(|_| matches!(body.rule, Rule::Plan(_))) {
             targets.push(if let Some(Link::Leaf(leaf)) = link { self.sink.target(leaf)? } else { None });
         }
-        let gradients = body.rule.run(&node, &body.inputs, &heads, &targets, self.record)?;
+        let gradients = match &body.rule {
+            Rule::Plan(saved) if self.record == Record::Extended => {
+                through_replay(saved, &body.inputs, &heads, node.context())?
+            }
+            rule => rule.run(&node, &body.inputs, &heads, &targets, self.record)?,
+        };
         let inputs = body.inputs.clone();
         // What the rule kept goes before the sums take new memory.
         drop((heads, body));
@@ -144,11 +134,11 @@ impl<S: Sink> Walk<'_, S> {
         Ok(())
     }
 
-    fn deliver(&mut self, link: &Link, gradient: NDArray) -> Result<()> {
+    fn deliver(&mut self, link: &Link, gradient: Delta<NDArray>) -> Result<()> {
         match link {
             Link::Leaf(leaf) => self.sink.receive(leaf, gradient),
             Link::Node(..) if !link.takes_gradient() => Ok(()),
-            Link::Node(node, output) => add_to(&mut self.visit(node).heads[*output], gradient),
+            Link::Node(node, output) => add_to(&mut self.visit(node).heads[*output], gradient.into_dense()?),
         }
     }
 }

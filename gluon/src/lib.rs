@@ -84,8 +84,8 @@ pub use trainer::Trainer;
 /// What most programs use.
 pub mod prelude {
     pub use mxrs_autograd::{
-        AxisIndex, Chained as _, Context, DType, Error, GradReq, NDArray, Op, Precision, Result, Shape, Symbol, op,
-        random, wait_all,
+        AxisIndex, Chained as _, Context, DType, Error, GradReq, NDArray, Op, Precision, Result, Shape, Symbol,
+        control, op, random, wait_all,
     };
 
     pub use crate::data::{DataLoader, Dataset};

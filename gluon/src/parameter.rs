@@ -27,6 +27,7 @@ struct Settings {
     is_state: bool,
     /// Stays in f32 when the network is cast to f16 or bf16.
     keeps_precision: bool,
+    has_sparse_grad: bool,
     lr_mult: f64,
     wd_mult: f64,
     own_initializer: Option<Arc<dyn Initializer>>,
@@ -81,6 +82,7 @@ impl Parameter {
             grad_req: GradReq::Write,
             is_state: false,
             keeps_precision: false,
+            has_sparse_grad: false,
             lr_mult: 1.0,
             wd_mult: 1.0,
             own_initializer: None,
@@ -225,6 +227,18 @@ impl Parameter {
         }
         settings.grad_req = grad_req;
         untraced(|| settings.store(&self.variable, self.replicas()))
+    }
+
+    /// Whether an optimizer leaves alone the rows whose gradient is zero.
+    pub fn has_sparse_grad(&self) -> bool {
+        lock(&self.settings).has_sparse_grad
+    }
+
+    /// Has the built-in optimizers leave alone the rows whose gradient is zero, and those rows' states, so that a step
+    /// costs only the rows that were looked up. Those others then get no decay and no momentum, as with Gluon's
+    /// `sparse_grad`. LAMB and LARS take the weight whole in any case.
+    pub fn set_sparse_grad(&self, is_sparse: bool) {
+        lock(&self.settings).has_sparse_grad = is_sparse;
     }
 
     /// What the trainer's learning rate is multiplied by for this parameter.

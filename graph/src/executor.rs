@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use mxrs_base::{ensure, some_of};
-use mxrs_ops::{Array, Error, Precision, Result, SparseArray};
+use mxrs_ops::{Array, Delta, Error, Precision, Result, SparseArray};
 use mxrs_plan::{Plan, PlanInput, PlanOptions, PlanStats, Saved};
 use mxrs_storage::{Context, Shape, Spec};
 
@@ -50,7 +50,7 @@ impl Bindings {
         self
     }
 
-    /// Adds row-sparse or CSR inputs and weights. They cannot be written to, so the next batch needs another `bind`.
+    /// Adds row-sparse or CSR inputs and weights. [`Executor::set_sparse`] replaces one.
     ///
     /// A matrix stays sparse as the first input of `dot`, unless it has a gradient. Other operators read a dense copy.
     pub fn sparse_arguments(mut self, arrays: impl IntoIterator<Item = (impl Into<String>, SparseArray)>) -> Self {
@@ -94,6 +94,8 @@ struct Variable {
 /// Runs a symbol forward and backward on the arrays that it was bound to.
 pub struct Executor {
     symbol: Symbol,
+    /// The sparse arguments that have no gradient. Plans hold those that are multiplied.
+    matrices: HashMap<String, SparseArray>,
     context: Context,
     variables: Vec<Variable>,
     positions: HashMap<String, usize>,
@@ -102,6 +104,10 @@ pub struct Executor {
     saved: Option<Saved>,
     packs_in_passing: bool,
     precision: Precision,
+}
+
+fn holding(symbol: &Symbol, matrices: &HashMap<String, SparseArray>) -> Result<Symbol> {
+    symbol.with_sparse_products(&matrices.iter().map(|(name, matrix)| (name.as_str(), matrix)).collect())
 }
 
 impl Symbol {
@@ -115,10 +121,11 @@ impl Symbol {
         };
         let learns = self.list_arguments().iter().any(|name| gradient(name).is_some());
         let is_given = |name: &str| arguments.contains_key(name) || sparse.contains_key(name);
-        let constant = sparse.iter().filter(|(name, _)| gradient(name).is_none());
-        let symbol = self
-            .without_labels(|label| !learns && !is_given(label))?
-            .with_sparse_products(&constant.map(|(name, matrix)| (name.as_str(), matrix)).collect())?;
+        let whole = self.without_labels(|label| !learns && !is_given(label))?;
+        let read = whole.list_arguments();
+        let matrices =
+            sparse.clone().into_iter().filter(|(name, _)| read.contains(name) && gradient(name).is_none()).collect();
+        let symbol = holding(&whole, &matrices)?;
         for (name, array) in symbol.list_arguments().iter().filter_map(|name| sparse.get_key_value(name)) {
             let dense = array.to_dense(context).map_err(|error| Error::Invalid(format!("{name:?}: {error}")))?;
             arguments.insert(name.clone(), dense);
@@ -156,7 +163,8 @@ impl Symbol {
         symbol.infer(variables.iter().map(|variable| (&variable.name, variable.array.spec().clone())))?;
         let positions = variables.iter().enumerate().map(|(at, variable)| (variable.name.clone(), at)).collect();
         Ok(Executor {
-            symbol,
+            symbol: whole,
+            matrices,
             context,
             variables,
             positions,
@@ -204,6 +212,19 @@ impl Executor {
         self.find("argument", name, |variable| (!variable.is_state).then_some(&variable.array))
     }
 
+    /// Replaces an argument with a sparse array of the same shape and data type, such as the next batch.
+    pub fn set_sparse(&mut self, name: &str, array: SparseArray) -> Result<()> {
+        let spec = self.matrices.get(name).map_or_else(|| self.argument(name).map(Array::spec), |it| Ok(it.spec()))?;
+        ensure!(spec == array.spec(), "{name:?} is {spec}, and cannot become {}", array.spec());
+        if let Ok(dense) = self.argument(name) {
+            dense.assign(&array.to_dense(self.context)?)?;
+        }
+        if let Some(matrix) = self.matrices.get_mut(name) {
+            (*matrix, self.plans) = (array, Default::default());
+        }
+        Ok(())
+    }
+
     /// An argument's gradient.
     pub fn gradient(&self, name: &str) -> Result<&Array> {
         self.find("gradient for", name, |variable| variable.gradient.as_ref().map(|(array, _)| array))
@@ -231,7 +252,8 @@ impl Executor {
             precision: self.precision,
             ..PlanOptions::default()
         };
-        let plan = self.symbol.compile(0, &self.variables.iter().map(input).collect::<Vec<_>>(), options)?;
+        let inputs: Vec<_> = self.variables.iter().map(input).collect();
+        let plan = holding(&self.symbol, &self.matrices)?.compile(0, &inputs, options)?;
         Ok(self.plans[usize::from(is_train)].insert(plan).clone())
     }
 
@@ -286,7 +308,9 @@ impl Executor {
         let computed = self.saved.take().ok_or_else(no_forward)?.backward(&heads, &targets, false)?;
         for (variable, computed) in self.variables.iter().zip(computed) {
             match (&variable.gradient, computed) {
-                (Some((gradient, GradReq::Add)), Some(computed)) => gradient.accumulate(&computed)?,
+                (Some((gradient, GradReq::Add)), Some(Delta::Dense(computed))) => gradient.accumulate(&computed)?,
+                (Some((gradient, GradReq::Add)), Some(Delta::Rows(rows))) => gradient.accumulate_rows(&rows)?,
+                (Some((gradient, GradReq::Write)), Some(Delta::Rows(rows))) => gradient.assign_rows(&rows)?,
                 (Some((gradient, GradReq::Write)), None) => gradient.fill(0.0)?,
                 _ => {}
             }

@@ -30,7 +30,7 @@ pub(crate) struct FileNode {
     pub(crate) subgraphs: Vec<Subgraph>,
 }
 
-/// The graph that a fused node stands for.
+/// The graph that a fused node stands for, or one inside a loop or a branch.
 #[derive(Clone, Deserialize)]
 pub(crate) struct Subgraph {
     pub(crate) nodes: Vec<FileNode>,

@@ -8,11 +8,15 @@ use mxrs_ops::{Error, Op, Result, op};
 use mxrs_storage::{DType, Shape, Spec};
 use smallvec::{SmallVec, smallvec};
 
+use crate::control::{Control, Flow, Subgraph};
 use crate::flat::{Flat, Port};
 use crate::limits::{FIXED_SHAPE_NOTE, Limits};
 use crate::symbol::{Node, Symbol};
 
 /// The shape and data type of everything in a graph.
+///
+/// From an operator on whose shapes depend on values, such as `boolean_mask`, the lengths are those that follow if it
+/// keeps everything. A node that could not take those gives `(0,)` here.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Inferred {
@@ -74,7 +78,8 @@ impl Symbol {
 
     fn solve(&self, given: impl Iterator<Item = (impl AsRef<str>, (Shape, Option<DType>))>) -> Result<Inferred> {
         let flat = Flat::new(self);
-        let mut solver = Solver { flat: &flat, specs: vec![None; flat.nodes.len()] };
+        let mut solver =
+            Solver { flat: &flat, specs: vec![None; flat.nodes.len()], is_unsettled: vec![false; flat.nodes.len()] };
         let positions: HashMap<_, _> =
             flat.variables().map(|(at, variable)| (variable.node.name.as_str(), at)).collect();
         let limits = Limits::of(&flat);
@@ -106,8 +111,9 @@ impl Symbol {
                     op: op.clone(),
                     inputs: flat_node.node.inputs.iter().map(|entry| entry.node.name.clone()).collect(),
                     outputs: own[..op.ports().output_count].to_vec(),
-                    flops: op
-                        .flops(&flat_node.inputs.iter().map(|port| &specs[port.node][port.output]).collect::<Vec<_>>()),
+                    flops: Some(flat_node.inputs.iter().map(|port| &specs[port.node][port.output]).collect::<Vec<_>>())
+                        .filter(|_| own.iter().any(|output| output.size() > 0))
+                        .map_or(0.0, |inputs| op.flops(&inputs)),
                 }),
             }
         }
@@ -151,6 +157,8 @@ fn declared_shape(node: &Node) -> Option<Shape> {
 struct Solver<'a> {
     flat: &'a Flat<'a>,
     specs: Vec<Option<Specs>>,
+    /// Whether each node's shapes depend on values.
+    is_unsettled: Vec<bool>,
 }
 
 impl Solver<'_> {
@@ -189,6 +197,10 @@ impl Solver<'_> {
     fn visit(&mut self, at: usize, learned: &mut Vec<usize>) -> Result<()> {
         let flat = &self.flat.nodes[at];
         let Some(op) = flat.node.op.as_ref().filter(|_| self.specs[at].is_none()) else { return Ok(()) };
+        let is_guess = flat.inputs.iter().any(|port| self.is_unsettled[port.node]);
+        if let Some(control) = op.downcast::<Control>() {
+            self.look_inside(control, &flat.inputs, learned)?;
+        }
         // Inputs of an element-wise operator are alike, so any of them tells the others.
         let telling = flat.inputs.iter().take(if op.properties().is_elementwise { usize::MAX } else { 1 });
         if flat.inputs.iter().any(|&port| self.spec(port).is_none())
@@ -205,8 +217,35 @@ impl Solver<'_> {
         }
         let inputs: Option<Vec<_>> = flat.inputs.iter().map(|&port| self.spec(port)).collect();
         if let Some(inputs) = inputs {
-            self.specs[at] = Some(op.outputs(&inputs).map_err(|error| self.name_arrays(error, at))?);
+            let outputs = match op.outputs(&inputs) {
+                Err(_) if is_guess => smallvec![Spec::new([0], inputs[0].dtype())?; op.ports().output_count],
+                outputs => outputs.map_err(|error| self.name_arrays(error, at))?,
+            };
+            (self.specs[at], self.is_unsettled[at]) = (Some(outputs), is_guess || op.properties().decided_by.is_some());
             learned.push(at);
+        }
+        Ok(())
+    }
+
+    /// Learns the inputs of a loop or a branch that follow inside it from the others.
+    fn look_inside(&mut self, control: &Control, inputs: &[Port], learned: &mut Vec<usize>) -> Result<()> {
+        let sequences = control.wiring().flow.sequences();
+        for (Subgraph { symbol, .. }, reads) in control.subgraphs().iter().zip(&control.wiring().reads) {
+            if reads.iter().all(|&input| self.spec(inputs[input]).is_some()) {
+                continue;
+            }
+            let names: Vec<_> = symbol.variable_names(|_| true).into_iter().zip(reads.iter().copied()).collect();
+            let given = names.iter().filter_map(|(name, input)| {
+                let spec = self.spec(inputs[*input])?;
+                let shape = if *input < sequences { Flow::row_of(spec.shape()) } else { spec.shape().clone() };
+                Some((name, (shape, Some(spec.dtype()))))
+            });
+            let Ok(inside) = symbol.solve(given.collect::<Vec<_>>().into_iter()) else { continue };
+            for (name, spec) in inside.arguments.iter().chain(&inside.auxiliary_states) {
+                for (_, input) in names.iter().filter(|(own, input)| own == name && *input >= sequences) {
+                    self.learn(inputs[*input], spec.shape().clone(), spec.dtype(), learned)?;
+                }
+            }
         }
         Ok(())
     }

@@ -22,6 +22,8 @@
 pub mod analysis;
 mod checkpoint;
 mod compile;
+#[doc(hidden)]
+pub mod control;
 mod executor;
 mod file_node;
 mod flat;
@@ -49,5 +51,7 @@ pub use mxrs_plan::PlanStats;
 pub use mxrs_storage::{Context, DType, Shape, Spec, StorageType};
 pub use onnx::{OnnxOptions, OnnxReport};
 pub use predictor::Predictor;
+#[doc(hidden)]
+pub use quantize::entropy::entropy_threshold;
 pub use quantize::{Agreement, QuantizeOptions, Quantized};
 pub use symbol::{Symbol, is_note};

@@ -10,6 +10,7 @@ use mxrs_ops::operator::Attribute;
 use mxrs_ops::{Result, op};
 use mxrs_storage::Shape;
 
+use crate::control::Control;
 use crate::flat::Flat;
 use crate::symbol::{Entry, Node, Symbol};
 
@@ -110,6 +111,9 @@ impl Symbol {
     pub fn without_range_checks(&self) -> Result<Self> {
         let rebuild = |node: &Arc<Node>, inputs: &[Entry]| match &node.op {
             Some(op) if op.is::<op::RangeCheck>() => Ok(inputs.to_vec()),
+            Some(op) if let Some(control) = op.downcast::<Control>() => {
+                node.rebuilt(Some(control.with_subgraphs(Self::without_range_checks)?), inputs.to_vec())
+            }
             op => node.rebuilt(op.clone(), inputs.to_vec()),
         };
         Ok(Self { entries: Flat::new(self).evaluate(rebuild)? })

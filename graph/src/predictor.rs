@@ -121,7 +121,7 @@ impl Predictor {
         }
         let given = |variable: usize| self.inputs.iter().position(|input| input.2 == variable).map(|at| inputs[at]);
         let array = |variable: usize| self.unpacked[variable].as_ref().or_else(|| given(variable));
-        Ok(self.plan.forward_packed(&array, &self.packed)?.0)
+        self.plan.forward_packed(&array, &self.packed)
     }
 }
 

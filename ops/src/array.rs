@@ -11,6 +11,7 @@ use mxrs_storage::cuda::Gpu;
 use mxrs_storage::{Buffer, Context, DType, Element, HostArray, Shape, Spec, View};
 
 use crate::derived::{Derived, Source};
+use crate::support::Support;
 
 /// A dense array on a device. Clones and views share its memory.
 ///
@@ -36,6 +37,8 @@ struct Chunk {
     /// How many others can write to the memory, unknown to the engine.
     outside_writers: AtomicUsize,
     rescue: Mutex<Weak<OnceLock<Array>>>,
+    /// With the version and the shape that it holds for.
+    support: Mutex<Option<Box<(u64, Spec, Support)>>>,
 }
 
 /// Gets a copy of a whole chunk before the next write to it, if anything still holds it then.
@@ -94,6 +97,7 @@ impl Array {
             version: AtomicU64::new(next_version()),
             derived: Mutex::default(),
             rescue: Mutex::default(),
+            support: Mutex::default(),
         };
         Self { chunk: Arc::new(chunk), offset: 0, spec }
     }
@@ -232,6 +236,19 @@ impl Array {
     pub(crate) fn mark_written(&self) {
         self.chunk.version.store(next_version(), Ordering::Release);
         fork::lock(&self.chunk.derived).clear();
+    }
+
+    /// The rows that are not zero, if the last write was by rows.
+    pub(crate) fn support(&self) -> Option<Support> {
+        let (version, spec, support) = *fork::lock(&self.chunk.support).clone()?;
+        let is_private = self.chunk.outside_writers.load(Ordering::Acquire) == 0;
+        (version == self.version() && spec == self.spec && is_private).then_some(support)
+    }
+
+    /// Follows the push of a write by rows.
+    pub(crate) fn set_support(&self, support: Support) {
+        let is_whole = self.spec.bytes() == self.chunk.bytes;
+        *fork::lock(&self.chunk.support) = is_whole.then(|| Box::new((self.version(), self.spec.clone(), support)));
     }
 
     pub(crate) fn rescue(&self) -> Rescue {

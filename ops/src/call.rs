@@ -1,7 +1,7 @@
 //! The borrowed memory that an operator runs on.
 
 use bytemuck::Pod;
-use mxrs_base::number::{typed, typed_mut};
+use mxrs_base::number::{Number, narrow, typed, typed_mut, with_stored};
 use mxrs_base::random::Stream;
 use mxrs_storage::{Context, DType, Shape, Spec, View, ViewMut};
 use smallvec::SmallVec;
@@ -40,9 +40,25 @@ impl<'b> Call<'_, 'b> {
         typed_mut(self.outputs[0].bytes())
     }
 
+    /// An input of any data type, as f64.
+    pub(crate) fn numbers(&self, input: usize) -> Vec<f64> {
+        numbers(self.inputs[input])
+    }
+
+    /// Fills an output of any data type.
+    pub(crate) fn set(&mut self, output: usize, values: &[f64]) {
+        let output = &mut self.outputs[output];
+        with_stored!(output.spec().dtype(), T => narrow::<T>(values, typed_mut(output.bytes())));
+    }
+
     /// The first `N` outputs. Those that the operator does not have are empty.
     pub(crate) fn outputs<T: Pod, const N: usize>(&mut self) -> [&mut [T]; N] {
         let mut outputs = self.outputs.iter_mut();
         std::array::from_fn(|_| outputs.next().map_or(&mut [][..], |output| typed_mut(output.bytes())))
     }
+}
+
+/// Values of any data type, as f64.
+pub(crate) fn numbers(view: View<'_>) -> Vec<f64> {
+    with_stored!(view.dtype(), T => typed::<T>(view.bytes()).iter().map(|x| x.as_f64()).collect())
 }

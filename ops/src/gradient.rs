@@ -12,7 +12,7 @@ use crate::operator::{Op, Rule, Slot, Slots, Step};
 impl Op {
     /// The steps that give the `wanted` inputs' gradients.
     pub fn differentiate(&self, inputs: &[&Spec], outputs: &[&Spec], wanted: &[bool]) -> Result<Gradient> {
-        let mut rule = Rule::new(inputs, outputs);
+        let mut rule = Rule { wanted, ..Rule::new(inputs, outputs) };
         // The weights have had no part in an empty batch.
         let is_empty = outputs.iter().take(self.ports().output_count).map(|output| output.size()).max() == Some(0);
         let slots =
@@ -30,10 +30,16 @@ impl Op {
 
 impl<'a> Rule<'a> {
     pub(crate) fn new(inputs: &'a [&'a Spec], outputs: &'a [&'a Spec]) -> Self {
-        Self { inputs, outputs, results: Vec::new(), steps: Vec::new() }
+        Self { inputs, outputs, wanted: &[], results: Vec::new(), steps: Vec::new() }
     }
 
-    pub(crate) fn inputs(&self) -> &'a [&'a Spec] {
+    /// Whether this input's gradient is wanted. A rule need not ask, since steps that nothing reads are dropped.
+    pub fn wants(&self, input: usize) -> bool {
+        self.wanted.get(input) != Some(&false)
+    }
+
+    /// Those of the forward operator.
+    pub fn inputs(&self) -> &'a [&'a Spec] {
         self.inputs
     }
 
@@ -62,7 +68,8 @@ impl<'a> Rule<'a> {
         self.push_for_first(op.into(), operands)
     }
 
-    pub(crate) fn apply_many(&mut self, op: impl Into<Op>, operands: &[Slot]) -> Result<SmallVec<[Slot; 3]>> {
+    /// Adds a step, and returns all its results.
+    pub fn apply_many(&mut self, op: impl Into<Op>, operands: &[Slot]) -> Result<SmallVec<[Slot; 3]>> {
         self.push(op.into(), operands)
     }
 

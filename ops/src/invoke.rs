@@ -3,7 +3,7 @@
 use mxrs_base::random::Stream;
 use mxrs_base::{Result, ensure};
 use mxrs_engine::Access;
-use mxrs_storage::{Context, DType, Shape, Spec};
+use mxrs_storage::{Context, DType, Shape, Spec, View};
 use smallvec::SmallVec;
 
 use crate::array::Array;
@@ -32,6 +32,9 @@ impl Op {
 
     /// Also returns the outputs that only the gradient reads.
     pub fn invoke_all(&self, context: Context, inputs: &[&Array]) -> Result<Vec<Array>> {
+        if let Some(settled) = self.settled(inputs)? {
+            return settled.invoke_all(context, inputs);
+        }
         self.check_devices(context, inputs.iter().map(|array| array.context()))?;
         let specs: SmallVec<[_; 4]> = inputs.iter().map(|array| array.spec()).collect();
         let outputs = self.outputs(&specs)?;
@@ -41,6 +44,15 @@ impl Op {
         let outputs: Vec<_> = outputs.into_iter().map(|spec| Array::allocate(spec, context)).collect::<Result<_>>()?;
         self.push(context, inputs, &outputs, Access::Amend)?;
         Ok(outputs)
+    }
+
+    /// If its shapes depend on values: waits for those, and gives the operator that has the shapes which they lead to.
+    pub fn settled(&self, inputs: &[&Array]) -> Result<Option<Self>> {
+        let Some(deciding) = self.properties().decided_by else { return Ok(None) };
+        let specs: Vec<_> = inputs.iter().map(|array| array.spec()).collect();
+        self.outputs(&specs)?;
+        let settle = |views: &[View<'_>]| self.0.settled(views[0], &specs);
+        Array::read_all(&[inputs[deciding]], settle).map(Some).map_err(|error| error.in_operator(self.name(), &specs))
     }
 
     /// Refuses inputs that are not all on `context`.

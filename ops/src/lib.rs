@@ -35,8 +35,10 @@ mod parse;
 pub mod random;
 mod registry;
 pub mod routine;
+mod rows;
 mod snapshot;
 mod sparse;
+mod support;
 mod transfer;
 
 pub use array::{Array, Loan, wait_all};
@@ -44,5 +46,7 @@ pub use mxrs_base::{Error, Precision, Result};
 pub use mxrs_cpu::instruction_set;
 pub use mxrs_cuda::allow_tf32;
 pub use operator::Op;
+#[doc(hidden)]
+pub use rows::{Delta, Rows};
 pub use snapshot::Snapshot;
-pub use sparse::SparseArray;
+pub use sparse::{Adjacency, Sampling, SparseArray};

@@ -24,6 +24,9 @@ impl Op {
     ///
     /// An element-wise operator then works in place, and takes no memory of the array's size.
     pub fn invoke_into(&self, context: Context, inputs: &[&Array], outputs: &[&Array]) -> Result<()> {
+        if let Some(settled) = self.settled(inputs)? {
+            return settled.invoke_into(context, inputs, outputs);
+        }
         self.check_devices(context, inputs.iter().map(|array| array.context()))?;
         let specs: SmallVec<[_; 4]> = inputs.iter().map(|array| array.spec()).collect();
         let (results, count) = (self.outputs(&specs)?, self.ports().output_count);

@@ -30,10 +30,42 @@ const LEGEND: &str = "\
 | GPU | `yes`: it has [kernels](gpu.md), and so has its gradient. `host`: it runs on copies in host memory. `partly`: some of its attributes do, or its gradient |
 ";
 
+const PHOTO: &[&[usize]] = &[&[2, 2, 3]];
+
+/// The operators that need whole numbers, and the input that holds them. All their inputs are ones.
+const WHOLE: &[(&str, usize)] = &[("_contrib_hawkesll", 5), ("_npi_bincount", 0), ("_npi_insert_tensor", 1)];
+
 /// For the operators that have no test case and cannot be called without attributes.
 const MORE_CASES: &[cases::Case] = &[
     ("_contrib_SyncBatchNorm key=a", &[&[2, 3], &[3], &[3], &[3], &[3]]),
-    ("_image_to_tensor", &[&[2, 2, 3]]),
+    ("_contrib_RROIAlign pooled_size=(2,2) spatial_scale=1", &[&[1, 2, 4, 4], &[1, 6]]),
+    ("_contrib_boolean_mask", &[&[2, 3], &[2]]),
+    ("_contrib_hawkesll", &[&[1, 2], &[2], &[2], &[1, 2], &[1, 3], &[1, 3], &[1], &[1]]),
+    ("_cvcopyMakeBorder top=1 bot=1 left=1 right=1", PHOTO),
+    ("_cvimresize w=3 h=3", PHOTO),
+    ("_histogram bin_cnt=2 range=(0,1)", PHOTO),
+    ("_image_adjust_lighting alpha=(1,1,1)", PHOTO),
+    ("_image_random_brightness min_factor=0 max_factor=1", PHOTO),
+    ("_image_random_color_jitter brightness=1 contrast=1 saturation=1 hue=0.5", PHOTO),
+    ("_image_random_contrast min_factor=0 max_factor=1", PHOTO),
+    ("_image_random_flip_left_right", PHOTO),
+    ("_image_random_flip_top_bottom", PHOTO),
+    ("_image_random_hue min_factor=0 max_factor=1", PHOTO),
+    ("_image_random_lighting", PHOTO),
+    ("_image_random_saturation min_factor=0 max_factor=1", PHOTO),
+    ("_image_resize size=3", PHOTO),
+    ("_image_to_tensor", PHOTO),
+    ("_npi_bincount", &[&[3]]),
+    ("_npi_boolean_mask_assign_scalar value=1", &[&[2, 3], &[2]]),
+    ("_npi_boolean_mask_assign_tensor", &[&[2, 3], &[2], &[3]]),
+    ("_npi_dsplit sections=3 indices=()", PHOTO),
+    ("_npi_hsplit sections=2 indices=()", PHOTO),
+    ("_npi_insert_slice val=1 start=0 stop=1 step=1", &[&[3]]),
+    ("_npi_insert_tensor val=1", &[&[3], &[1]]),
+    ("_npi_pinv", &[&[2, 3], &[]]),
+    ("_sample_unique_zipfian range_max=9 shape=(1,2)", &[]),
+    ("multi_lars eta=1 eps=1", &[&[2], &[2], &[2], &[2]]),
+    ("WarpCTC label_length=1 input_length=2", &[&[2, 3], &[1]]),
     ("_npi_arange start=0 stop=3", &[]),
     ("_npi_bernoulli prob=0.5 size=[2]", &[]),
     ("_npi_blackman M=3", &[]),
@@ -88,6 +120,10 @@ fn calls_of(listed: &Schema) -> Vec<Call> {
     let all = cases::all().into_iter().chain(MORE_CASES.iter().copied());
     let own = all.filter(|(text, _)| text.split(' ').next().is_some_and(is_own));
     let mut calls: Vec<_> = own.map(|(text, shapes)| (parse(text), cases::inputs_of(&parse(text), shapes))).collect();
+    for (&(_, at), (_, inputs)) in WHOLE.iter().filter(|(name, _)| is_own(name)).zip(&mut calls) {
+        inputs.iter_mut().for_each(|input| *input = full(input.shape(), 1.0));
+        inputs[at] = cast(&inputs[at], DType::I32);
+    }
     for &(text, dtype, others) in QUANTIZED.iter().filter(|(text, ..)| text.split(' ').next().is_some_and(is_own)) {
         let others = others.iter().map(|shape| cast(&full(shape, 1.0), DType::F32));
         calls.push((parse(text), [cast(&full(&[2, 3], 1.0), dtype)].into_iter().chain(others).collect()));

@@ -1,6 +1,7 @@
 //! Runs a function on stand-ins for its inputs, and gets the symbol of what it did.
 
 mod names;
+mod scopes;
 mod tracer;
 
 use std::cell::RefCell;
@@ -8,6 +9,7 @@ use std::collections::HashMap;
 
 use mxrs_base::{bail, ensure};
 use mxrs_graph::Symbol;
+use mxrs_graph::control::Flow;
 use mxrs_ops::{Error, Op, Result};
 use mxrs_storage::{Context, Spec};
 
@@ -94,6 +96,18 @@ impl Trace {
         let rehearse = || mxrs_base::random::rehearse(|| Chosen::default().during(|| forward(&stand_ins)));
         let (((outputs, draws_on_host), tracer), reads_mode) = watch_mode(|| with_tracer(Some(tracer), rehearse));
         let mut tracer = tracer.ok_or_else(interrupted)?;
+        // The lengths that depend on values are only guesses, which the function may have read or stumbled over.
+        let mut unsettled = (0..tracer.watched.len()).filter(|&index| tracer.is_unsettled(index));
+        if unsettled.any(|index| outputs.is_err() || tracer.watched[index].reads().next().is_some()) {
+            if !is_export {
+                let (symbol, captured, linked, reads) = (Symbol::group([]), Vec::new(), Vec::new(), Vec::new());
+                return Ok(Self { symbol, effects: 0, captured, linked, is_whole: false, reads, reads_mode });
+            }
+            ensure!(
+                outputs.is_err(),
+                "the block's forward reads a shape that depends on values, which a symbol file cannot hold"
+            );
+        }
         let ends: Vec<_> = outputs?.iter().map(|output| tracer.index_of(output)).collect::<Result<_>>()?;
         ensure!(!ends.is_empty(), "a hybridized block must have an output");
         if is_export && draws_on_host {
@@ -103,7 +117,7 @@ impl Trace {
             );
         }
         let outputs: Vec<_> = ends.iter().map(|&end| tracer.symbol_of(end, false)).collect::<Result<_>>()?;
-        let effects = if is_export { Vec::new() } else { tracer.effects() };
+        let effects = tracer.effects();
         let symbol = Symbol::group(effects.iter().chain(&outputs));
         let names = symbol.variables().into_iter().flat_map(|variable| variable.list_outputs());
         let is_linked = tracer.linked_from(ends);
@@ -150,6 +164,23 @@ pub(crate) fn apply(name: Option<&str>, op: &Op, context: Context, inputs: &[&ND
 /// For a method that gives a view where it is not traced, though `op` would copy.
 pub(crate) fn view(op: &Op, source: &NDArray) -> Result<Vec<NDArray>> {
     with_current(|tracer| tracer.apply(None, (op, true), source.context(), &[source]))
+}
+
+/// Is given a subgraph's number and all the node's inputs as a step sees them, and gives that subgraph's outputs.
+pub type Subgraphs<'a> = &'a mut dyn FnMut(usize, &[NDArray]) -> Result<Vec<NDArray>>;
+
+/// A loop or a branch, whose subgraphs are traced once each.
+pub(crate) fn control(flow: Flow, given: &[NDArray], states: &[usize], run: Subgraphs<'_>) -> Result<Vec<NDArray>> {
+    let specs = flow.step_specs(&Vec::from_iter(given.iter().map(NDArray::spec_for_checks)))?;
+    let mut inputs =
+        with_current(|tracer| given.iter().map(|input| tracer.index_of(input)).collect::<Result<Vec<_>>>())?;
+    let mut traced = Vec::new();
+    for subgraph in 0..Flow::subgraph_count(flow.name()).unwrap_or(0) {
+        let stand_ins = with_current(|tracer| Ok(tracer.open_scope(&inputs, &specs)))?;
+        let outputs = run(subgraph, &stand_ins);
+        traced.push(with_current(|tracer| tracer.close_scope(outputs, &stand_ins, &mut inputs))?);
+    }
+    with_current(|tracer| tracer.apply_control(flow, &inputs, states, traced))
 }
 
 fn with_current<R>(body: impl FnOnce(&mut Tracer) -> Result<R>) -> Result<R> {

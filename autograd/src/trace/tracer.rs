@@ -1,6 +1,7 @@
 //! Builds a graph from the operators that are applied to stand-ins.
 
 use std::collections::HashMap;
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -30,7 +31,7 @@ pub enum Captured {
 }
 
 /// The place of a stand-in among those of its trace.
-type Index = usize;
+pub(super) type Index = usize;
 
 /// What is known about a stand-in.
 struct Known {
@@ -40,6 +41,8 @@ struct Known {
     origin: Origin,
     /// Whether it was computed in a pause, and its symbol behind a `BlockGrad` once that has been needed.
     paused: (bool, Option<Symbol>),
+    /// Whether its shape depends on values, so that its lengths here mean nothing.
+    is_unsettled: bool,
 }
 
 enum Origin {
@@ -58,10 +61,20 @@ enum Origin {
 }
 
 /// A node whose place in the program's order may matter.
-struct Ordered {
+pub(super) struct Ordered {
     symbol: Symbol,
     has_effects: bool,
     variables: SmallVec<[Index; 5]>,
+}
+
+/// A subgraph that is being traced.
+pub(super) struct Scope {
+    /// Its first stand-in.
+    pub(super) start: Index,
+    /// Its first among the ordered nodes.
+    pub(super) ordered: usize,
+    /// The stand-ins from outside that it has used, each with its variable inside.
+    pub(super) outer: Vec<(Index, Symbol)>,
 }
 
 pub(super) struct Tracer {
@@ -70,7 +83,7 @@ pub(super) struct Tracer {
     /// The mode at the start. What runs in another one is marked in the graph.
     mode: Mode,
     /// Whether operators keep both their behaviours, as a file needs, or only the one of the mode that they ran in.
-    for_export: bool,
+    pub(super) for_export: bool,
     /// The symbols that were chosen for variables, by their id.
     chosen: HashMap<usize, Symbol>,
     stand_ins: HashMap<usize, NDArray>,
@@ -78,7 +91,12 @@ pub(super) struct Tracer {
     known: Vec<Known>,
     /// What the function sees of each stand-in.
     pub(super) watched: Vec<WatchedSpec>,
-    ordered: Vec<Ordered>,
+    specs: Vec<Spec>,
+    pub(super) ordered: Vec<Ordered>,
+    /// The innermost is last.
+    pub(super) scopes: Vec<Scope>,
+    /// The stand-ins of the subgraphs that have ended.
+    closed: Vec<Range<Index>>,
     pub(super) names: Names,
     /// Whether the function began a record of its own.
     pub(super) records_inside: bool,
@@ -97,18 +115,55 @@ impl Tracer {
             captured: HashMap::new(),
             known: Vec::new(),
             watched: Vec::new(),
+            specs: Vec::new(),
             ordered: Vec::new(),
+            scopes: Vec::new(),
+            closed: Vec::new(),
             names: Names::default(),
             records_inside: false,
         }
     }
 
     fn stand_in(&mut self, known: Known, spec: &Spec, context: Context) -> NDArray {
-        let watched = WatchedSpec::new(spec);
         self.known.push(known);
-        self.watched.push(watched.clone());
-        let traced = Traced { spec: spec.clone(), watched, context, trace: self.id, index: self.known.len() - 1 };
-        NDArray::new(Value::Traced(traced), None)
+        self.watched.push(WatchedSpec::new(spec));
+        self.specs.push(spec.clone());
+        self.stand_in_on(self.known.len() - 1, context)
+    }
+
+    fn stand_in_on(&self, index: Index, context: Context) -> NDArray {
+        let (spec, watched) = (self.specs[index].clone(), self.watched[index].clone());
+        NDArray::new(Value::Traced(Traced { spec, watched, context, trace: self.id, index }), None)
+    }
+
+    pub(super) fn stand_in_at(&self, index: Index) -> NDArray {
+        self.stand_in_on(index, self.context)
+    }
+
+    /// A variable of a subgraph, for what an input of its node is in one step.
+    pub(super) fn stand_in_for_step(&mut self, input: Index, spec: &Spec) -> NDArray {
+        let (symbol, is_unsettled) =
+            (Symbol::variable(self.names.unique("step", true)), self.known[input].is_unsettled);
+        let known =
+            Known { symbol, links: SmallVec::new(), origin: Origin::Computed, paused: (false, None), is_unsettled };
+        self.stand_in(known, spec, self.context)
+    }
+
+    /// Ends the innermost subgraph, and gives its [`effects`](Self::effects).
+    pub(super) fn end_scope(&mut self) -> (Scope, Vec<Symbol>) {
+        let (effects, scope) = (self.effects(), self.scopes.pop().expect("a subgraph has begun"));
+        self.ordered.truncate(scope.ordered);
+        self.closed.push(scope.start..self.known.len());
+        (scope, effects)
+    }
+
+    /// Whether the shape of a stand-in depends on values.
+    pub(super) fn is_unsettled(&self, index: Index) -> bool {
+        self.known[index].is_unsettled
+    }
+
+    fn is_variable(&self, index: Index) -> bool {
+        matches!(self.known[index].origin, Origin::Variable { .. })
     }
 
     /// Whether a tape would lead back to each stand-in from these.
@@ -122,10 +177,17 @@ impl Tracer {
         linked
     }
 
-    /// The nodes that have effects, or that read a variable which some node updates, in the order of the program.
+    /// The nodes that have effects, or that read a variable which some node updates, in the order of the program. They
+    /// are those of the innermost subgraph, if there is one. An export has none.
     pub(super) fn effects(&self) -> Vec<Symbol> {
         let matters = |node: &&Ordered| node.has_effects || node.variables.iter().any(|&it| self.updates(it) > 0);
-        self.ordered.iter().filter(matters).map(|node| node.symbol.clone()).collect()
+        let first = self.scopes.last().map_or(0, |scope| scope.ordered);
+        self.ordered[first..]
+            .iter()
+            .filter(|_| !self.for_export)
+            .filter(matters)
+            .map(|node| node.symbol.clone())
+            .collect()
     }
 
     fn updates(&self, variable: Index) -> usize {
@@ -144,7 +206,11 @@ impl Tracer {
     pub(super) fn declare(&mut self, source: Captured, symbol: Symbol, spec: &Spec, context: Context) -> NDArray {
         self.captured.extend(symbol.list_outputs().pop().map(|name| (name, (source, self.known.len()))));
         let origin = Origin::Variable { updates: 0 };
-        self.stand_in(Known { symbol, links: SmallVec::new(), origin, paused: (false, None) }, spec, context)
+        self.stand_in(
+            Known { symbol, links: SmallVec::new(), origin, paused: (false, None), is_unsettled: false },
+            spec,
+            context,
+        )
     }
 
     pub(super) fn capture(&mut self, source: Captured, array: &NDArray) -> NDArray {
@@ -171,7 +237,14 @@ impl Tracer {
         let (own, device) = (self.context, array.context());
         ensure!(device == own, "a hybridized block's input is on {own}, but an array that it uses is on {device}");
         match &array.0.value {
-            Value::Traced(traced) if traced.trace == self.id => Ok(traced.index),
+            Value::Traced(Traced { trace, index, .. }) if *trace == self.id => {
+                let has_escaped = !self.is_variable(*index) && self.closed.iter().any(|inner| inner.contains(index));
+                ensure!(
+                    !has_escaped,
+                    "an array from inside a loop or a branch is used after it; make it an output or a state"
+                );
+                Ok(*index)
+            }
             Value::Traced(_) => {
                 bail!("a hybridized block uses an array that was kept from an earlier call of its forward")
             }
@@ -182,8 +255,20 @@ impl Tracer {
         }
     }
 
+    pub(super) fn symbol_for(&mut self, array: &NDArray) -> Result<Symbol> {
+        self.index_of(array).and_then(|index| self.symbol_of(index, false))
+    }
+
     /// The symbol for a stand-in's values as they are now. Outside a pause, no gradient passes back into one.
     pub(super) fn symbol_of(&mut self, index: Index, in_pause: bool) -> Result<Symbol> {
+        let is_variable = self.is_variable(index);
+        if let Some(Scope { outer, .. }) = self.scopes.last_mut().filter(|scope| index < scope.start || is_variable) {
+            let at = outer.iter().position(|(known, _)| *known == index).unwrap_or_else(|| {
+                outer.push((index, Symbol::variable(self.known[index].symbol.list_outputs().concat())));
+                outer.len() - 1
+            });
+            return Ok(outer[at].1.clone());
+        }
         if let Origin::View { op, source, variable, updates } = &self.known[index].origin
             && *updates != self.updates(*variable)
         {
@@ -250,6 +335,8 @@ impl Tracer {
                 *updates += 1;
             }
         }
+        let is_unsettled =
+            op.properties().decided_by.is_some() || indices.iter().any(|&index| self.is_unsettled(index));
         let stand_in = |(symbol, spec): (Symbol, &Spec)| {
             let links = if spec.dtype().is_float() && !in_pause { indices.clone() } else { SmallVec::new() };
             let origin = viewed.map_or(Origin::Computed, |(source, variable)| Origin::View {
@@ -260,7 +347,7 @@ impl Tracer {
             });
             // A `BlockGrad` needs no second one behind it.
             let paused = (in_pause, op.is::<op::BlockGrad>().then(|| symbol.clone()));
-            self.stand_in(Known { symbol, links, origin, paused }, spec, context)
+            self.stand_in(Known { symbol, links, origin, paused, is_unsettled }, spec, context)
         };
         Ok(outputs.into_iter().zip(&specs).map(stand_in).collect())
     }

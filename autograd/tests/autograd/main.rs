@@ -2,6 +2,7 @@
 
 mod cached;
 mod common;
+mod control;
 mod expressions;
 mod integers;
 mod numpy;

@@ -158,14 +158,12 @@ fn a_third_derivative_and_a_constant_one() -> Result<()> {
 
 #[test]
 fn a_second_order_gradient_that_is_missing_is_an_error() -> Result<()> {
-    let inputs = [&[4, 2][..], &[2], &[2], &[2], &[2]].map(|shape| matrix(shape, 0, (0, 0.0)));
-    let others: Vec<_> = inputs[1..].iter().map(NDArray::detach).collect::<Result<_>>()?;
-    let y = record(|| inputs[0].apply(op::BatchNorm::new(), &others.iter().collect::<Vec<_>>())?.exp())?;
-    let slope = Backward::of(&y).create_graph(true).grad(&[&inputs[0]])?.remove(0);
-    assert_fails(slope.backward(), &["BatchNorm has no second-order gradient"]);
-
-    let y = record(|| call(Some(&CachedOp::default()), &inputs[0], NDArray::square))?;
-    assert_fails(Backward::of(&y).create_graph(true).grad(&[&inputs[0]]), &["create_graph", "hybridized"]);
+    let (x, grid) = (matrix(&[1, 1, 2, 2], 0, (0, 0.0)), matrix(&[1, 2, 2, 2], 1, (0, 0.0)).detach()?);
+    both_ways(|cache| {
+        let y = record(|| call(cache, &x, |x| x.apply(op::BilinearSampler::new(), &[&grid])?.exp())).unwrap();
+        let slope = Backward::of(&y).create_graph(true).grad(&[&x]).unwrap().remove(0);
+        assert_fails(slope.backward(), &["gradient"]);
+    });
     Ok(())
 }
 

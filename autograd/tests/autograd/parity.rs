@@ -108,5 +108,5 @@ macro_rules! groups {
 
 groups!(
     core: 261, graphs: 36, tensor: 162, layers: 45, detection: 9, gluon: 15, contrib: 5, special: 28, linalg: 38,
-    numpy: 315, quantized: 26
+    numpy: 315, quantized: 26, statistics: 20, windows: 18, control: 7
 );

@@ -116,3 +116,25 @@ fn the_operators_of_symbol_files_give_mxnets_values() -> Result<()> {
     assert_close(&x.apply(Op::parse("_sparse_clip", [("a_min", "0"), ("a_max", "9")])?, &[])?, &x.relu()?, 0.0);
     Ok(())
 }
+
+#[test]
+fn rows_are_set_and_retained_in_every_storage_type() -> Result<()> {
+    let matrix = |values: &[f32]| NDArray::from_slice(values, [values.len() / 2, 2], CPU);
+    let rows = |indices: &[i32]| NDArray::from_slice(indices, [indices.len()], CPU);
+    for stype in [Dense, RowSparse, Csr] {
+        let mut array = matrix(&[1.0, 0.0, 0.0, 0.0, 2.0, 3.0, 0.0, 4.0])?.tostype(stype)?;
+        array.set_rows(&rows(&[2, 1])?, &matrix(&[5.0, 0.0, 6.0, 7.0])?)?;
+        for wrong in [[0, 4], [0, 0]] {
+            assert!(array.set_rows(&rows(&wrong)?, &matrix(&[9.0; 4])?).is_err());
+        }
+        assert_eq!(array.stype(), stype);
+        assert_eq!(dense(&array).to_vec::<f32>()?, [1.0, 0.0, 6.0, 7.0, 5.0, 0.0, 0.0, 4.0]);
+        let kept = array.retain(&rows(&[3, 1, 3])?)?;
+        assert_eq!(
+            (kept.indices()?.to_vec::<i64>()?, kept.data()?.to_vec::<f32>()?),
+            (vec![1, 3], vec![6.0, 7.0, 0.0, 4.0])
+        );
+        assert!(array.retain(&rows(&[4])?).is_err());
+    }
+    Ok(())
+}

@@ -8,6 +8,7 @@ use mxrs_storage::{Context, StorageType};
 
 use crate::attributes::Attributes;
 use crate::device::Device;
+use crate::dgl;
 use crate::operators::{Operation, Signature, is_lazy, spare_statistics};
 use crate::rows::{Lookup, Lookups, Rows, result_rows};
 use crate::sparse::result_type;
@@ -22,6 +23,12 @@ pub fn invoke(
 ) -> Result<Vec<Value>> {
     let given: Vec<_> = targets.iter().map(|target| target.value()).filter(|it| !it.is_placeholder).collect();
     complete(signature, &mut attributes, inputs, given.first());
+    if dgl::is_for_graphs(signature.name) {
+        let results =
+            dgl::run(signature.name, &attributes, inputs).map_err(|it| it.in_operator(signature.name, &[]))?;
+        let dense = results.iter().map(|result| result.array.clone()).collect();
+        return if targets.is_empty() { Ok(results) } else { deliver(signature.name, dense, inputs, targets) };
+    }
     let device = match (inputs.first(), given.first(), attributes.text("ctx").filter(|ctx| !["", "None"].contains(ctx)))
     {
         (Some(input), ..) => input.array.context().into(),
@@ -35,6 +42,7 @@ pub fn invoke(
     if let [keys, table, ..] = inputs
         && table.wants_rows()
         && let Some(lookup) = operation.as_native().and_then(|op| Lookup::of(op, keys.stype()))
+        && table.must_watch(lookup)
     {
         let lookups = Lookups::default();
         lookups.note(lookup, &keys.array)?;
@@ -120,6 +128,9 @@ pub fn deliver(name: &str, results: Vec<NDArray>, inputs: &[Value], targets: &[&
 fn write_directly(op: &Op, context: Context, operands: &[NDArray], targets: &[Array]) -> Result<bool> {
     let (op, inputs): (_, Vec<_>) =
         (op.in_mode(is_training()), operands.iter().map(NDArray::array).collect::<Result<_>>()?);
+    if op.properties().decided_by.is_some() {
+        return Ok(false);
+    }
     let results = op.outputs(&inputs.iter().map(|input| input.spec()).collect::<Vec<_>>())?;
     let fits = |(target, result): (&Array, _)| target.spec() == result && target.context() == context;
     if targets.len() != op.ports().output_count || !targets.iter().zip(&results).all(fits) {
@@ -154,9 +165,7 @@ fn update_rows(step: &Operation, name: &str, gradient: &Value, operands: &[NDArr
     }
     let parts: Vec<_> = operands.iter().map(|whole| whole.detach()?.take(&rows, 0)).collect::<Result<_>>()?;
     step.run(name, context, &parts, std::slice::from_ref(parts[0].array()?))?;
-    let put_back = |whole: &Array, part: &NDArray| {
-        Op::from(op::IndexCopy::new()).invoke_into(context, &[whole, rows.array()?, part.array()?], &[whole])
-    };
+    let put_back = |whole: &Array, part: &NDArray| whole.set_rows(rows.array()?, part.array()?);
     put_back(target, &parts[0])?;
     operands.iter().zip(&parts).skip(2).try_for_each(|(state, part)| put_back(state.array()?, part))
 }

@@ -11,10 +11,12 @@ mod attributes;
 #[allow(unsafe_code)]
 mod boundary;
 mod device;
+mod dgl;
 mod executor;
 mod invoke;
 mod iterators;
 mod kvstore;
+mod native;
 mod numpy_shapes;
 mod operators;
 mod profiler;

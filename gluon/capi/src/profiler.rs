@@ -1,5 +1,6 @@
 //! MXNet's profiler: the engine's spans and a program's own, as a trace for Chrome and as a table.
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::io::Write;
 use std::sync::Mutex;
@@ -231,4 +232,36 @@ impl Object {
     pub fn mark(&self) {
         self.record(ORIGIN.elapsed(), What::Marker);
     }
+}
+
+const CUSTOM_CATEGORY: &str = "Custom Operator";
+
+thread_local! {
+    /// While a profiled `CustomOp` runs on this thread: its name, and the time that it has spent calling operators.
+    static CUSTOM: RefCell<Option<(String, Duration)>> = RefCell::default();
+}
+
+/// Runs a pass of a `CustomOp`, and records the time that it spends outside operators.
+pub fn in_custom_operator<R>(name: impl FnOnce() -> String, pass: impl FnOnce() -> R) -> R {
+    if lock(&STATE).running.is_none() {
+        return pass();
+    }
+    let (outer, start) = (CUSTOM.replace(Some((name(), Duration::ZERO))), ORIGIN.elapsed());
+    let outcome = pass();
+    if let Some((name, calling)) = CUSTOM.replace(outer) {
+        let own = ORIGIN.elapsed().saturating_sub(start + calling);
+        Object::new(CUSTOM_CATEGORY, &format!("{name}::pure_python")).record(start, What::Took(own));
+    }
+    outcome
+}
+
+/// Calls an operator. If a profiled `CustomOp` does so, the time of the call is recorded under both names.
+pub fn calling<R>(operator: &str, call: impl FnOnce() -> R) -> R {
+    let Some((name, so_far)) = CUSTOM.with_borrow(Clone::clone) else { return call() };
+    let (span, start) = (Object::new(CUSTOM_CATEGORY, &format!("{name}::{operator}")), ORIGIN.elapsed());
+    let outcome = call();
+    let took = ORIGIN.elapsed().saturating_sub(start);
+    span.record(start, What::Took(took));
+    CUSTOM.set(Some((name, so_far + took)));
+    outcome
 }

@@ -35,6 +35,14 @@ impl Value {
         sparse.remember(&self.array, Ok(SparseArray::row_sparse(data.array()?, indices.array()?, self.array.shape())?))
     }
 
+    /// Whether a lookup in it must note the rows. Otherwise the backward pass writes only those, and so knows them.
+    pub fn must_watch(&self, lookup: Lookup) -> bool {
+        let is_rewritten = self.gradient.as_ref().is_some_and(|gradient| gradient.grad_req == GradReq::Write);
+        let goes_by_rows =
+            lookup == Lookup::Indices && !self.array.context().is_gpu() && !self.spec().dtype().is_half();
+        self.wants_rows() && !(is_rewritten && goes_by_rows)
+    }
+
     pub fn wants_rows(&self) -> bool {
         let is_row_sparse = |it: &Arc<Gradient>| it.value.stype() == RowSparse && it.grad_req != GradReq::Null;
         self.gradient.as_ref().is_some_and(is_row_sparse) && is_recording()

@@ -10,6 +10,7 @@ use mxrs_ops::operator::Attribute;
 use mxrs_plan::{Builder, Plan, PlanInput, PlanOptions};
 use mxrs_storage::{Context, StorageType};
 
+use crate::native;
 use crate::operators::{Operation, spare_statistics};
 use crate::rows::{Lookup, Lookups};
 use crate::sparse::result_type;
@@ -24,6 +25,8 @@ type Show = dyn Fn(&str, &str, &NDArray) + Send + Sync;
 pub struct Monitor {
     pub show: Arc<Show>,
     pub with_inputs: bool,
+    /// Whether an input that is a variable is also shown under its own name.
+    pub names_variables: bool,
 }
 
 pub struct Runner {
@@ -32,6 +35,8 @@ pub struct Runner {
     /// The one that was used last is last.
     programs: Mutex<Vec<Arc<Program>>>,
     monitor: Mutex<Option<Monitor>>,
+    /// For each node, those of its subgraphs.
+    inner: Vec<Vec<Runner>>,
 }
 
 /// A node that looks up rows of a variable whose gradient is row-sparse.
@@ -55,14 +60,15 @@ struct Program {
     plan: Option<Plan>,
 }
 
+/// The layers whose input a monitor shows by its number, which is how programs' patterns know it.
+const NUMBERED_INPUT: [&str; 2] = ["Activation", "SoftmaxActivation"];
+
 impl Runner {
     pub fn new(symbol: &Symbol, static_alloc: bool) -> Result<Self> {
-        Ok(Self {
-            graph: Graph::composed(symbol)?,
-            static_alloc,
-            programs: Mutex::default(),
-            monitor: Mutex::default(),
-        })
+        let graph = Graph::composed(symbol)?;
+        let inside = |placed: &Placed| placed.body.subgraphs.iter().map(|inner| Self::new(inner, false)).collect();
+        let inner = graph.nodes.iter().map(inside).collect::<Result<_>>()?;
+        Ok(Self { graph, static_alloc, programs: Mutex::default(), monitor: Mutex::default(), inner })
     }
 
     pub fn set_monitor(&self, monitor: Option<Monitor>) {
@@ -92,7 +98,7 @@ impl Runner {
             let placed = &self.graph.nodes[node];
             let lookup = Lookup::of(placed.body.operation()?.as_native()?, *stypes.first()?)?;
             let table = self.graph.variables.binary_search(&placed.inputs[1][0]).ok()?;
-            variables[table].wants_rows().then_some(Reader { node, table, lookup })
+            variables[table].must_watch(lookup).then_some(Reader { node, table, lookup })
         };
         let mut readers = Vec::new();
         if variables.iter().any(Value::wants_rows) {
@@ -138,16 +144,28 @@ impl Runner {
             let (Some(operation), body) = (&program.operations[at], &self.graph.nodes[at].body) else {
                 return Ok(Vec::new());
             };
-            if let (Some(Monitor { show, with_inputs: true }), Some((signature, _))) = (&monitor, &body.operator) {
-                let ports = self.graph.nodes[at].inputs.iter().zip(operation.input_names(signature));
+            if let (Some(Monitor { show, with_inputs: true, names_variables }), Some((signature, _))) =
+                (&monitor, &body.operator)
+            {
+                let is_numbered = NUMBERED_INPUT.contains(&signature.name);
+                let names = if is_numbered { vec!["input0".into()] } else { operation.input_names(signature) };
+                let ports = self.graph.nodes[at].inputs.iter().zip(names);
                 for ((&[source, _], name), input) in ports.zip(inputs) {
-                    if self.graph.nodes[source].body.operator.is_none() {
+                    if *names_variables && self.graph.nodes[source].body.operator.is_none() {
                         show(self.graph.name(source), body.kind(), input);
                     }
                     show(&format!("{}_{name}", body.name), body.kind(), input);
                 }
             }
-            let outputs = operation.run(body.kind(), context, inputs, &[])?;
+            let outputs = match operation {
+                Operation::Control(wiring) => {
+                    front_end::unroll(wiring.flow, inputs, &wiring.states, &mut |index, inputs| {
+                        let variables = wiring.reads[index].iter().map(|&input| inputs[input].clone().into());
+                        self.inner[at][index].run(context, &Vec::from_iter(variables))
+                    })?
+                }
+                _ => operation.run(body.kind(), context, inputs, &[])?,
+            };
             for (Monitor { show, .. }, (index, output)) in monitor.iter().cycle().zip(outputs.iter().enumerate()) {
                 show(&body.output_name(index), body.kind(), output);
             }
@@ -195,9 +213,10 @@ impl Runner {
         let build = |builder: &mut Builder| {
             let mut keys = Vec::new();
             let heads = self.graph.evaluate(builder.inputs(), |at, inputs| {
-                let Some(Operation::Native(op)) = &operations[at] else { bail!("it runs eagerly") };
+                let Some(operation) = &operations[at] else { return Ok(Vec::new()) };
                 keys.extend(readers.iter().filter(|reader| reader.node == at).map(|_| inputs[0]));
-                builder.push(self.graph.name(at), op, inputs)
+                let (op, inputs) = native::step(operation, &self.graph.nodes[at].body, inputs)?;
+                builder.push(self.graph.name(at), &op, &inputs)
             })?;
             Ok([heads, keys].concat())
         };

@@ -24,6 +24,9 @@ class MendingLoader(importlib.machinery.SourceFileLoader):
         super().exec_module(module)
         if self.name in mends.BY_MODULE:
             mends.BY_MODULE[self.name](module)
+        # By now MXNet has noted the functions themselves, by which NumPy dispatches to its arrays.
+        if self.name == "mxnet":
+            old_numpy.restore_arguments()
 
 
 class Finder:

@@ -6,6 +6,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from mxrs import python_ops
+
 BY_MODULE: dict[str, Callable[[Any], None]] = {}
 
 # Methods that NumPy has removed cannot be put back, so their names are changed as these modules are compiled.
@@ -96,3 +98,11 @@ def give_thresholds_as_numbers(quantization: Any) -> None:
         return low, high, threshold.item(), divergence.item()
 
     quantization._get_optimal_threshold = find
+
+
+@mends("mxnet.operator")
+def run_python_ops_as_custom_ops(module: Any) -> None:
+    def get_symbol(self: Any, *arguments: Any, **named: Any) -> Any:
+        return module.symbol.Custom(*arguments, op_type=python_ops.register(module, self), **named)
+
+    module.NumpyOp.get_symbol = module.NDArrayOp.get_symbol = get_symbol

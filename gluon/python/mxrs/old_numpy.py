@@ -1,7 +1,9 @@
-"""The names that NumPy has removed since MXNet's last release. They come back only where NumPy lacks them."""
+"""What NumPy has removed since MXNet's last release. It comes back only where NumPy would raise an error."""
 
 from __future__ import annotations
 
+import functools
+import inspect
 import math
 from collections.abc import Callable
 from types import SimpleNamespace
@@ -69,3 +71,33 @@ def restore() -> None:
         return others(name)
 
     own["__getattr__"] = attribute
+
+
+def with_interpolation(function: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(function)
+    def call(array: Any, *arguments: Any, **named: Any) -> Any:
+        # MXNet's own functions still have the old name.
+        if "interpolation" in named and type(array).__module__.startswith("mxnet.numpy"):
+            return array.__array_function__(function, (type(array),), (array, *arguments), named)
+        if "interpolation" in named:
+            named["method"] = named.pop("interpolation")
+        return function(array, *arguments, **named)
+
+    return call
+
+
+def restore_arguments() -> None:
+    """The keyword `interpolation` of quantiles, and a scalar for `nonzero`."""
+    import numpy
+
+    own, nonzero = vars(numpy), numpy.nonzero
+    for name in ("quantile", "percentile", "nanquantile", "nanpercentile"):
+        if "interpolation" not in inspect.signature(own[name]).parameters:
+            own[name] = with_interpolation(own[name])
+
+    @functools.wraps(nonzero)
+    def of_scalars_too(a: Any) -> Any:
+        return nonzero(numpy.atleast_1d(a) if isinstance(a, (numpy.ndarray, numpy.generic, int, float)) else a)
+
+    if numpy.lib.NumpyVersion(numpy.__version__) >= "2.1.0":
+        own["nonzero"] = of_scalars_too

@@ -104,3 +104,8 @@ def test_a_draws_gradient_has_the_noise_that_was_drawn():
 def test_a_wrong_parameter_is_either_kind_of_error(kind):
     with pytest.raises(kind, match="scale must not be negative"):
         np.random.normal(0, np.array([-1.0])).asnumpy()
+
+
+def test_quantiles_keep_their_old_keyword():
+    for module in (numpy, np):
+        assert numpy.quantile(module.array([1.0, 2.0]), module.array(0.75), interpolation="lower") == 1

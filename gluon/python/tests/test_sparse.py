@@ -53,3 +53,28 @@ def test_the_rows_of_a_products_gradient_are_the_columns_of_its_sparse_side():
     executor.forward(is_train=True)
     executor.backward(nd.zeros((2, 2)))
     assert rows(gradient) == [1, 2]
+
+
+def ring():
+    """Vertex `v` has edges to the next two of six, numbered from zero."""
+    columns = [column for row in range(6) for column in sorted([(row + 1) % 6, (row + 2) % 6])]
+    return nd.sparse.csr_matrix((range(12), columns, range(0, 13, 2)), shape=(6, 6), dtype="int64")
+
+
+def test_an_edge_numbered_zero_is_an_edge():
+    assert_array_equal(nd.contrib.edge_id(ring(), nd.array([0, 0, 5]), nd.array([1, 3, 1])).asnumpy(), [0, -1, 11])
+    assert nd.contrib.dgl_adjacency(ring()).sum() == 12
+    new, old = nd.contrib.dgl_subgraph(ring(), nd.array([0, 1, 3], dtype="int64"), return_mapping=True)
+    assert [it.asnumpy().tolist() for it in (new.indices, new.data, old.data)] == [[1, 2], [0, 1], [0, 3]]
+
+
+def test_a_sample_follows_edges_by_their_weights():
+    seeds, weights = nd.array([0], dtype="int64"), nd.array([1, 0, 1, 0, 1, 0])
+    listed, edges, _, hops = nd.contrib.dgl_csr_neighbor_non_uniform_sample(
+        ring(), weights, seeds, num_hops=2, num_neighbor=1, max_num_vertices=4
+    )
+    assert [it.asnumpy().tolist() for it in (listed, hops, edges.data)] == [[0, 2, 4, 0, 3], [0, 1, 2, 0], [1, 5]]
+    compact = nd.contrib.dgl_graph_compact(edges, listed, graph_sizes=3, return_mapping=False)
+    assert (compact.shape, compact.indices.asnumpy().tolist()) == ((3, 3), [1, 2])
+    samples = [nd.contrib.dgl_csr_neighbor_uniform_sample(ring(), seeds, num_neighbor=1) for _ in range(40)]
+    assert {listed[1].asscalar() for listed, *_ in samples} == {1, 2}

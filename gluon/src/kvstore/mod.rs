@@ -14,6 +14,7 @@ use std::fmt::{self, Display};
 use std::sync::Arc;
 
 use mxrs_autograd::internal::untraced;
+use mxrs_autograd::sparse::AnyArray;
 use mxrs_autograd::{Array, Context, DType, Error, NDArray, Result, Spec};
 use mxrs_base::{bail, ensure};
 use mxrs_storage::View;
@@ -142,6 +143,19 @@ impl KVStore {
                 copy_first(replicas.as_ref())?;
             }
             Ok(())
+        })
+    }
+
+    /// Overwrites some rows of each replica with those of the first, at the cost of those rows. Every rank has the
+    /// whole of a value, so this one call does not involve the others.
+    pub fn row_sparse_pull(&self, replicas: &[NDArray], row_ids: &NDArray) -> Result<()> {
+        untraced(|| {
+            let first = NDArray::from(firsts(&[replicas])?[0].clone());
+            let pulled = AnyArray::from(first.clone()).retain(&row_ids.as_in_context(first.context())?)?;
+            replicas[1..].iter().try_for_each(|replica| {
+                let [indices, rows] = [pulled.indices()?, pulled.data()?].map(|it| it.as_in_context(replica.context()));
+                AnyArray::from(replica.clone()).set_rows(&indices?, &rows?)
+            })
         })
     }
 

@@ -22,6 +22,13 @@ impl Embedding {
         Self { op: op::Embedding::new(input_dim, output_dim), rows: input_dim, affine }
     }
 
+    /// See [`Parameter::set_sparse_grad`](crate::Parameter::set_sparse_grad). Without it a step still costs only the
+    /// rows that were looked up wherever the result is the same, as for SGD without momentum or decay.
+    pub fn sparse_grad(self, is_sparse: bool) -> Self {
+        self.weight().set_sparse_grad(is_sparse);
+        self
+    }
+
     weight_methods!();
 }
 

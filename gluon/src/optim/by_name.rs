@@ -3,7 +3,10 @@
 use mxrs_autograd::Result;
 use mxrs_base::bail;
 
-use super::{AdaDelta, AdaGrad, Adam, AdamW, Adamax, Ftrl, Lamb, Lars, Nadam, Nag, Optimizer, RmsProp, Sgd, Signum};
+use super::{
+    AdaDelta, AdaGrad, Adam, AdamW, Adamax, Ftml, Ftrl, GroupAdaGrad, Lamb, Lars, Nadam, Nag, Optimizer, RmsProp, Sgd,
+    Signum,
+};
 
 /// The settings that [`create`] takes. What is not set keeps that optimizer's default.
 #[derive(Clone, Copy, Debug, Default)]
@@ -70,6 +73,8 @@ const ALL: &[(&str, Make)] = table! {
     Adamax: learning_rate;
     Nadam: learning_rate;
     Ftrl: learning_rate;
+    Ftml: learning_rate;
+    GroupAdaGrad: learning_rate;
     Signum: learning_rate momentum;
     Lamb: learning_rate;
     Lars: learning_rate momentum;

@@ -2,11 +2,11 @@
 
 use std::ops::{Bound, RangeBounds};
 
-use mxrs_autograd::{NDArray, Result, op};
+use mxrs_autograd::{NDArray, Result, Shape, op};
 use mxrs_base::ensure;
 use mxrs_base::optimizer::Formula;
 
-use super::Update;
+use super::{State, Update};
 
 /// The values that a setting may have, and how an error says so.
 pub(super) struct Allowed((Bound<f64>, Bound<f64>), &'static str);
@@ -45,17 +45,45 @@ impl Common {
         POSITIVE.check(optimizer, "clip_gradient", self.clip_gradient)
     }
 
+    /// The gradient after rescaling, decay and clipping.
+    pub(super) fn prepared(&self, update: &Update<'_>) -> Result<NDArray> {
+        let mut gradient = (update.grad * (self.rescale_grad * update.rescale_grad))?;
+        if self.wd * update.wd_mult != 0.0 {
+            gradient = (gradient + (update.weight * (self.wd * update.wd_mult))?)?;
+        }
+        self.clip_gradient.map_or(Ok(gradient.clone()), |bound| gradient.apply(op::Clip::new(-bound, bound), &[]))
+    }
+
     pub(super) fn apply(&self, formula: Formula, update: &Update<'_>) -> Result<()> {
         let step = op::OptimizerStep::new(formula, update.learning_rate)
             .wd(self.wd * update.wd_mult)
             .rescale_grad(self.rescale_grad * update.rescale_grad)
-            .clip_gradient(self.clip_gradient);
+            .clip_gradient(self.clip_gradient)
+            .lazy(update.has_sparse_grad)
+            .for_gradient(update.grad.array()?);
         let operands: Vec<_> = [update.grad, update.weight].into_iter().chain(update.states).collect();
         NDArray::invoke(step, &operands).map(drop)
     }
 }
 
 /// What is particular to one built-in optimizer.
+pub(super) trait Stepping {
+    fn states(&self, weight: &Shape) -> Vec<State>;
+
+    fn step(&self, common: &Common, update: Update<'_>) -> Result<()>;
+}
+
+impl<R: Rule> Stepping for R {
+    fn states(&self, weight: &Shape) -> Vec<State> {
+        self.state_names().iter().map(|name| State::new(name, weight)).collect()
+    }
+
+    fn step(&self, common: &Common, mut update: Update<'_>) -> Result<()> {
+        common.apply(self.formula(&mut update), &update)
+    }
+}
+
+/// The same for one whose step is a single kernel.
 pub(super) trait Rule {
     /// The names of its states, in the formula's order.
     fn state_names(&self) -> &'static [&'static str];
@@ -64,7 +92,8 @@ pub(super) trait Rule {
     fn formula(&self, update: &mut Update<'_>) -> Formula;
 }
 
-/// Declares an optimizer by MXNet's name, its default learning rate, and its own settings. It then needs a [`Rule`].
+/// Declares an optimizer by MXNet's name, its default learning rate, and its own settings. It then needs a [`Rule`]
+/// or a [`Stepping`].
 macro_rules! optimizer {
     (
         $(#[$doc:meta])*
@@ -135,7 +164,7 @@ macro_rules! optimizer {
             }
 
             fn states(&self, weight: &mxrs_autograd::Shape) -> Vec<super::State> {
-                self.state_names().iter().map(|name| super::State::new(name, weight)).collect()
+                declare::Stepping::states(self, weight)
             }
 
             fn check(&self) -> crate::Result<()> {
@@ -143,8 +172,8 @@ macro_rules! optimizer {
                 self.common.check($name)
             }
 
-            fn update(&self, mut update: Update<'_>) -> crate::Result<()> {
-                self.common.apply(self.formula(&mut update), &update)
+            fn update(&self, update: Update<'_>) -> crate::Result<()> {
+                declare::Stepping::step(self, &self.common, update)
             }
         }
     };

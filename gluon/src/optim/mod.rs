@@ -1,6 +1,6 @@
 //! Optimizers, with MXNet's formulas and defaults. A [`Trainer`](crate::Trainer) applies one to parameters.
 //!
-//! Each step is one pass over a weight and its states. To add an optimizer of your own, implement [`Optimizer`]:
+//! Most steps are one pass over a weight and its states. To add an optimizer of your own, implement [`Optimizer`]:
 //!
 //! ```
 //! use mxrs_gluon::optim::{Optimizer, State, Update};
@@ -43,6 +43,7 @@ mod adam;
 mod adaptive;
 mod by_name;
 mod clip;
+mod composed;
 mod declare;
 mod layerwise;
 mod momentum;
@@ -52,6 +53,7 @@ pub use adaptive::{AdaDelta, AdaGrad, Ftrl, RmsProp};
 pub use by_name::{Options, create, names};
 pub(crate) use clip::squared_norm;
 pub use clip::{Gradients, clip_global_norm};
+pub use composed::{Ftml, GroupAdaGrad};
 pub use layerwise::{Lamb, Lars};
 pub use momentum::{Nag, Sgd, Signum};
 use mxrs_autograd::{NDArray, Result, Shape, op};
@@ -155,13 +157,38 @@ pub struct Update<'a> {
     pub last_learning_rate: f64,
     /// The parameter's `wd_mult`.
     pub wd_mult: f64,
+    /// Whether the parameter asks for the rows whose gradient is zero to be left alone.
+    pub has_sparse_grad: bool,
 }
 
-impl Update<'_> {
+/// Subtracts in place, and leaves `target` good if `change` has failed.
+fn amend(target: &NDArray, change: Result<NDArray>) -> Result<()> {
+    NDArray::invoke(op::OptimizerStep::new(Formula::Sgd { momentum: None }, 1.0), &[&change?, target]).map(drop)
+}
+
+impl<'a> Update<'a> {
+    /// For a front end that keeps the states and counts the steps itself.
+    #[doc(hidden)]
+    pub fn of([weight, grad]: [&'a NDArray; 2], states: &'a [NDArray], learning_rate: f64, count: u64) -> Self {
+        let (last_learning_rate, scalars) = (learning_rate, &mut [][..]);
+        Self {
+            name: "",
+            weight,
+            grad,
+            states,
+            scalars,
+            count,
+            rescale_grad: 1.0,
+            learning_rate,
+            last_learning_rate,
+            wd_mult: 1.0,
+            has_sparse_grad: false,
+        }
+    }
+
     /// Subtracts `change` from the weight. Unlike an assignment, it leaves the weight good if `change` has failed.
     pub fn subtract(&self, change: &NDArray) -> Result<()> {
-        let step = op::OptimizerStep::new(Formula::Sgd { momentum: None }, 1.0);
-        NDArray::invoke(step, &[change, self.weight]).map(drop)
+        amend(self.weight, Ok(change.clone()))
     }
 
     /// How far a moving average that began at zero has come: what dividing by corrects its bias.

@@ -154,7 +154,7 @@ impl Trainer {
                 let finite = lr_mult.is_finite() && wd_mult.is_finite();
                 ensure!(finite, "parameter {name:?} has an lr_mult of {lr_mult} and a wd_mult of {wd_mult}");
                 let memory = Memory::fit(memory, optimizer, &replicas[0]).map_err(|error| about(name, error))?;
-                due.push((&*name, replicas, memory, rate * lr_mult, wd_mult));
+                due.push((&*name, replicas, memory, rate * lr_mult, wd_mult, parameter.has_sparse_grad()));
             }
             ensure!(
                 !due.is_empty(),
@@ -163,7 +163,7 @@ impl Trainer {
             );
 
             progress.steps += 1;
-            for (name, replicas, memory, learning_rate, wd_mult) in due {
+            for (name, replicas, memory, learning_rate, wd_mult, has_sparse_grad) in due {
                 let last_learning_rate = if memory.steps == 0 { learning_rate } else { memory.last_rate };
                 (memory.steps, memory.last_rate) = (memory.steps + 1, learning_rate);
                 let outcome = memory.in_full_precision(&replicas[0], |weight, grad| {
@@ -178,6 +178,7 @@ impl Trainer {
                         learning_rate,
                         last_learning_rate,
                         wd_mult,
+                        has_sparse_grad,
                     })
                 });
                 outcome.and_then(|()| copy_first(&replicas)).map_err(|error| about(name, error))?;

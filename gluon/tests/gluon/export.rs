@@ -145,3 +145,26 @@ fn an_import_names_what_is_missing_or_wrong() -> Result<()> {
     assert_fails(import(&["data"], &wrong), &["3.bias", "(5,)", "(6,)"]);
     Ok(())
 }
+
+#[test]
+fn a_loop_and_a_mask_are_exported_as_they_are() -> Result<()> {
+    let cell = nn::Dense::new(7).in_units(7).flatten(false);
+    let inner = initialized(cell.clone());
+    let recur = nn::Lambda::new(move |x| {
+        let (all, _) = control::foreach(std::slice::from_ref(x), &[x.mean_axes([0])?], |row, state| {
+            let next = (inner.forward(&state[0])? + &row[0])?.tanh()?;
+            Ok((vec![next.clone()], vec![next]))
+        })?;
+        all[0].boolean_mask(&x.sum_axes([1, 2, 3])?.relu()?)?.square()
+    });
+    let net = called(nn::Sequential::new().add(cell).add(recur));
+    assert!(exported_bytes(&net).0.contains("_foreach"));
+    let (imported, x) = (through_files(&net)?, scattered([9, 4, 6, 7]));
+    assert_close("a longer loop", &imported.forward(&x)?, &net.forward(&x)?, 1e-6);
+    assert!((1..9).contains(&net.forward(&x)?.shape()[0]));
+    train(&net, &x)?;
+    train(&imported, &x)?;
+    assert_close("after a step", &imported.forward(&x)?, &net.forward(&x)?, 1e-5);
+    assert_eq!(exported_bytes(&imported).0, exported_bytes(&net).0);
+    Ok(())
+}

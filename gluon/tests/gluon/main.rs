@@ -20,6 +20,7 @@ mod optimizers;
 mod programs;
 mod released;
 mod rnn;
+mod rows;
 mod saving;
 mod serving;
 mod snapshots;

@@ -11,6 +11,7 @@ use super::chain::chain_bands;
 use super::elementwise::{fuse_chains, split_biases};
 use super::fuse::{fuse_epilogues, fuse_gelus, fuse_prologues};
 use super::gradient::{Backward, Wanted, differentiate};
+use super::graph::Graph;
 use super::in_place::write_in_place;
 use super::join::join_in_place;
 use super::layout::store_channels_last;
@@ -18,7 +19,7 @@ use super::levels::store_levels;
 use super::pool_order::pool_where_it_is_cheaper;
 use super::precision::set_precision;
 use super::prepack::{Pack, Packing, pack_in_passing, prepack};
-use super::program::{Build, Program};
+use super::program::Program;
 use super::schedule::{Outside, Schedule, schedule};
 use super::strides::skip_unread_pixels;
 
@@ -45,6 +46,15 @@ pub struct PlanOptions {
     pub precision: Precision,
 }
 
+/// What a plan is told about one of its inputs.
+#[derive(Clone, Debug, PartialEq)]
+pub struct PlanInput {
+    /// Its shape and data type.
+    pub spec: Spec,
+    /// Whether the backward pass computes its gradient.
+    pub wants_gradient: bool,
+}
+
 pub(super) struct Compiled {
     pub(super) inputs: Vec<Spec>,
     pub(super) outputs: Vec<Spec>,
@@ -52,12 +62,18 @@ pub(super) struct Compiled {
     pub(super) schedule: Schedule,
     /// Whether each input gets a gradient, if any was wanted.
     pub(super) reaches: Option<Vec<bool>>,
+    /// What the backward jobs write: a gradient like each input, and then indices and rows for each of `by_rows`.
+    pub(super) gradients: Vec<Spec>,
+    /// For each lookup in a table whose gradient comes by rows: the input that is that table.
+    pub(super) by_rows: Vec<usize>,
 }
 
-pub(super) fn compile(build: Build<'_>, inputs: Vec<Spec>, wanted: &[bool], options: PlanOptions) -> Result<Compiled> {
+pub(super) fn compile(graph: &Graph, inputs: &[PlanInput], options: PlanOptions) -> Result<Compiled> {
+    let (inputs, wanted): (Vec<_>, Vec<_>) =
+        inputs.iter().map(|input| (input.spec.clone(), input.wants_gradient)).unzip();
     let differentiable = wanted.contains(&true);
-    let wanted = Wanted { inputs: wanted, through_integers: options.differentiates_integers };
-    let mut program = Program::new(build, inputs.clone(), options.training)?;
+    let wanted = Wanted { inputs: &wanted, through_integers: options.differentiates_integers };
+    let mut program = Program::new(graph, inputs.clone())?;
     pool_where_it_is_cheaper(&mut program);
     let (mut packs, mut backward) = (Vec::new(), Backward::default());
     let split = if options.context.is_gpu() {
@@ -76,7 +92,11 @@ pub(super) fn compile(build: Build<'_>, inputs: Vec<Spec>, wanted: &[bool], opti
         }
         program.steps.len()
     };
-    let Backward { heads, gradients } = backward;
+    let Backward { heads, gradients, by_rows } = backward;
+    let is_reached = |input: usize| gradients[input].is_some() || by_rows.contains(&input);
+    let reaches = differentiable.then(|| (0..inputs.len()).map(is_reached).collect());
+    let parts = gradients.iter().skip(inputs.len()).flatten().map(|&part| &program.specs[part]);
+    let gradient_specs = inputs.iter().filter(|_| differentiable).chain(parts).cloned().collect();
 
     let mut given: Vec<_> = (0..program.input_count).map(|input| (input, Outside::Input(input))).collect();
     given.extend(
@@ -91,13 +111,7 @@ pub(super) fn compile(build: Build<'_>, inputs: Vec<Spec>, wanted: &[bool], opti
             segment.job.prepare_for_gpu(segment.reads.len(), options.static_alloc)?;
         }
     }
-    Ok(Compiled {
-        inputs,
-        outputs,
-        packs,
-        reaches: differentiable.then(|| gradients.iter().map(Option::is_some).collect()),
-        schedule,
-    })
+    Ok(Compiled { inputs, outputs, packs, schedule, reaches, gradients: gradient_specs, by_rows })
 }
 
 /// Returns what packs the weights.

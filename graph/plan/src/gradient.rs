@@ -1,6 +1,6 @@
 //! The gradient pass: appends the steps of every operator's rule, last operator first.
 
-use mxrs_ops::operator::Slot;
+use mxrs_ops::operator::{Kernel, Slot};
 use mxrs_ops::{Op, Result, op};
 use mxrs_storage::DType;
 
@@ -10,8 +10,11 @@ use super::program::{Origin, Program, Value};
 pub(super) struct Backward {
     /// New inputs: the gradient of each output.
     pub(super) heads: Vec<Value>,
-    /// The gradient of each input, unless it is not wanted or is zero.
+    /// The gradient of each input, unless it is not wanted, is zero or comes by rows. Then, for each of `by_rows`, the
+    /// indices and the rows.
     pub(super) gradients: Vec<Option<Value>>,
+    /// For each lookup in a table that only lookups read: the input that is that table.
+    pub(super) by_rows: Vec<usize>,
 }
 
 #[derive(Clone, Copy)]
@@ -34,7 +37,8 @@ pub(super) fn differentiate(program: &mut Program, wanted: Wanted<'_>) -> Result
         step.outputs.iter().for_each(|&output| needed[output] = reached && has_gradient(program, output));
     }
 
-    let (forward, mut sums) = (program.steps.clone(), Sums(vec![None; program.specs.len()]));
+    let (forward, mut sums) =
+        (program.steps.clone(), Sums { totals: vec![None; program.specs.len()], of_inputs: Vec::new() });
     let mut heads = Vec::new();
     for output in program.outputs.clone() {
         let head = program.new_value(program.specs[output].clone());
@@ -45,7 +49,7 @@ pub(super) fn differentiate(program: &mut Program, wanted: Wanted<'_>) -> Result
     }
 
     for step in forward.iter().rev() {
-        if step.outputs.iter().all(|&output| sums.0[output].is_none()) {
+        if step.outputs.iter().all(|&output| sums.totals[output].is_none()) {
             continue;
         }
         let wanted: Vec<_> = step.inputs.iter().map(|&input| needed[input]).collect();
@@ -53,7 +57,7 @@ pub(super) fn differentiate(program: &mut Program, wanted: Wanted<'_>) -> Result
         let fetch = |program: &mut Program, slot| match slot {
             Slot::Input(index) => Ok(step.inputs[index]),
             Slot::Output(index) => Ok(step.outputs[index]),
-            Slot::Head(index) => sums.0[step.outputs[index]].map_or_else(
+            Slot::Head(index) => sums.totals[step.outputs[index]].map_or_else(
                 || {
                     let spec = &program.specs[step.outputs[index]];
                     let zeros = op::Full::new(spec.shape().to_vec(), 0.0).dtype(spec.dtype());
@@ -70,16 +74,43 @@ pub(super) fn differentiate(program: &mut Program, wanted: Wanted<'_>) -> Result
             gradient.map_or(Ok(()), |gradient| sums.add(program, &step.origin, input, gradient))?;
         }
     }
-    sums.0.truncate(program.input_count);
-    Ok(Backward { heads, gradients: sums.0 })
+    sums.totals.truncate(program.input_count);
+    let mut backward = Backward { heads, gradients: sums.totals, by_rows: Vec::new() };
+    keep_rows_apart(program, forward.len(), sums.of_inputs, &mut backward);
+    Ok(backward)
+}
+
+/// Leaves a table's gradient as the rows that were looked up, if nothing else adds to it.
+fn keep_rows_apart(program: &mut Program, split: usize, mut terms: Vec<(usize, Value)>, backward: &mut Backward) {
+    let producers = program.producers();
+    let spreading = |&(_, term): &(usize, Value)| {
+        let step = &program.steps[producers[term]?];
+        matches!(program.kernel(step)?, Kernel::SpreadRows).then_some(step)
+    };
+    terms.sort_by_key(|&(input, _)| input);
+    for terms in terms.chunk_by(|a, b| a.0 == b.0) {
+        for step in terms.iter().map(spreading).collect::<Option<Vec<_>>>().into_iter().flatten() {
+            backward.gradients[terms[0].0] = None;
+            backward.gradients.extend(step.inputs.iter().copied().map(Some));
+            backward.by_rows.push(terms[0].0);
+        }
+    }
+    if !backward.by_rows.is_empty() {
+        program.drop_unread_from(split, backward.gradients.iter().flatten().copied());
+    }
 }
 
 /// The gradient that has arrived at each forward value so far.
-struct Sums(Vec<Option<Value>>);
+struct Sums {
+    totals: Vec<Option<Value>>,
+    /// Each term of an input's sum, after that input.
+    of_inputs: Vec<(usize, Value)>,
+}
 
 impl Sums {
     fn add(&mut self, program: &mut Program, origin: &Origin, value: Value, gradient: Value) -> Result<()> {
-        self.0[value] = Some(match self.0[value] {
+        self.of_inputs.extend((value < program.input_count).then_some((value, gradient)));
+        self.totals[value] = Some(match self.totals[value] {
             Some(sum) => program.push(origin, op::Binary::elemwise(op::Arithmetic::Add), &[sum, gradient])?[0],
             None => gradient,
         });

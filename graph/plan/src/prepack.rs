@@ -7,9 +7,9 @@ use mxrs_base::geometry::Layout;
 use mxrs_base::geometry::rnn::Stack;
 use mxrs_cpu::conv::{Filter, Method, TapOrder, takes_slabs};
 use mxrs_ops::kernel::{self, Conv, Folding, Int8, Int8Filter, Norm, PackInt8, PackRecurrence, Scale, ScaleConstants};
-use mxrs_ops::operator::Kernel;
+use mxrs_ops::operator::{Call, Kernel};
 use mxrs_ops::{Array, Op, Result};
-use mxrs_storage::DType;
+use mxrs_storage::{Buffer, Context, DType, HostArray, View, ViewMut};
 
 use super::levels::source_of;
 use super::program::{Producer, Program, Step, Value, Values};
@@ -180,6 +180,28 @@ impl Pack {
             values.extend(outputs);
         }
         Ok(values.split_off(last))
+    }
+
+    /// The same inside a job.
+    pub(super) fn run(&self, context: Context, sources: &[View<'_>]) -> Result<Vec<HostArray>> {
+        let (mut results, mut last) = (Vec::<HostArray>::new(), 0);
+        for step in &self.recipe.0 {
+            let view = |&value: &Value| {
+                value.checked_sub(sources.len()).map_or_else(|| sources[value], |at| results[at].view())
+            };
+            let inputs: Vec<_> = step.inputs.iter().map(view).collect();
+            let specs = step.op.outputs(&inputs.iter().map(View::spec).collect::<Vec<_>>())?;
+            let mut buffers =
+                specs.iter().map(|spec| Buffer::new(context, spec.bytes())).collect::<Result<Vec<_>, _>>()?;
+            let outputs = specs.iter().zip(&mut buffers).map(|(spec, buffer)| ViewMut::new(spec, buffer));
+            let outputs = &mut outputs.collect::<Result<Vec<_>, _>>()?;
+            step.op.run_any_dtype(Call { context, inputs: &inputs, outputs, random: Default::default() })?;
+            last = results.len();
+            for (spec, buffer) in specs.into_iter().zip(buffers) {
+                results.push(HostArray::new(spec, buffer)?);
+            }
+        }
+        Ok(results.split_off(last))
     }
 }
 

@@ -9,8 +9,9 @@ use mxrs_ops::{Op, Result, op};
 use mxrs_storage::Spec;
 use smallvec::SmallVec;
 
-/// The number of an input or of a result.
-pub type Value = usize;
+use super::graph::Graph;
+pub(super) use super::graph::Value;
+
 pub(super) type Values = SmallVec<[Value; 3]>;
 
 /// The node that a step came from, as its user knows it.
@@ -39,37 +40,12 @@ pub(super) struct Program {
     pub(super) outputs: Vec<Value>,
 }
 
-/// Takes the nodes of a graph, each after those that it reads.
-pub struct Builder {
-    program: Program,
-    training: bool,
-}
-
-impl Builder {
-    /// The values of the plan's inputs.
-    pub fn inputs(&self) -> std::ops::Range<Value> {
-        0..self.program.input_count
-    }
-
-    /// Appends a node, and returns its outputs. Nodes with effects run in the order in which they are appended.
-    pub fn push(&mut self, name: &str, op: &Op, inputs: &[Value]) -> Result<Vec<Value>> {
-        let op = op.in_mode(self.training);
-        let mut states = inputs.iter().rev().take(op.ports().updated_count);
-        let are_variables = states.all(|&state| state < self.program.input_count);
-        ensure!(are_variables, "the states of node {name:?} must be variables, so that it can update them");
-        self.program.push_expanded(&Origin::new(name, op.name()), &op, inputs)
-    }
-}
-
-/// Appends a graph's nodes, and returns its outputs.
-pub(super) type Build<'a> = &'a dyn Fn(&mut Builder) -> Result<Vec<Value>>;
-
 impl Program {
-    pub(super) fn new(build: Build<'_>, inputs: Vec<Spec>, training: bool) -> Result<Self> {
-        let program = Self { input_count: inputs.len(), specs: inputs, steps: Vec::new(), outputs: Vec::new() };
-        let mut builder = Builder { program, training };
-        let outputs = build(&mut builder)?;
-        let mut program = Self { outputs, ..builder.program };
+    pub(super) fn new(graph: &Graph, inputs: Vec<Spec>) -> Result<Self> {
+        let mut program = Self { input_count: inputs.len(), specs: inputs, steps: Vec::new(), outputs: Vec::new() };
+        program.outputs = graph.evaluate((0..graph.input_count).collect(), |node, op, inputs| {
+            program.push_expanded(&Origin { node: node.clone(), operator: op.name() }, op, inputs)
+        })?;
         program.drop_unread_steps();
         program.copy_states_that_are_read()?;
         Ok(program)
@@ -150,14 +126,19 @@ impl Program {
 
     /// Drops the steps that have no effects and whose results nothing reads.
     pub(super) fn drop_unread_steps(&mut self) {
-        let mut readers = self.readers([]);
-        self.steps.reverse();
-        self.steps.retain(|step| {
+        self.drop_unread_from(0, []);
+    }
+
+    /// The same among the steps from `first` on, where the `kept` values count as read.
+    pub(super) fn drop_unread_from(&mut self, first: usize, kept: impl IntoIterator<Item = Value>) {
+        let (mut readers, mut steps) = (self.readers(kept), self.steps.split_off(first));
+        steps.reverse();
+        steps.retain(|step| {
             let needed = step.op.has_effects() || step.outputs.iter().any(|&output| readers[output] > 0);
             step.inputs.iter().filter(|_| !needed).for_each(|&input| readers[input] -= 1);
             needed
         });
-        self.steps.reverse();
+        self.steps.extend(steps.into_iter().rev());
     }
 
     /// The position of the step that gives each value.

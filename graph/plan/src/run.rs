@@ -3,32 +3,25 @@
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use mxrs_base::ensure;
+use mxrs_base::random::Stream;
 use mxrs_cuda::device::Memory;
 use mxrs_engine::fork::{Held, lock};
 use mxrs_engine::{Access, Var};
 use mxrs_ops::launch::Launch;
-use mxrs_ops::{Array, Result, Snapshot};
-use mxrs_storage::{Buffer, Pool, Spec};
+use mxrs_ops::{Array, Delta, Result, Rows, Snapshot};
+use mxrs_storage::{Buffer, Pool};
 
-use super::compile::{Compiled, PlanOptions, compile};
-use super::program::{Build, Origin};
+use super::compile::{Compiled, PlanInput, PlanOptions, compile};
+use super::graph::Graph;
+use super::program::Origin;
 use super::schedule::{Outside, Schedule, Segment};
 
 /// The most that a backward pass's arena counts for in back-pressure, which is half of the engine's limit. That holds
 /// back the next call with so large an arena, but not the work on the gradients that are ready.
 const MOST_HELD_ARENA_BYTES: usize = 128 << 20;
 
-/// What a plan is told about one of its inputs.
-#[derive(Clone, Debug, PartialEq)]
-pub struct PlanInput {
-    /// Its shape and data type.
-    pub spec: Spec,
-    /// Whether the backward pass computes its gradient.
-    pub wants_gradient: bool,
-}
-
 /// The size of a compiled plan.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct PlanStats {
     /// The memory that one call needs for its intermediate values.
@@ -45,9 +38,9 @@ pub struct PlanStats {
     pub host_steps: usize,
 }
 
-/// A compiled graph. Any number of threads can call it at once, each with an arena of its own.
+/// A graph that is compiled whole, for shapes that are all known.
 #[derive(Clone)]
-pub struct Plan(Arc<Shared>);
+pub(super) struct FixedPlan(Arc<Shared>);
 
 struct Shared {
     compiled: Compiled,
@@ -57,7 +50,7 @@ struct Shared {
 
 /// One call's arena. It is taken only when the forward job starts, so calls that are merely queued hold none.
 struct Lease {
-    plan: Plan,
+    plan: FixedPlan,
     arena: Mutex<Option<Buffer>>,
     var: Var,
 }
@@ -90,9 +83,14 @@ impl Part {
 type ArenaCopy = Arc<Mutex<Option<Buffer>>>;
 
 impl Lease {
-    fn push(self: Arc<Self>, mut launch: Launch, part: Part, copy: Option<ArenaCopy>) -> Result<()> {
+    fn push(
+        self: Arc<Self>,
+        mut launch: Launch,
+        part: Part,
+        streams: Vec<Stream>,
+        copy: Option<ArenaCopy>,
+    ) -> Result<()> {
         let schedule = &self.plan.0.compiled.schedule;
-        let streams = part.of(schedule).job.draw_streams();
         // The jobs of a pass share one arena, which the last keeps longest.
         let (held, access) = match part {
             Part::Forward => (schedule.arena_bytes, Access::Write),
@@ -147,23 +145,22 @@ impl Lease {
 }
 
 /// What one forward pass leaves for its backward pass.
-pub struct Saved {
+pub(super) struct FixedSaved {
     lease: Arc<Lease>,
     /// For each read of the backward jobs, unless it is of a head or a gradient: the array as it was.
     kept: Vec<Option<Snapshot>>,
+    /// Those of the forward pass's random steps.
+    pub(super) streams: Vec<Stream>,
 }
 
-impl Plan {
-    /// Compiles the nodes that `build` appends. The backward pass is compiled too if any input wants a gradient.
-    pub fn compile(build: Build<'_>, inputs: &[PlanInput], options: PlanOptions) -> Result<Self> {
-        let (specs, wanted): (_, Vec<_>) =
-            inputs.iter().map(|input| (input.spec.clone(), input.wants_gradient)).unzip();
-        let compiled = compile(build, specs, &wanted, options)?;
+impl FixedPlan {
+    pub(super) fn compile(graph: &Graph, inputs: &[PlanInput], options: PlanOptions) -> Result<Self> {
+        let compiled = compile(graph, inputs, options)?;
         Ok(Self(Arc::new(Shared { compiled, options, idle_arenas: Mutex::default() })))
     }
 
     /// Its size.
-    pub fn stats(&self) -> PlanStats {
+    pub(super) fn stats(&self) -> PlanStats {
         let Compiled { schedule, reaches, .. } = &self.0.compiled;
         PlanStats {
             arena_bytes: schedule.arena_bytes,
@@ -175,21 +172,8 @@ impl Plan {
         }
     }
 
-    fn check<'a>(&self, role: &str, specs: &[Spec], arrays: impl ExactSizeIterator<Item = &'a Array>) -> Result<()> {
-        ensure!(arrays.len() == specs.len(), "the graph needs {} {role}s, not {}", specs.len(), arrays.len());
-        for (index, (array, spec)) in arrays.zip(specs).enumerate() {
-            let context = self.0.options.context;
-            ensure!(
-                array.spec() == spec && array.context() == context,
-                "{role} {index} must be {spec} on {context}, but is {array:?}"
-            );
-        }
-        Ok(())
-    }
-
     /// Pushes the forward job. Returns the outputs and, if the plan has a backward pass, what that needs.
-    pub fn forward(&self, inputs: &[&Array]) -> Result<(Vec<Array>, Option<Saved>)> {
-        self.check("input", &self.0.compiled.inputs, inputs.iter().copied())?;
+    pub(super) fn forward(&self, inputs: &[&Array]) -> Result<(Vec<Array>, Option<FixedSaved>)> {
         let mut packed = Vec::new();
         for pack in &self.0.compiled.packs {
             let sources: Vec<_> = pack.inputs.iter().map(|&input| inputs[input]).collect();
@@ -199,12 +183,12 @@ impl Plan {
     }
 
     /// Whether an input is among the weights that are packed.
-    pub fn packs(&self, input: usize) -> bool {
+    pub(super) fn packs(&self, input: usize) -> bool {
         self.0.compiled.packs.iter().any(|pack| pack.inputs.contains(&input))
     }
 
     /// Packs the weights, and drops each as soon as nothing else needs it, so that the next takes its memory.
-    pub fn pack_and_drop(&self, inputs: &mut [Option<Array>]) -> Result<Vec<Array>> {
+    pub(super) fn pack_and_drop(&self, inputs: &mut [Option<Array>]) -> Result<Vec<Array>> {
         let Compiled { packs, schedule, .. } = &self.0.compiled;
         let mut uses = vec![0; inputs.len()];
         packs.iter().flat_map(|pack| &pack.inputs).for_each(|&input| uses[input] += 1);
@@ -213,7 +197,8 @@ impl Plan {
                 uses[input] += 1;
             }
         }
-        // The largest go first, while the fewest packed weights are there. Winograd's are larger than what they replace.
+        // The largest go first, while the fewest packed weights are there. Winograd's are larger than what they
+        // replace.
         let size = |at: &usize| self.0.compiled.inputs[packs[*at].inputs[0]].bytes();
         let (mut order, mut packed): (Vec<_>, _) = ((0..packs.len()).collect(), vec![Vec::new(); packs.len()]);
         order.sort_by_key(|at| std::cmp::Reverse(size(at)));
@@ -233,11 +218,11 @@ impl Plan {
     }
 
     /// `inputs` gives each input that the forward job reads itself, which the caller has checked.
-    pub fn forward_packed<'a>(
+    pub(super) fn forward_packed<'a>(
         &self,
         inputs: &dyn Fn(usize) -> Option<&'a Array>,
         packed: &[Array],
-    ) -> Result<(Vec<Array>, Option<Saved>)> {
+    ) -> Result<(Vec<Array>, Option<FixedSaved>)> {
         let (compiled, context) = (&self.0.compiled, self.0.options.context);
         let outputs: Vec<_> =
             compiled.outputs.iter().map(|spec| Array::allocate(spec.clone(), context)).collect::<Result<_>>()?;
@@ -256,33 +241,29 @@ impl Plan {
             launch.write(array, if matches!(home, Outside::Input(_)) { Access::Amend } else { Access::Write });
         }
         let lease = Arc::new(Lease { plan: self.clone(), arena: Mutex::default(), var: Var::new() });
-        let kept_lease = compiled.reaches.is_some().then(|| lease.clone());
-        lease.push(launch, Part::Forward, None)?;
+        let streams = segment.job.draw_streams();
+        let left = compiled.reaches.is_some().then(|| (lease.clone(), streams.clone()));
+        lease.push(launch, Part::Forward, streams, None)?;
 
         let keep = |(home, _): &(Outside, Origin)| array(*home).map(Snapshot::of);
-        let saved =
-            kept_lease.map(|lease| Saved { lease, kept: compiled.schedule.backward_reads().map(keep).collect() });
+        let kept = || compiled.schedule.backward_reads().map(keep).collect();
+        let saved = left.map(|(lease, streams)| FixedSaved { lease, kept: kept(), streams });
         Ok((outputs, saved))
     }
 }
 
-impl Saved {
+impl FixedSaved {
     fn compiled(&self) -> &Compiled {
         &self.lease.plan.0.compiled
     }
 
-    /// The shapes and data types of the outputs, and so of the heads.
-    pub fn output_specs(&self) -> impl Iterator<Item = &Spec> {
-        self.compiled().outputs.iter()
-    }
-
     /// Whether the backward pass gives this input a gradient. A wanted one that it does not give is zero.
-    pub fn reaches(&self, input: usize) -> bool {
+    pub(super) fn reaches(&self, input: usize) -> bool {
         self.compiled().reaches.as_ref().is_some_and(|reaches| reaches[input])
     }
 
     /// Fails if an array that the backward pass reads has been written since the forward pass.
-    pub fn check_unchanged(&self) -> Result<()> {
+    pub(super) fn check_unchanged(&self) -> Result<()> {
         for (kept, (_, Origin { node, operator })) in self.kept.iter().zip(self.compiled().schedule.backward_reads()) {
             let unchanged = kept.as_ref().is_none_or(Snapshot::is_intact);
             ensure!(
@@ -294,27 +275,26 @@ impl Saved {
     }
 
     /// The versions of the arrays that the backward pass reads.
-    pub fn kept_versions(&self) -> impl Iterator<Item = u64> {
+    pub(super) fn kept_versions(&self) -> impl Iterator<Item = u64> {
         self.kept.iter().flatten().map(Snapshot::version)
-    }
-
-    /// Fails unless a backward pass from these heads can run.
-    pub fn check(&self, heads: &[Array]) -> Result<()> {
-        self.lease.plan.check("head", &self.compiled().outputs, heads.iter())?;
-        self.check_unchanged()
     }
 
     /// Pushes the backward jobs. They write each gradient to its array in `targets`, or else to a new one.
     ///
     /// Unless it is `repeatable`, it uses up what the forward pass left, and must be the last call.
-    pub fn backward(&self, heads: &[Array], targets: &[Option<Array>], repeatable: bool) -> Result<Vec<Option<Array>>> {
-        self.check(heads)?;
-        let (Compiled { inputs, schedule, .. }, context) = (self.compiled(), self.lease.plan.0.options.context);
-        let mut gradients = vec![None; inputs.len()];
+    pub(super) fn backward(
+        &self,
+        heads: &[Array],
+        targets: &[Option<Array>],
+        repeatable: bool,
+    ) -> Result<Vec<Option<Delta>>> {
+        let (Compiled { inputs, schedule, gradients: specs, by_rows, .. }, context) =
+            (self.compiled(), self.lease.plan.0.options.context);
+        let mut gradients = vec![None; specs.len()];
         for home in schedule.backward.iter().flat_map(|segment| &segment.writes) {
             if let Outside::Gradient(input) = *home {
-                let fresh = || Array::allocate(inputs[input].clone(), context);
-                gradients[input] = Some(targets[input].clone().map_or_else(fresh, Ok)?);
+                let fresh = || Array::allocate(specs[input].clone(), context);
+                gradients[input] = Some(targets.get(input).cloned().flatten().map_or_else(fresh, Ok)?);
             }
         }
         // What is also a target is read from a copy, since an earlier job may overwrite it.
@@ -338,8 +318,14 @@ impl Saved {
                     gradients[input].iter().for_each(|gradient| launch.write(gradient, Access::Write));
                 }
             }
-            self.lease.clone().push(launch, Part::Backward(index), copy.clone())?;
+            self.lease.clone().push(launch, Part::Backward(index), segment.job.draw_streams(), copy.clone())?;
         }
-        Ok(gradients)
+        let parts: Vec<_> = gradients.split_off(inputs.len()).into_iter().flatten().collect();
+        let of_input = |(input, dense): (usize, Option<Array>)| {
+            let own = parts.as_chunks().0.iter().zip(by_rows).filter(|(_, table)| **table == input);
+            let own = Some(Vec::from_iter(own.map(|(part, _)| part.clone()))).filter(|own| !own.is_empty());
+            dense.map(Delta::Dense).or_else(|| Some(Delta::Rows(Rows::new(inputs[input].clone(), own?))))
+        };
+        Ok(gradients.into_iter().enumerate().map(of_input).collect())
     }
 }

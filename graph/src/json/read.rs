@@ -2,11 +2,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use mxrs_base::{bail, ensure};
-use mxrs_ops::{Error, Result};
+use mxrs_ops::{Error, Op, Result};
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::Unsupported;
+use crate::control::{Control, Flow, Wiring};
 use crate::file_node::{FileNode, OLD_NOTES};
 use crate::legacy::{open_batch, pooling_v1, quantized};
 use crate::symbol::{Entry, Node, Symbol};
@@ -28,6 +29,27 @@ impl File {
         self.attrs["is_np_shape"][1] == 1
     }
 
+    /// The subgraphs of a loop or a branch, as files of their own.
+    fn subgraphs(&self, at: usize) -> impl Iterator<Item = Result<Self>> {
+        let inner = self.nodes[at].subgraphs.iter().filter(move |_| Flow::subgraph_count(&self.nodes[at].op).is_some());
+        inner.map(|inner| {
+            prepare(Self { nodes: inner.nodes.clone(), heads: inner.heads.clone(), attrs: self.attrs.clone() })
+        })
+    }
+
+    /// A loop or a branch, and the order in which it takes the node's inputs.
+    fn control(&self, at: usize, own: &BTreeMap<String, String>, stand_ins: bool) -> Result<(Op, Vec<usize>)> {
+        let FileNode { op, inputs, .. } = &self.nodes[at];
+        let wiring = Wiring::parse(op, &|key| own.get(key).map(String::as_str))?;
+        ensure!(
+            wiring.input_count == inputs.len(),
+            "its num_args does not count its subgraphs and its {} inputs",
+            inputs.len()
+        );
+        let subgraphs = self.subgraphs(at).map(|inner| Ok(build(inner?, stand_ins)?.into()));
+        Control::new(wiring, subgraphs.collect::<Result<_>>()?).map(|(control, order)| (control.into(), order))
+    }
+
     /// How many of each node's outputs the file reads, within reason.
     fn outputs_read(&self) -> Vec<usize> {
         const MOST: usize = 64;
@@ -44,13 +66,17 @@ impl File {
 }
 
 fn parse(text: &str) -> Result<File> {
-    let mut file: File = serde_json::from_str(text).map_err(|error| {
+    let file: File = serde_json::from_str(text).map_err(|error| {
         Error::Invalid(match error.classify() {
             serde_json::error::Category::Eof => format!("the JSON is cut off: {error}"),
             serde_json::error::Category::Data => format!("the JSON is not an MXNet symbol: {error:.200}"),
             _ => format!("the JSON is not valid: {error}"),
         })
     })?;
+    prepare(file)
+}
+
+fn prepare(mut file: File) -> Result<File> {
     ensure!(file.nodes.len() <= NODE_LIMIT, "the graph has {} nodes, and the limit is {NODE_LIMIT}", file.nodes.len());
     ensure!(!file.heads.is_empty(), "the graph has no outputs");
     if file.nodes.iter().any(quantized::is_quantized_or_fused) {
@@ -82,12 +108,17 @@ pub struct ListedNode {
     pub attributes: BTreeMap<String, String>,
     /// As for [`Listing::heads`]. An old file leaves out states.
     pub inputs: Vec<[usize; 2]>,
+    /// Those of a loop or a branch.
+    pub subgraphs: Vec<Listing>,
 }
 
 impl Listing {
     /// Reads a symbol's JSON, as any MXNet wrote it. It checks the references, but not the operators.
     pub fn from_json(text: &str) -> Result<Self> {
-        let mut file = parse(&mxrs_storage::file::decode(text.as_bytes()).0)?;
+        Self::of(parse(&mxrs_storage::file::decode(text.as_bytes()).0)?)
+    }
+
+    fn of(mut file: File) -> Result<Self> {
         pooling_v1::spell_out(&mut file.nodes);
         let (order, mut places) = (order(&file)?, vec![0; file.nodes.len()]);
         order.iter().enumerate().for_each(|(place, &at)| places[at] = place);
@@ -97,15 +128,19 @@ impl Listing {
             let op = Some(node.op.clone()).filter(|op| op != "null");
             apply_notes_by_input(&mut notes, op.is_none().then_some(&node.name));
             attributes.append(&mut notes);
-            ListedNode { op, name: node.name.clone(), attributes, inputs: ports(&node.inputs) }
+            let subgraphs = file.subgraphs(at).map(|inner| Self::of(inner?)).collect::<Result<_>>()?;
+            Ok(ListedNode { op, name: node.name.clone(), attributes, inputs: ports(&node.inputs), subgraphs })
         };
-        let nodes = order.iter().map(listed).collect();
+        let nodes = order.iter().map(listed).collect::<Result<_>>()?;
         Ok(Self { nodes, heads: ports(&file.heads), has_numpy_shapes: file.has_numpy_shapes() })
     }
 }
 
 pub(super) fn symbol(text: &str, stand_ins: bool) -> Result<Symbol> {
-    let mut file = parse(text)?;
+    build(parse(text)?, stand_ins)
+}
+
+fn build(mut file: File, stand_ins: bool) -> Result<Symbol> {
     let (mut order, count) = (order(&file)?, file.nodes.len());
     if !file.has_numpy_shapes() {
         open_batch::settle(&mut file.nodes, &order);
@@ -116,11 +151,23 @@ pub(super) fn symbol(text: &str, stand_ins: bool) -> Result<Symbol> {
     }
 
     let mut parsed: Vec<_> = file.nodes.iter().map(|_| None).collect();
-    let (mut unknown, mut first_error) = (BTreeSet::new(), None);
+    let (mut unknown, mut first_error, mut reordered) = (BTreeSet::new(), None, Vec::new());
     let outputs_read = if stand_ins { file.outputs_read() } else { Vec::new() };
     for &at in &order {
         let (node, (own, notes)) = (&file.nodes[at], file.nodes[at].attributes());
-        match (node.op != "null").then(|| node.parse_operator(own)).transpose() {
+        let op = match Flow::subgraph_count(&node.op) {
+            None => (node.op != "null").then(|| node.parse_operator(own)).transpose(),
+            Some(_) => {
+                let control = file
+                    .control(at, &own, stand_ins)
+                    .map_err(|error| error.in_operator(&node.op, &[]).in_node(&node.name));
+                control.map(|(op, order)| {
+                    reordered.push((at, order.iter().map(|&input| node.inputs[input].clone()).collect()));
+                    Some(op)
+                })
+            }
+        };
+        match op {
             Ok(op) => parsed[at] = Some((op, notes)),
             Err(Error::UnknownOperators(names)) if stand_ins => {
                 let op = Unsupported { name: names.concat(), inputs: node.inputs.len(), outputs: outputs_read[at] };
@@ -134,6 +181,7 @@ pub(super) fn symbol(text: &str, stand_ins: bool) -> Result<Symbol> {
         return Err(Error::UnknownOperators(unknown.into_iter().collect()));
     }
     first_error.map_or(Ok(()), Err)?;
+    reordered.into_iter().for_each(|(at, inputs)| file.nodes[at].inputs = inputs);
 
     let mut built: Vec<Option<Arc<Node>>> = vec![None; file.nodes.len()];
     let entries = |built: &[Option<Arc<Node>>], references: &[Vec<usize>], reader: &str| -> Result<Vec<Entry>> {

@@ -6,6 +6,7 @@ use mxrs_ops::operator::{Attributes, Call, Operator, Ports, Specs};
 use mxrs_ops::{Error, Op, Result};
 use mxrs_storage::Spec;
 
+use crate::control::Control;
 use crate::flat::Flat;
 use crate::symbol::Symbol;
 
@@ -31,9 +32,14 @@ impl Unsupported {
 impl Symbol {
     /// Fails as [`load`](Self::load) would have, if any operator is an [`Unsupported`].
     pub fn refuse_stand_ins(&self) -> Result<()> {
-        let flat = Flat::new(self);
-        let names = flat.nodes.iter().filter_map(|flat| Unsupported::name_of(flat.node.op.as_ref()?));
-        let names: BTreeSet<_> = names.map(str::to_owned).collect();
+        let (mut names, mut pending) = (BTreeSet::new(), vec![self.clone()]);
+        while let Some(symbol) = pending.pop() {
+            for op in Flat::new(&symbol).nodes.iter().filter_map(|flat| flat.node.op.as_ref()) {
+                names.extend(Unsupported::name_of(op).map(str::to_owned));
+                pending
+                    .extend(op.downcast().into_iter().flat_map(Control::subgraphs).map(|inner| inner.symbol.clone()));
+            }
+        }
         if names.is_empty() { Ok(()) } else { Err(Error::UnknownOperators(names.into_iter().collect())) }
     }
 }

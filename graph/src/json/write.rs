@@ -1,9 +1,11 @@
 use std::collections::BTreeMap;
 
+use mxrs_ops::Op;
 use mxrs_ops::operator::Variant;
 use serde::Serialize;
 use serde_json::json;
 
+use crate::control::Control;
 use crate::flat::{Flat, Port};
 use crate::symbol::Symbol;
 
@@ -37,9 +39,14 @@ pub(super) fn symbol(symbol: &Symbol) -> String {
             .chain(own.map(|(key, text)| (key as &str, text)))
             .collect();
         let op = node.op.as_ref().map_or("null", |op| op.name());
-        serde_json::to_string(&FileNode { op, name: &node.name, attrs, inputs: references(&flat.inputs) })
+        let line = serde_json::to_string(&FileNode { op, name: &node.name, attrs, inputs: references(&flat.inputs) });
+        let line = line.expect("strings and numbers always serialise");
+        let Some(control) = node.op.as_ref().and_then(Op::downcast::<Control>) else { return line };
+        let inner =
+            control.subgraphs().iter().map(|inner| self::symbol(&inner.symbol).trim_end().replace('\n', "\n    "));
+        format!(r#"{},"subgraphs":[{}]}}"#, &line[..line.len() - 1], inner.collect::<Vec<_>>().join(", "))
     });
-    let lines: Vec<_> = lines.collect::<Result<_, _>>().expect("strings and numbers always serialise");
+    let lines: Vec<_> = lines.collect();
     let variables: Vec<_> = flat.variables().map(|(at, _)| at).collect();
     format!(
         "{{\n  \"nodes\": [\n    {}\n  ],\n  \"arg_nodes\": {},\n  \"heads\": {},\n  \"attrs\": {}\n}}\n",

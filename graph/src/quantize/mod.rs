@@ -1,5 +1,6 @@
 //! Makes a checkpoint whose layers multiply 8-bit integers, from a float32 one and samples of its inputs.
 
+pub(crate) mod entropy;
 mod marking;
 mod ranges;
 mod samples;

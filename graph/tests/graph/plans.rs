@@ -128,7 +128,10 @@ fn wide_gradients(wanted: &[&str], passes: usize, in_place: bool) -> (usize, Vec
     let plan = symbol.compile(0, &inputs, PlanOptions { training: true, ..PlanOptions::default() }).unwrap();
     let saved = plan.forward(&arrays.iter().collect::<Vec<_>>()).unwrap().1.unwrap();
     let targets: Vec<_> = arrays.iter().map(|array| in_place.then(|| array.clone())).collect();
-    let pass = |pass| saved.backward(&[drawn(2, 9)], &targets, pass < passes).unwrap();
+    let pass = |pass| {
+        let gradients = saved.backward(&[drawn(2, 9)], &targets, pass < passes).unwrap();
+        gradients.into_iter().map(|gradient| gradient.map(|it| it.into_dense().unwrap())).collect()
+    };
     (plan.stats().backward_jobs, (1..=passes).map(pass).collect())
 }
 

@@ -42,3 +42,20 @@ fn sparse_inputs_give_what_dense_ones_do() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn the_next_batch_takes_the_place_of_the_last() -> Result<()> {
+    let batch = |values: [f32; 2]| SparseArray::from_dense(&Array::from_slice(&values, [1, 2], CPU)?, StorageType::Csr);
+    let symbol = Symbol::group(&[node("product", "dot", &[&var("x"), &var("w")]), node("sum", "sum", &[&var("x")])]);
+    let weight = Array::from_slice(&[2f32, 3.0], [2, 1], CPU)?;
+    let mut executor = symbol
+        .bind(CPU, Bindings::new().sparse_arguments([("x", batch([1.0, 0.0])?)]).arguments([("w", weight.clone())]))?;
+    assert_eq!(executor.forward(false)?.iter().flat_map(read).collect::<Vec<_>>(), [2.0, 1.0]);
+    executor.set_sparse("x", batch([0.0, 5.0])?)?;
+    assert_eq!(executor.forward(false)?.iter().flat_map(read).collect::<Vec<_>>(), [15.0, 5.0]);
+    assert_fails(
+        executor.set_sparse("x", SparseArray::from_dense(&weight, StorageType::Csr)?),
+        &["\"x\"", "cannot become"],
+    );
+    Ok(())
+}

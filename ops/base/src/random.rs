@@ -151,6 +151,24 @@ impl Stream {
         body()
     }
 
+    /// Runs the body of a loop or a branch, whose numbers follow from this stream alone. Weights that wait for their
+    /// shape go on with the sequence around it.
+    pub fn nest<R>(self, body: impl FnOnce() -> R) -> R {
+        let for_weights = with_source(|source| source.for_weights);
+        let scope = Scope::of(Source { next: self.derive(0), for_weights });
+        let (result, moved) = (body(), with_source(|source| source.for_weights));
+        drop(scope);
+        if moved.number != for_weights.number {
+            with_source(|source| source.for_weights = moved);
+        }
+        result
+    }
+
+    /// The stream that has this [`key`](Self::key).
+    pub fn with_key([seed, number]: [u64; 2]) -> Self {
+        Self { seed, number }
+    }
+
     /// What a GPU's kernel needs to compute its blocks.
     pub fn key(&self) -> [u64; 2] {
         [self.seed, self.number]

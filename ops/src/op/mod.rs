@@ -6,6 +6,8 @@ mod contrib;
 mod declare;
 mod definition;
 mod detection;
+mod dynamic;
+mod image;
 mod kernel;
 mod layer;
 mod linalg;
@@ -15,13 +17,18 @@ mod optimizer;
 mod prelude;
 mod random;
 mod range_check;
+mod recalled;
 mod recipe;
+mod rows;
 mod sequence;
 mod shape;
 mod sparse;
+mod standard;
 
 pub use contrib::*;
 pub use detection::*;
+pub use dynamic::*;
+pub use image::*;
 pub use layer::*;
 pub use linalg::*;
 pub use math::*;
@@ -29,6 +36,8 @@ pub use numpy::{Composite, NumpyFunction};
 pub use optimizer::*;
 pub use random::*;
 pub use range_check::RangeCheck;
+pub(crate) use rows::named_rows;
+pub use rows::{SpreadRows, WriteRows};
 pub use sequence::*;
 pub use shape::*;
 pub use sparse::{CastStorage, Retain, SquareSum};
@@ -56,6 +65,8 @@ const FAMILIES: &[Family] = &[
     ("shape", shape::register),
     ("contrib", contrib::register),
     ("linalg", linalg::register),
+    ("dynamic", dynamic::register),
+    ("image", image::register),
     ("numpy", numpy::register),
     ("sparse", sparse::register),
 ];

@@ -1,10 +1,14 @@
 //! What optimizers and trainers are made of. These appear in no symbol file.
 
+use std::ops::Range;
+
 use mxrs_base::optimizer::{Formula, Rates};
 use mxrs_cpu::elementwise::for_chunks;
 use mxrs_cuda::kernels::optimizer;
 
 use super::prelude::*;
+use crate::array::Array;
+use crate::support::Support;
 
 /// One pass that changes a weight and its states in place. Its inputs are the gradient, the weight and the states.
 ///
@@ -15,12 +19,15 @@ use super::prelude::*;
 pub struct OptimizerStep {
     formula: Formula,
     rates: Rates,
+    is_lazy: bool,
+    /// The gradient's, if the other rows can be passed over.
+    support: Option<Support>,
 }
 
 impl OptimizerStep {
     /// A step without decay, rescaling or clipping.
     pub fn new(formula: Formula, lr: f64) -> Self {
-        Self { formula, rates: Rates { lr, wd: 0.0, rescale: 1.0, clip: f64::INFINITY } }
+        Self { formula, rates: Rates { lr, wd: 0.0, rescale: 1.0, clip: f64::INFINITY }, is_lazy: false, support: None }
     }
 
     /// Weight decay.
@@ -39,6 +46,46 @@ impl OptimizerStep {
     pub fn clip_gradient(mut self, bound: Option<f64>) -> Self {
         self.rates.clip = bound.unwrap_or(f64::INFINITY);
         self
+    }
+
+    /// Leaves alone the rows whose gradient is zero, and their states. A formula that takes the weight's norm does not.
+    pub fn lazy(self, is_lazy: bool) -> Self {
+        Self { is_lazy: is_lazy && !matches!(self.formula, Formula::Lamb { .. } | Formula::Lars { .. }), ..self }
+    }
+
+    /// For this gradient. If only some of its rows were written, the step may then cost no more than those.
+    pub fn for_gradient(self, gradient: &Array) -> Self {
+        let ignores_zeros = match self.formula {
+            Formula::Sgd { momentum: None } => true,
+            Formula::Signum { momentum: None, wd_lh } => wd_lh == 0.0,
+            Formula::AdaGrad { eps } => eps > 0.0,
+            _ => false,
+        };
+        let skips = self.is_lazy || (ignores_zeros && self.rates.wd == 0.0);
+        Self { support: skips.then(|| gradient.support()).flatten(), ..self }
+    }
+
+    /// The runs of rows that the step changes, unless it takes the weight whole.
+    fn runs<T: Float>(&self, gradient: &[T], rows: usize) -> Option<Vec<Range<usize>>> {
+        // Many short runs on one thread would take longer than one pass on all.
+        let known =
+            self.support.as_ref().and_then(Support::rows).filter(|known| self.is_lazy || known.len() < rows / 4);
+        let mut changed = known.map(|known| known.to_vec()).or(self.is_lazy.then(|| (0..rows).collect()))?;
+        let width = gradient.len() / rows;
+        changed.retain(|row| gradient[row * width..][..width].iter().any(|x| x.is_true()));
+        let runs = changed.chunk_by(|row, next| row + 1 == *next);
+        Some(runs.map(|run| run[0] * width..(run[0] + run.len()) * width).collect())
+    }
+
+    fn take<T: Float>(&self, kernels: &dyn Kernels<T>, mut call: Call<'_, '_>) {
+        let (gradient, rows) = (call.input::<T>(0), call.shape(0).first().copied().unwrap_or(1));
+        let Some(runs) = self.runs(gradient, rows) else {
+            return kernels.optimizer_step(self.formula, self.rates, gradient, call.outputs());
+        };
+        for run in runs {
+            let parts = call.outputs().map(|whole| whole.get_mut(run.clone()).unwrap_or_default());
+            kernels.optimizer_step(self.formula, self.rates, &gradient[run], parts);
+        }
     }
 }
 
@@ -70,12 +117,15 @@ impl Operator for OptimizerStep {
         Ok(Specs::new())
     }
 
-    fn run(&self, mut call: Call<'_, '_>) -> Result<()> {
-        with_kernels!(call.dtype(), kernels => kernels.optimizer_step(self.formula, self.rates, call.input(0), call.outputs()));
+    fn run(&self, call: Call<'_, '_>) -> Result<()> {
+        with_kernels!(call.dtype(), kernels => self.take(kernels, call));
         Ok(())
     }
 
     fn gpu(&self, work: &mut Work, inputs: &[Tensor], outputs: &[Tensor]) -> Result<()> {
+        if self.is_lazy {
+            return work.go_through_host();
+        }
         optimizer::step(work, self.formula, self.rates, &inputs[0], outputs);
         Ok(())
     }

@@ -9,7 +9,7 @@ use mxrs_base::epilogue::PostOp;
 use mxrs_base::geometry::Channels;
 use mxrs_cpu::tensor::product::Products;
 use mxrs_cuda::{Expression, Tensor, Work};
-use mxrs_storage::{Shape, Spec};
+use mxrs_storage::{Shape, Spec, View};
 use smallvec::SmallVec;
 
 use super::ports::Ports;
@@ -55,6 +55,12 @@ pub trait Operator: Attributes + Any + fmt::Debug + Send + Sync {
     /// What takes its place for some purpose, if that differs.
     fn variant(&self, _variant: Variant) -> Option<Op> {
         None
+    }
+
+    /// The operator with its shapes known, given the values of the input that they are
+    /// [`decided_by`](Properties::decided_by).
+    fn settled(&self, _values: View<'_>, _inputs: &[&Spec]) -> Result<Op> {
+        mxrs_base::bail!("its shapes do not depend on values")
     }
 
     /// What it comes to for these inputs.
@@ -141,10 +147,15 @@ impl<T: Into<Op>> From<T> for Definition<'_> {
     }
 }
 
-/// Steps from an operator's inputs to its one output. They may depend on the inputs' shapes and data types.
+/// Steps from an operator's inputs to its output. They may depend on the inputs' shapes and data types.
 pub trait Recipe {
     /// Records the steps, and returns the output.
     fn steps(&self, g: &mut Rule<'_>) -> Result<Slot>;
+
+    /// The same for an operator that may have further outputs. A plan keeps such a one as a single step.
+    fn outputs(&self, g: &mut Rule<'_>) -> Result<SmallVec<[Slot; 3]>> {
+        Ok(smallvec::smallvec![self.steps(g)?])
+    }
 }
 
 /// What the passes of a plan know. They match on it and set its fields, and each struct is an operator again.
@@ -180,6 +191,8 @@ pub enum Kernel {
     Where,
     /// It copies some of its first input's elements.
     Select(Select),
+    /// It adds its second input's rows to the rows of a table of zeros that its first input names.
+    SpreadRows,
     /// Stacked recurrent layers.
     Rnn(Recurrence),
     /// A batch of matrix products.
@@ -262,6 +275,8 @@ impl<Value, Origin> Step<Value, Origin> {
 pub struct Rule<'a> {
     pub(crate) inputs: &'a [&'a Spec],
     pub(crate) outputs: &'a [&'a Spec],
+    /// Whether each input's gradient is wanted. Empty if all are.
+    pub(crate) wanted: &'a [bool],
     pub(crate) results: Vec<Spec>,
     pub(crate) steps: Vec<Step<Slot>>,
 }

@@ -15,6 +15,9 @@ pub struct Properties {
     pub is_random: bool,
     /// It runs a user's code, which may give other outputs for the same inputs, and may act on the world.
     pub is_opaque: bool,
+    /// The input whose values decide the outputs' shapes. Such an operator runs only once it has been
+    /// [settled](crate::Op::settled). Until then, inference gives the lengths that it has if it keeps everything.
+    pub decided_by: Option<usize>,
     /// Its kernel takes f16 and bf16 as they are. Otherwise it gets and gives f32 in their place.
     pub takes_half: bool,
     /// No length of its output levels off as an input grows, as that of a slice does.
@@ -33,6 +36,7 @@ impl Properties {
         is_reshape: false,
         is_random: false,
         is_opaque: false,
+        decided_by: None,
         takes_half: false,
         is_proportional: false,
         items: Items::MayMix,

@@ -1,16 +1,18 @@
 //! The product of a CSR matrix and a dense array.
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 
 use mxrs_base::number::Float;
 use mxrs_base::{Result, bail, ensure};
 use mxrs_engine::{parallel_chunks, parallelism};
-use mxrs_storage::{DType, Spec, StorageType, bf16, f16};
+use mxrs_storage::{Context, DType, HostArray, SparseHostArray, Spec, StorageType, bf16, f16};
 use smallvec::smallvec;
 
 use super::SparseArray;
 use crate::attributes::Attributes;
 use crate::call::Call;
+use crate::op::{Indices, SpreadRows};
 use crate::operator::{Op, Operator, Ports, Rule, Slot, Slots, Specs};
 
 /// About how many multiplications are worth a task.
@@ -24,6 +26,20 @@ impl SparseArray {
         let is_csr = self.0.stype() == StorageType::Csr;
         let matrix = if is_csr { self.clone() } else { self.0.to_sparse(StorageType::Csr)?.into() };
         Ok(SparseDot { matrix, transposed }.into())
+    }
+
+    /// A CSR matrix with only the columns that hold elements, and which those were.
+    fn without_empty_columns(&self) -> Result<(Self, Vec<usize>)> {
+        let (host, context) = (self.host(), Context::default());
+        let columns = host.indices().values::<i64>()?;
+        let kept = Vec::from_iter(BTreeSet::from_iter(columns.iter().map(|&column| column as usize)));
+        let renumbered: Vec<_> =
+            columns.iter().map(|&old| kept.partition_point(|&it| it < old as usize) as i64).collect();
+        let (data, indices) = (host.data().to_owned(context)?, HostArray::from_slice(&renumbered, [columns.len()])?);
+        let (rows, starts) = (self.spec().shape()[0], host.indptr().filter(|starts| !starts.bytes().is_empty()));
+        let starts =
+            starts.map_or_else(|| HostArray::zeros([rows + 1], DType::I64, context), |it| it.to_owned(context))?;
+        Ok((SparseHostArray::csr(data, indices, starts, [rows, kept.len()])?.into(), kept))
     }
 }
 
@@ -107,8 +123,14 @@ impl Operator for SparseDot {
     }
 
     fn gradient(&self, g: &mut Rule<'_>) -> Result<Slots> {
-        let back = Self { matrix: self.matrix.clone(), transposed: !self.transposed };
-        Ok(vec![Some(g.apply(back, &[Slot::Head(0)])?)])
+        if self.transposed {
+            return Ok(vec![Some(g.apply(Self { matrix: self.matrix.clone(), transposed: false }, &[Slot::Head(0)])?)]);
+        }
+        // Only the columns that hold elements have a part in the product.
+        let (matrix, columns) = self.matrix.without_empty_columns()?;
+        let rows = g.apply(Self { matrix, transposed: true }, &[Slot::Head(0)])?;
+        let indices = g.apply(Indices::new(columns), &[])?;
+        Ok(vec![Some(g.apply(SpreadRows(self.matrix.spec().shape()[1]), &[indices, rows])?)])
     }
 
     fn flops(&self, inputs: &[&Spec]) -> f64 {

@@ -26,7 +26,6 @@ const WITHOUT_A_BATCH: &[&str] = &[
     "_linalg_trsm rightside=True transpose=True",
     "_npi_pad pad_width=[[1,0],[2,1]] mode=reflect",
     "_npi_pad pad_width=[[3,0],[2,1]] mode=edge",
-    "_npi_diag k=-1",
     "_image_normalize mean=(0.1,0.2) std=2",
     "_image_crop x=1 y=0 width=2 height=1",
 ];

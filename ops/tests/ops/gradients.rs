@@ -82,3 +82,34 @@ fn integer_gradients_are_gated_by_integer_values() {
         assert_eq!(slope(&parse("clip a_min=-4 a_max=2"), &inputs), [1.0, 1.0, 0.0]);
     }
 }
+
+#[test]
+fn likelihoods_have_gradients() {
+    let positive = |shape: &[usize], seed| call("_plus_scalar scalar=1.5", &[&scattered(shape, seed)]);
+    let halved = |shape: &[usize], seed| call("_mul_scalar scalar=0.25", &[&positive(shape, seed)]);
+    for name in ["gamma", "negative_binomial", "generalized_negative_binomial"] {
+        let inputs = [positive(&[2, 3], 0), positive(&[2], 1), halved(&[2], 2)];
+        assert_gradients_are_derivatives(&parse(&format!("_random_pdf_{name}")), &inputs);
+    }
+    assert_gradients_are_derivatives(&parse("_random_pdf_dirichlet"), &[halved(&[2, 3], 0), positive(&[3], 1)]);
+}
+
+#[test]
+fn a_hawkes_process_has_gradients_for_its_rates() {
+    let positive = |shape: &[usize], seed| call("_plus_scalar scalar=1.5", &[&scattered(shape, seed)]);
+    let marks = cast(&array(&[0.0, 1.0, 0.0], &[1, 3]), DType::I32);
+    let rates = [positive(&[1, 2], 0), positive(&[2], 1), positive(&[2], 2), positive(&[1, 2], 3)];
+    let inputs = [&rates[..], &[positive(&[1, 3], 4), marks, vector(&[3.0]), vector(&[9.0])]].concat();
+    let op = parse("_contrib_hawkesll");
+    let outputs = forward(&op, &inputs).unwrap();
+    let gradients = backward(&op, &inputs, &outputs, &[vector(&[1.0]), full(&[1, 2], 0.0)]).unwrap();
+    for (index, rate) in rates.iter().enumerate() {
+        let moved = |step: f64| {
+            let mut inputs = inputs.clone();
+            inputs[index] = call(&format!("_plus_scalar scalar={step}"), &[rate]);
+            read(&forward(&op, &inputs).unwrap()[0])[0]
+        };
+        let total = read(gradients[index].as_ref().unwrap()).iter().sum();
+        assert_close(index, &[total], &[(moved(STEP) - moved(-STEP)) / (2.0 * STEP)], 1e-7);
+    }
+}

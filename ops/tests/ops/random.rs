@@ -79,3 +79,14 @@ fn dropout_keeps_the_mean_and_drops_only_in_training() {
     assert!(by_row.chunks(1000).all(|row| row.iter().all(|value| *value == row[0])));
     assert!(by_row.contains(&0.0) && by_row.contains(&2.0));
 }
+
+#[test]
+fn zipfian_classes_are_distinct_and_mostly_low() {
+    let _random = own_random_numbers();
+    let drawn = forward(&parse("_sample_unique_zipfian range_max=1000 shape=(3,20)"), &[]).unwrap();
+    let (classes, tries) = (read(&drawn[0]), read(&drawn[1]));
+    for row in classes.chunks(20) {
+        assert!(row.iter().enumerate().all(|(at, class)| (0.0..1000.0).contains(class) && !row[..at].contains(class)));
+    }
+    assert!(classes.iter().filter(|&&class| class < 100.0).count() > 25 && tries.iter().all(|&count| count >= 20.0));
+}

@@ -53,8 +53,11 @@ fn giving_the_defaults_changes_nothing() {
             _ => None,
         });
         let spelled = Op::parse(name, defaults).unwrap();
-        // NumPy's operators keep what they were given, to write it again.
-        assert!(plain.is::<op::Composite>() || spelled.attributes() == plain.attributes(), "{spelled:?}");
+        // These keep what they were given, to write it again.
+        assert!(
+            plain.is::<op::Composite>() || plain.is::<op::ImageColor>() || spelled.attributes() == plain.attributes(),
+            "{spelled:?}"
+        );
         tried += 1;
     }
     assert!(tried > 200, "{tried}");

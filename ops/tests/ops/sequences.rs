@@ -127,3 +127,14 @@ fn region_aligning_takes_its_gradient_back_to_the_data() {
         assert_close(options, &[dot(&gradient, &inputs[0])], &[dot(&head[0], &outputs[0])], 1e-12);
     }
 }
+
+#[test]
+fn warp_ctc_is_a_softmax_with_the_gradient_of_the_loss() {
+    let (scores, labels) = (scattered(&[4, 2, 3], 0), array(&[1.0, 2.0, 2.0, 0.0], &[2, 2]));
+    let (op, inputs) = (
+        parse("WarpCTC label_length=2 input_length=4"),
+        [scores.reshape([8, 3]).unwrap(), labels.reshape([4]).unwrap()],
+    );
+    assert_eq!(read(&forward(&op, &inputs).unwrap()[0]), read(&call("softmax", &[&scores])));
+    assert_eq!(slope(&op, &inputs), slope(&parse("CTCLoss"), &[scores, labels]));
+}

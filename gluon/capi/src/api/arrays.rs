@@ -198,7 +198,10 @@ extern "C" fn MXNDArraySyncCopyFromNDArray(target: Handle<Tensor>, source: Handl
 
 #[unsafe(no_mangle)]
 extern "C" fn MXNDArraySyncCheckFormat(tensor: Handle<Tensor>, _is_thorough: bool) -> Status {
-    guard(|| tensor.get()?.value().operand().map(drop))
+    guard(|| {
+        let value = tensor.get()?.value();
+        value.sparse.iter().try_for_each(|sparse| sparse.check_format(&value.array))
+    })
 }
 
 #[unsafe(no_mangle)]

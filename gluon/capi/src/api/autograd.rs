@@ -53,6 +53,7 @@ extern "C" fn MXNDArrayGetGrad(tensor: Handle<Tensor>, out: Out<Handle<Tensor>>)
             .get()?
             .value()
             .gradient
+            .filter(|gradient| gradient.grad_req != mxrs_graph::GradReq::Null)
             .map_or_else(|| out.set(Handle::NULL), |gradient| out.give(gradient.value.clone()))
     })
 }

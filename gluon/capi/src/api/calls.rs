@@ -87,7 +87,10 @@ extern "C" fn MXImperativeInvokeEx(
 ) -> Status {
     guard(|| {
         let (attributes, inputs) = (attributes(&keys, &texts, attribute_count)?, values(&inputs, input_count)?);
-        Outputs { count, tensors, stypes }.fill(|targets| invoke(signature.get()?, attributes, &inputs, targets))
+        let signature = signature.get()?;
+        Outputs { count, tensors, stypes }.fill(|targets| {
+            crate::profiler::calling(signature.name, || invoke(signature, attributes, &inputs, targets))
+        })
     })
 }
 
@@ -143,6 +146,7 @@ extern "C" fn MXCachedOpRegisterOpHook(runner: Handle<Runner>, hook: Option<Hook
                 hook(name, lend_text(operator), Handle::new(array.clone().into()), Opaque::NULL);
             }),
             with_inputs,
+            names_variables: false,
         };
         runner.get().map(|runner| runner.set_monitor(hook.map(monitor)))
     })

@@ -252,6 +252,7 @@ extern "C" fn MXExecutorSetMonitorCallbackEX(
         let monitor = |callback: Callback| Monitor {
             show: Arc::new(move |name, _, array| callback(lend_text(name), Handle::new(array.clone().into()), state)),
             with_inputs,
+            names_variables: true,
         };
         executor.get().map(|executor| executor.runner.set_monitor(callback.map(monitor)))
     })

@@ -26,7 +26,7 @@ missing! {
     MXRemoveSubgraphPropertyOpNames MXRemoveSubgraphPropertyOpNamesV2 MXRtcCreate MXRtcCudaKernelCall
     MXRtcCudaKernelCreate MXRtcCudaKernelFree MXRtcCudaModuleCreate MXRtcCudaModuleFree MXRtcFree MXRtcPush
     MXSetNumOMPThreads MXSetProfilerConfig MXSetProfilerState MXSetSubgraphPropertyOpNames
-    MXSetSubgraphPropertyOpNamesV2 MXSymbolCutSubgraph MXSymbolGetAtomicSymbolName MXSymbolGetInputSymbols
+    MXSetSubgraphPropertyOpNamesV2 MXSymbolGetAtomicSymbolName
     MXSymbolGrad MXSymbolInferShape MXSymbolInferShapeEx64 MXSymbolInferShapePartial MXSymbolInferShapePartialEx64
     MXSymbolListAtomicSymbolCreators MXTVMBridge NNAPISetLastError NNAddControlDeps NNGetLastError NNGetOpInfo
     NNGraphApplyPasses NNGraphCreate NNGraphFree NNGraphGetJSONAttr NNGraphGetSymbol NNGraphSetJSONAttr

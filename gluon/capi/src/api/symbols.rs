@@ -134,7 +134,9 @@ extern "C" fn MXSymbolGetName(symbol: Handle<Symbol>, name: Out<Text>, is_found:
 extern "C" fn MXSymbolGetAttr(symbol: Handle<Symbol>, key: Text, text: Out<Text>, is_found: Out<c_int>) -> Status {
     guard(|| {
         let (body, key) = (symbol.get()?.node().map(|node| node.body()), key.read()?);
+        let outputs = Vec::from_iter(symbol.get()?.outputs.iter().map(|entry| entry.output.to_string())).join(", ");
         let found = body.as_ref().and_then(|body| match key {
+            "_value_index" => Some(&outputs[..]),
             "name" => Some(&body.name[..]),
             "op_name" => Some(body.kind()),
             _ => body.attributes.text(key),
@@ -245,4 +247,27 @@ extern "C" fn MXSymbolGetOutput(symbol: Handle<Symbol>, index: c_uint, out: NewS
         };
         out.give(Symbol { outputs: vec![entry.clone()] })
     })
+}
+
+/// New handles, which the caller frees, in a list that it does not.
+#[track_caller]
+fn give_symbols(symbols: Vec<Symbol>, out: Out<List<Handle<Symbol>>>, count: Out<c_int>) -> Result<()> {
+    count.set_count(symbols.len()).and(out.set(lend(symbols.into_iter().map(Handle::new).collect())))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn MXSymbolGetInputSymbols(
+    symbol: Handle<Symbol>,
+    out: Out<List<Handle<Symbol>>>,
+    count: Out<c_int>,
+) -> Status {
+    guard(|| {
+        let graph = Graph::of(symbol.get()?);
+        give_symbols(graph.variables.iter().map(|&at| graph.nodes[at].node.clone().into()).collect(), out, count)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn MXSymbolCutSubgraph(symbol: Handle<Symbol>, out: Out<List<Handle<Symbol>>>, count: Out<c_int>) -> Status {
+    guard(|| give_symbols(symbol.get()?.cut_subgraph()?, out, count))
 }

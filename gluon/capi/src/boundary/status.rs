@@ -17,6 +17,10 @@ pub type Status = c_int;
 fn exception_for(error: &Error) -> &'static str {
     let operator = match error {
         Error::Operator { operator, .. } => operator,
+        // A plan's job is named after the pass, and its message after the step.
+        Error::Engine(mxrs_engine::Error::Job(failure)) if ["forward", "backward"].contains(&failure.job()) => {
+            failure.message().split([' ', ':']).next().unwrap_or_default()
+        }
         Error::Engine(mxrs_engine::Error::Job(failure)) => failure.job(),
         _ => "",
     };

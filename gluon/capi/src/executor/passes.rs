@@ -87,7 +87,8 @@ impl Executor {
         drop(self.set_last(None));
         let may_repeat = self.bound.iter().any(|bound| bound.gradient.is_some());
         let draws = |operation: &crate::operators::Operation| {
-            operation.as_native().is_some_and(|op| op.in_mode(training).properties().is_random)
+            let is_control = matches!(operation, crate::operators::Operation::Control(_));
+            is_control || operation.as_native().is_some_and(|op| op.in_mode(training).properties().is_random)
         };
         let is_random =
             may_repeat && self.runner.graph.nodes.iter().filter_map(|placed| placed.body.operation()).any(draws);

@@ -3,12 +3,11 @@
 use mxrs_autograd::{NDArray, random};
 use mxrs_base::{Error, Result, bail, ensure};
 use mxrs_gluon::data::transforms::{
-    ColorChange, Compose, CropResize, RandomColorJitter, RandomCrop, RandomFlipLeftRight, RandomHue, RandomLighting,
-    RandomResizedCrop, Resize, Transform, WarpAffine,
+    ColorChange, Compose, CropResize, Interpolation, RandomColorJitter, RandomCrop, RandomFlipLeftRight, RandomHue,
+    RandomLighting, RandomResizedCrop, Resize, Transform, WarpAffine,
 };
 
 use crate::attributes::Attributes;
-use crate::operators::interpolation;
 
 /// The random turn, shear and scaling, unless all are off. `ratios` bound the change of the sides' ratio.
 fn distortion(settings: &Attributes, ratios: [f64; 2]) -> Result<Option<impl Transform>> {
@@ -66,7 +65,7 @@ pub fn augmentation(settings: &Attributes, size @ [width, height]: [usize; 2]) -
     if let Some(side) = positive("resize")? {
         steps = steps.add(move |image: &NDArray| {
             let shrinks = image.shape()[0].min(image.shape()[1]) > side;
-            Resize::new(side).keep_ratio(true).interpolation(interpolation(method, shrinks)?).apply(image)
+            Resize::new(side).keep_ratio(true).interpolation(Interpolation::from_code(method, shrinks)?).apply(image)
         });
     }
     if let Some(distortion) = distortion(settings, if crops_resized { [1.0; 2] } else { ratios })? {
@@ -80,14 +79,16 @@ pub fn augmentation(settings: &Attributes, size @ [width, height]: [usize; 2]) -
     let areas = [settings.or("min_random_area", 1.0)?, settings.or("max_random_area", 1.0)?];
     if crops_resized && [areas, ratios] != [[1.0; 2]; 2] {
         let crop = RandomResizedCrop::new((width, height)).scale(areas[0], areas[1]).ratio(ratios[0], ratios[1]);
-        steps = steps.add(move |image: &NDArray| crop.clone().interpolation(interpolation(method, true)?).apply(image));
+        steps = steps.add(move |image: &NDArray| {
+            crop.clone().interpolation(Interpolation::from_code(method, true)?).apply(image)
+        });
     } else if let Some((least, most)) = positive("min_crop_size")?.zip(positive("max_crop_size")?) {
         ensure!(least <= most, "its min_crop_size is above its max_crop_size");
         steps = steps.add(move |image: &NDArray| {
             let side = least + random::up_to(most - least);
             window(image, [side; 2], is_random)?
                 .size((width, height))
-                .interpolation(interpolation(method, side > width)?)
+                .interpolation(Interpolation::from_code(method, side > width)?)
                 .apply(image)
         });
     } else {
@@ -98,8 +99,9 @@ pub fn augmentation(settings: &Attributes, size @ [width, height]: [usize; 2]) -
                     sides = sides.map(|side| side * size[axis] / sides[axis]);
                 }
             }
-            let enlarged =
-                || Resize::new((sides[0], sides[1])).interpolation(interpolation(method, false)?).apply(image);
+            let enlarged = || {
+                Resize::new((sides[0], sides[1])).interpolation(Interpolation::from_code(method, false)?).apply(image)
+            };
             let image = if sides == [image.shape()[1], image.shape()[0]] { image.clone() } else { enlarged()? };
             window(&image, size, is_random)?.apply(&image)
         });

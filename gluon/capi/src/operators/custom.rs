@@ -13,6 +13,7 @@ use mxrs_storage::{Context, DType, Shape, Spec};
 use crate::attributes::Attributes;
 use crate::boundary::callbacks::{Creator, Names, Operator, Properties, Tag};
 use crate::boundary::{Count, Handle};
+use crate::profiler::in_custom_operator;
 use crate::tensor::{Tensor, dtype_of};
 
 static CREATORS: Mutex<BTreeMap<String, Creator>> = Mutex::new(BTreeMap::new());
@@ -118,7 +119,8 @@ impl Custom {
         let (operator, training) = (self.operator(context, inputs, &shapes, &types)?, is_training());
         let (arguments, states) = inputs.split_at(self.argument_count());
         let arrays = handles(&[(Tag::Input, arguments), (Tag::Output, &outputs), (Tag::State, states)])?;
-        front_end::with_mode(false, training, || operator.forward(arrays, training))?;
+        let pass = || front_end::with_mode(false, training, || operator.forward(arrays, training));
+        in_custom_operator(|| self.op_type.clone(), pass)?;
 
         let (saved, states, this) = ([arguments, &outputs].concat(), states.to_vec(), self.clone());
         let backward = move |heads: &[NDArray], saved: &[NDArray]| {
@@ -127,7 +129,8 @@ impl Custom {
                 arguments.iter().map(|it| zeros(it.shape(), it.dtype(), it.context())).collect::<Result<_>>()?;
             let read = [(Tag::OutputGradient, heads), (Tag::Input, arguments), (Tag::Output, outputs)];
             let arrays = handles(&[&read[..], &[(Tag::InputGradient, &gradients), (Tag::State, &states)]].concat())?;
-            let pass = front_end::with_mode(false, training, || operator.backward(arrays, training));
+            let pass = || front_end::with_mode(false, training, || operator.backward(arrays, training));
+            let pass = in_custom_operator(|| format!("_backward_{}", this.op_type), pass);
             pass.map_err(|error| error.in_operator(&this.op_type, &[]))?;
             Ok(gradients.into_iter().map(Some).collect())
         };

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use mxrs_autograd::{NDArray, front_end, is_recording, is_training};
 use mxrs_base::{Error, Result, bail, ensure};
+use mxrs_graph::control::{Flow, Wiring};
 use mxrs_ops::operator::Variant;
 use mxrs_ops::{Array, Op};
 use mxrs_storage::Context;
@@ -11,7 +12,7 @@ use mxrs_storage::Context;
 use super::custom::Custom;
 use super::eager::{Call, Eager};
 use super::signatures::Signature;
-use super::{calibration, dynamic, images, optimizers};
+use super::{glue, optimizers};
 use crate::attributes::Attributes;
 
 #[derive(Clone)]
@@ -20,11 +21,13 @@ pub enum Operation {
     Eager(Arc<Eager>),
     /// The front end's own.
     Custom(Arc<Custom>),
+    /// A loop or a branch, whose node has the subgraphs.
+    Control(Arc<Wiring>),
 }
 
 type Family = fn(&str, &Attributes) -> Result<Option<Eager>>;
 
-const EAGER_FAMILIES: [Family; 4] = [optimizers::find, images::find, dynamic::find, calibration::find];
+const EAGER_FAMILIES: [Family; 2] = [optimizers::find, glue::find];
 
 impl Operation {
     pub fn of(signature: &Signature, attributes: &Attributes) -> Result<Self> {
@@ -40,6 +43,9 @@ impl Operation {
         let name = signature.name;
         if name == "Custom" {
             return Ok(Self::Custom(Custom::new(attributes)?.into()));
+        }
+        if Flow::subgraph_count(name).is_some() {
+            return Ok(Self::Control(Wiring::parse(name, &|key| attributes.text(key))?.into()));
         }
         for find in EAGER_FAMILIES {
             if let Some(eager) = find(name, attributes).map_err(|error| error.in_operator(name, &[]))? {
@@ -73,6 +79,7 @@ impl Operation {
             Self::Native(op) => op.ports().input_count,
             Self::Eager(eager) => eager.inputs,
             Self::Custom(custom) => custom.inputs.len(),
+            Self::Control(wiring) => wiring.input_count,
         }
     }
 
@@ -80,7 +87,7 @@ impl Operation {
     pub fn state_count(&self) -> usize {
         match self {
             Self::Native(op) => op.ports().state_count,
-            Self::Eager(_) => 0,
+            Self::Eager(_) | Self::Control(_) => 0,
             Self::Custom(custom) => custom.state_count,
         }
     }
@@ -95,6 +102,7 @@ impl Operation {
             Self::Native(op) => op.ports().output_count,
             Self::Eager(eager) => eager.outputs,
             Self::Custom(custom) => custom.outputs.len(),
+            Self::Control(wiring) => wiring.output_count,
         }
     }
 
@@ -107,7 +115,7 @@ impl Operation {
                 true => names.iter().any(|name| ["weight", "crop_like"].contains(name)),
                 false => names[..count - self.state_count()].iter().all(|name| signature.inputs.contains(name)),
             }),
-            Self::Eager(_) => None,
+            Self::Eager(_) | Self::Control(_) => None,
         };
         match names.or(signature.inputs.get(..count).filter(|_| !signature.is_variadic())) {
             Some(names) => names.iter().map(|name| name.to_string()).collect(),
@@ -118,8 +126,8 @@ impl Operation {
     pub fn output_name(&self, index: usize) -> String {
         match self {
             Self::Native(op) => op.ports().output_name(index),
-            Self::Eager(eager) if eager.outputs == 1 => "output".into(),
-            Self::Eager(_) => format!("output{index}"),
+            Self::Eager(_) | Self::Control(_) if self.output_count() == 1 => "output".into(),
+            Self::Eager(_) | Self::Control(_) => format!("output{index}"),
             Self::Custom(custom) => custom.outputs[index].clone(),
         }
     }
@@ -128,7 +136,7 @@ impl Operation {
     pub fn run(&self, name: &str, context: Context, inputs: &[NDArray], targets: &[Array]) -> Result<Vec<NDArray>> {
         let (needed, given) = (self.input_count(), inputs.len());
         match self {
-            Self::Native(op) => run_native(op, context, inputs),
+            Self::Native(op) => front_end::apply(op, context, &Vec::from_iter(inputs)),
             _ if needed != given => bail!("{name} takes {needed} inputs, not {given}"),
             Self::Eager(eager) => {
                 let results =
@@ -137,6 +145,7 @@ impl Operation {
                 Ok(results)
             }
             Self::Custom(custom) => custom.run(context, inputs),
+            Self::Control(_) => bail!("{name} is only for symbols"),
         }
     }
 }
@@ -150,17 +159,4 @@ pub fn spare_statistics(context: Context, inputs: &mut [NDArray], places: impl I
         }
     }
     Ok(())
-}
-
-fn run_native(op: &Op, context: Context, inputs: &[NDArray]) -> Result<Vec<NDArray>> {
-    let apply = |op: &Op, inputs: &[NDArray]| front_end::apply(op, context, &inputs.iter().collect::<Vec<_>>());
-    // The gradient of a draw with arrays for parameters must see the very noise that was drawn.
-    if op.properties().is_random
-        && is_recording()
-        && let specs = inputs.iter().map(NDArray::spec).collect::<Vec<_>>()
-        && let Some(steps) = op.outputs(&specs).ok().and_then(|_| op.expansion(&specs))
-    {
-        return Ok(vec![steps.replay(inputs, apply)?]);
-    }
-    apply(op, inputs)
 }

@@ -1,12 +1,13 @@
-//! MXNet's operators for optimizers. Most are names for one fused step, with the inputs in another order.
+//! Finds the step of Gluon's that each of MXNet's operators for optimizers names, and its arrays among the inputs.
 
 use mxrs_autograd::{NDArray, op, pause};
 use mxrs_base::optimizer::{Formula, Moments};
 use mxrs_base::{Result, ensure};
+use mxrs_gluon::optim::{Ftml, GroupAdaGrad, Lamb, Optimizer, Update};
 use mxrs_ops::Op;
 use mxrs_storage::DType;
 
-use super::eager::Eager;
+use super::eager::{Call, Eager};
 use crate::attributes::Attributes;
 use crate::tensor::numbers;
 
@@ -82,22 +83,13 @@ impl Scaling {
     fn read(a: &Attributes) -> Result<Self> {
         Ok(Self { rescale: a.or("rescale_grad", 1.0)?, clip: bound(a, "clip_gradient")?.or(bound(a, "clip_grad")?) })
     }
-
-    fn clipped(self, gradient: NDArray) -> Result<NDArray> {
-        self.clip.map_or(Ok(gradient.clone()), |clip| gradient.apply(op::Clip::new(-clip, clip), &[]))
-    }
 }
 
 impl Step<'_> {
     fn fused(&self, formula: Formula, [lr, wd]: [f64; 2], scaling: Scaling) -> Result<()> {
         let step = op::OptimizerStep::new(formula, lr).wd(wd).rescale_grad(scaling.rescale).clip_gradient(scaling.clip);
         let arrays = [self.gradient, self.weight].into_iter().chain(self.states).map(NDArray::array);
-        Op::from(step).invoke(&arrays.collect::<Result<Vec<_>>>()?).map(drop)
-    }
-
-    /// Moves the state at `index` towards `value`.
-    fn average(&self, index: usize, kept: f64, value: &NDArray) -> Result<()> {
-        overwrite(&self.states[index], (&self.states[index] * kept)? + (value * (1.0 - kept))?)
+        Op::from(step.for_gradient(self.gradient.array()?)).invoke(&arrays.collect::<Result<Vec<_>>>()?).map(drop)
     }
 }
 
@@ -177,103 +169,31 @@ fn lamb(a: &Attributes, layout: Layout, scaling: Scaling) -> Result<Eager> {
 }
 
 /// The first half of LAMB, which gives the direction and leaves the weight.
-fn lamb_direction(a: &Attributes, has_master: bool, scaling: Scaling) -> Result<Eager> {
-    let (moments, wd): (_, f64) = (moments(a, 1e-6)?, a.require("wd")?);
-    let [mean_scale, variance_scale] = corrections(a, moments, a.require("t")?)?;
-    let direction = move |inputs: &[NDArray]| {
-        let (weight, states) = (&inputs[if has_master { 4 } else { 0 }], &inputs[2..4]);
-        let gradient = &scaling.clipped((inputs[1].astype(weight.dtype())? * scaling.rescale)?)?;
-        let step = Step { index: 0, weight, gradient, states, shared: &[] };
-        step.average(0, moments.beta1, gradient)?;
-        step.average(1, moments.beta2, &gradient.square()?)?;
-        let spread = ((&states[1] * variance_scale)?.sqrt()? + moments.epsilon)?;
-        ((&states[0] * mean_scale)? / spread)? + (weight * wd)?
-    };
-    Ok(Eager::giving(4 + usize::from(has_master), move |call| pause(|| direction(call.inputs))))
-}
-
-/// The second half, whose two "states" are the norms of the weight and of the direction.
-fn lamb_move(a: &Attributes, layout: Layout) -> Result<Eager> {
-    let (lr, least, most): (f64, _, _) = (a.require("lr")?, bound(a, "lower_bound")?, bound(a, "upper_bound")?);
-    Ok(Layout { states: 2, ..layout }.stepping(move |step| {
-        let of_weight =
-            step.states[0].apply(op::Clip::new(least.unwrap_or(0.0), most.unwrap_or(f64::INFINITY)), &[])?;
-        let ratio = (&of_weight / &step.states[1])?;
-        let has_norms = of_weight.apply(op::Binary::elemwise(op::Arithmetic::LogicalAnd), &[&step.states[1]])?;
-        let trust = has_norms.select(&ratio, &ratio.ones_like()?)?;
-        overwrite(step.weight, step.weight - (step.gradient * (trust * lr)?)?)
+fn lamb_direction(a: &Attributes, has_master: bool, Scaling { rescale, clip }: Scaling) -> Result<Eager> {
+    let (Moments { beta1, beta2, epsilon }, steps): (_, usize) = (moments(a, 1e-6)?, a.require("t")?);
+    let lamb =
+        Lamb::default().beta1(beta1).beta2(beta2).epsilon(epsilon).bias_correction(a.or("bias_correction", true)?);
+    let lamb = lamb.wd(a.require("wd")?).rescale_grad(rescale).clip_gradient(clip);
+    Ok(Eager::giving(4 + usize::from(has_master), move |Call { inputs, .. }| {
+        let weight = &inputs[if has_master { 4 } else { 0 }];
+        pause(|| {
+            lamb.direction(&Update::of([weight, &inputs[1].astype(weight.dtype())?], &inputs[2..4], 0.0, steps as u64))
+        })
     }))
 }
 
-fn ftml(a: &Attributes, layout: Layout, scaling: Scaling) -> Result<Eager> {
-    let (lr, steps, wd): (f64, f64, f64) = (a.require("lr")?, a.require("t")?, a.or("wd", 0.0)?);
-    let (beta1, beta2, epsilon): (f64, f64, f64) = (a.or("beta1", 0.6)?, a.or("beta2", 0.999)?, a.or("epsilon", 1e-8)?);
-    Ok(Layout { states: 3, ..layout }.stepping(move |step| {
-        let [divisor, variance, sum] = [0, 1, 2].map(|index| &step.states[index]);
-        let gradient = scaling.clipped(((step.gradient * scaling.rescale)? + (step.weight * wd)?)?)?;
-        step.average(1, beta2, &gradient.square()?)?;
-        let new = (((variance / (1.0 - beta2.powf(steps)))?.sqrt()? + epsilon)? * ((1.0 - beta1.powf(steps)) / lr))?;
-        step.average(2, beta1, &gradient)?;
-        overwrite(sum, sum - ((&new - (divisor * beta1)?)? * step.weight)?)?;
-        overwrite(step.weight, (sum / &new)? * -1.0)?;
-        overwrite(divisor, Ok(new))
-    }))
-}
-
-/// AdaGrad with one sum for each row.
-fn group_adagrad(a: &Attributes, layout: Layout, scaling: Scaling) -> Result<Eager> {
-    let (lr, epsilon): (f64, f64) = (a.require("lr")?, a.or("epsilon", 1e-5)?);
-    Ok(Layout { states: 1, ..layout }.stepping(move |step| {
-        let (gradient, history) = (scaling.clipped((step.gradient * scaling.rescale)?)?, &step.states[0]);
-        overwrite(history, history + gradient.square()?.mean_axes([1])?.reshape_like(history)?)?;
-        overwrite(step.weight, step.weight - ((gradient * lr)? / (history + epsilon)?.sqrt()?.reshape([-1, 1])?)?)
-    }))
-}
-
-/// 1 if all the inputs are finite. Unless `init_output` is set, a 0 in the target stays.
-fn all_finite(a: &Attributes) -> Result<Eager> {
-    let starts_anew = a.or("init_output", true)?;
-    Ok(Eager::giving(a.or("num_arrays", 1)?, move |call| {
-        // Zero times an infinity or a NaN is a NaN.
-        let zero_or_nan = |input: &NDArray| (input * 0.0)?.astype(DType::F32)?.sum();
-        let sums: Vec<_> = call.inputs.iter().map(zero_or_nan).collect::<Result<_>>()?;
-        let is_finite = NDArray::add_n(&sums.iter().collect::<Vec<_>>())?
-            .apply(op::Scalar::new(op::ScalarKind::Equal, 0.0), &[])?
-            .reshape([1])?;
-        call.targets
-            .first()
-            .filter(|_| !starts_anew)
-            .map_or(Ok(is_finite.clone()), |old| is_finite * NDArray::from(old.clone()))
-    }))
-}
-
-fn helper(name: &str, a: &Attributes) -> Result<Option<Eager>> {
-    Ok(Some(match name {
-        "all_finite" | "multi_all_finite" => all_finite(a)?,
-        "multi_sum_sq" => Eager::giving(a.require("num_arrays")?, |call| {
-            let sum = |input: &NDArray| input.detach()?.apply(op::SumOfSquares, &[]);
-            let sums: Vec<_> = call.inputs.iter().map(sum).collect::<Result<_>>()?;
-            NDArray::concat(&sums.iter().collect::<Vec<_>>(), 0)?.astype(DType::F32)
-        }),
-        "reset_arrays" => Eager::new(a.require("num_arrays")?, 0, |call| {
-            call.inputs.iter().try_for_each(|input| input.array()?.fill(0.0)).map(|()| Vec::new())
-        }),
-        "multi_lars" => {
-            let (eta, eps, rescale): (f64, f64, f64) =
-                (a.require("eta")?, a.require("eps")?, a.or("rescale_grad", 1.0)?);
-            Eager::giving(4, move |call| {
-                let [lrs, of_weights, of_gradients, wds] = [0, 1, 2, 3].map(|index| &call.inputs[index]);
-                let (weights, gradients) = (of_weights.sqrt()?, of_gradients.sqrt()?);
-                let trust = ((&weights * eta)? / (((&gradients * rescale)? + (wds * &weights)?)? + eps)?)?;
-                (weights * gradients)?.select(&(lrs * trust)?, lrs)
-            })
-        }
-        _ => return Ok(None),
-    }))
+/// An optimizer of Gluon's, with the rate and the number of steps that the attributes give.
+fn of_gluon(
+    a: &Attributes,
+    layout: Layout,
+    update: impl Fn(Update<'_>) -> Result<()> + Send + Sync + 'static,
+) -> Result<Eager> {
+    let (lr, steps): (f64, usize) = (a.require("lr")?, a.or("t", 1)?);
+    Ok(layout.stepping(move |step| update(Update::of([step.weight, step.gradient], step.states, lr, steps as u64))))
 }
 
 pub fn find(name: &str, a: &Attributes) -> Result<Option<Eager>> {
-    let Some((mut kind, phase)) = name.trim_start_matches('_').split_once("_update") else { return helper(name, a) };
+    let Some((mut kind, phase)) = name.trim_start_matches('_').split_once("_update") else { return Ok(None) };
     let mut takes = |prefix: &str| kind.strip_prefix(prefix).map(|rest| kind = rest).is_some();
     let (rates_are_arrays, _, has_master) = (takes("preloaded_"), takes("multi_"), takes("mp_"));
     let weights = a.get("num_weights")?.or(a.get("num_tensors")?).unwrap_or(1);
@@ -296,10 +216,22 @@ pub fn find(name: &str, a: &Attributes) -> Result<Option<Eager>> {
         }
         ("adamw", ..) => adamw(a, layout, scaling)?,
         ("lamb", "_phase1", _) => lamb_direction(a, has_master, scaling)?,
-        ("lamb", "_phase2", _) => lamb_move(a, layout)?,
+        ("lamb", "_phase2", _) => {
+            let lamb = Lamb::default().lower_bound(bound(a, "lower_bound")?).upper_bound(bound(a, "upper_bound")?);
+            of_gluon(a, Layout { states: 2, ..layout }, move |update| lamb.advance(&update))?
+        }
         ("lamb", ..) => lamb(a, layout, scaling)?,
-        ("ftml", ..) => ftml(a, layout, scaling)?,
-        ("contrib_group_adagrad", ..) => group_adagrad(a, layout, scaling)?,
+        ("ftml", ..) => {
+            let ftml =
+                Ftml::default().beta1(a.or("beta1", 0.6)?).beta2(a.or("beta2", 0.999)?).epsilon(a.or("epsilon", 1e-8)?);
+            let ftml = ftml.wd(a.or("wd", 0.0)?).rescale_grad(scaling.rescale).clip_gradient(scaling.clip);
+            of_gluon(a, Layout { states: 3, ..layout }, move |update| ftml.update(update))?
+        }
+        ("contrib_group_adagrad", ..) => {
+            let adagrad = GroupAdaGrad::default().eps(a.or("epsilon", 1e-5)?);
+            let adagrad = adagrad.rescale_grad(scaling.rescale).clip_gradient(scaling.clip);
+            of_gluon(a, Layout { states: 1, ..layout }, move |update| adagrad.update(update))?
+        }
         _ => return Ok(None),
     }))
 }

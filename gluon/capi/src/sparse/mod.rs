@@ -6,7 +6,7 @@ use std::ffi::c_int;
 use std::sync::{Arc, Mutex};
 
 use mxrs_autograd::NDArray;
-use mxrs_base::{Error, Result, bail};
+use mxrs_base::{Error, Result, bail, ensure};
 use mxrs_engine::fork::lock;
 use mxrs_ops::{Array, SparseArray};
 use mxrs_storage::{DType, StorageType};
@@ -34,6 +34,8 @@ struct Known {
     /// The version of the dense values that `parts` are those of. They keep zeros that were stored on purpose.
     version: Option<u64>,
     parts: Option<Result<SparseArray, String>>,
+    /// Whether the indices had to be put in order, which MXNet does not do.
+    was_unsorted: bool,
     /// The data and then the index arrays, as a front end gives them one by one.
     given: [Option<Array>; 3],
 }
@@ -57,6 +59,13 @@ impl Sparse {
         self.current(dense).map(drop)
     }
 
+    /// [`check`](Self::check), which also fails if its indices were given out of order.
+    pub fn check_format(&self, dense: &NDArray) -> Result<()> {
+        let is_as_given = self.current(dense)?.is_some();
+        ensure!(!(is_as_given && lock(&self.known).was_unsorted), "its indices were not given in ascending order");
+        Ok(())
+    }
+
     /// Notes that these are the parts of the values that `dense` has now.
     pub fn remember(&self, dense: &NDArray, parts: Result<SparseArray, String>) -> Result<()> {
         *lock(&self.known) = Known { version: Some(dense.array()?.version()), parts: Some(parts), ..Known::default() };
@@ -67,7 +76,9 @@ impl Sparse {
         if let Some(parts) = self.current(dense)? {
             return Ok(parts);
         }
-        let parts = SparseArray::from_dense(dense.array()?, self.stype)?;
+        let written =
+            if self.stype == StorageType::RowSparse { SparseArray::of_written_rows(dense.array()?)? } else { None };
+        let parts = written.map_or_else(|| SparseArray::from_dense(dense.array()?, self.stype), Ok)?;
         self.remember(dense, Ok(parts.clone())).map(|()| parts)
     }
 
@@ -97,9 +108,13 @@ impl Sparse {
                 return Ok(());
             }
         };
-        if let Ok(parts) = &parts {
+        let mut was_unsorted = false;
+        if let (Ok(parts), Some(indices)) = (&parts, given.iter().flatten().last()) {
             dense.array()?.assign(&parts.to_dense(dense.context())?)?;
+            was_unsorted = parts.host().indices().values::<i64>()? != indices.to_vec::<i64>()?;
         }
-        self.remember(dense, parts.map_err(|error| error.to_string()))
+        self.remember(dense, parts.map_err(|error| error.to_string()))?;
+        lock(&self.known).was_unsorted = was_unsorted;
+        Ok(())
     }
 }

@@ -4,8 +4,11 @@ use std::sync::Arc;
 
 use mxrs_base::{Result, bail, ensure};
 
+use mxrs_graph::control::Flow;
+
 use super::graph::Graph;
 use super::node::{Body, Entry, Node, Symbol};
+use crate::operators::Operation;
 
 /// How MXNet initialises a variable that is this input of this operator, unless it says otherwise.
 fn default_initializer(operator: &str, input: &str) -> Option<&'static str> {
@@ -26,6 +29,15 @@ impl Body {
         // A count from a file could be any number.
         let fits = given.len() <= count && count - given.len() <= 1024;
         ensure!(fits, "{kind} (node {:?}) takes {count} inputs, not {}", self.name, given.len());
+        if let Operation::Control(wiring) = operation {
+            let inner = self
+                .subgraphs
+                .iter()
+                .map(|it| Graph::composed(it).map(|graph| [graph.variables.len(), graph.heads.len()]));
+            wiring
+                .check_subgraphs(&inner.collect::<Result<Vec<_>>>()?)
+                .map_err(|error| error.in_operator(kind, &[]).in_node(&self.name))?;
+        }
         given.resize(count, None);
         for (entry, input) in given.into_iter().zip(operation.input_names(signature)) {
             let name = if self.name.is_empty() { input.clone() } else { format!("{}_{input}", self.name) };
@@ -53,6 +65,10 @@ impl Symbol {
             bail!("a variable cannot be composed")
         };
         let is_new = self.node().is_some() && head.body().inputs.is_empty();
+        let count = Flow::subgraph_count(head.body().kind()).filter(|_| is_new).unwrap_or(0);
+        let Some((subgraphs, inputs)) = inputs.split_at_checked(count) else {
+            bail!("it needs {count} subgraphs first")
+        };
         let takes_groups =
             is_new && keys.is_none() && head.body().operator.as_ref().is_some_and(|it| it.0.is_variadic());
         let wrong = inputs.iter().position(|input| input.outputs.len() != 1 && !takes_groups);
@@ -64,6 +80,7 @@ impl Symbol {
         }
         head.change(|body| {
             name.filter(|name| !name.is_empty()).into_iter().for_each(|name| body.name = name.into());
+            body.subgraphs.extend(subgraphs.iter().map(|&subgraph| subgraph.clone()));
             match (&body.operator, keys) {
                 _ if !is_new => Ok(()),
                 (Some((signature, operation)), Some(keys)) => {

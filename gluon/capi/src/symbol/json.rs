@@ -15,7 +15,11 @@ use crate::operators::Signature;
 
 impl Symbol {
     pub fn from_json(text: &str) -> Result<Self> {
-        let (listing, mut built) = (Listing::from_json(text)?, Vec::<Self>::new());
+        Self::listed(&Listing::from_json(text)?)
+    }
+
+    fn listed(listing: &Listing) -> Result<Self> {
+        let mut built = Vec::<Self>::new();
         let entries = |built: &[Self], ports: &[Port]| -> Result<Vec<Entry>> {
             let entry = |&[at, output]: &Port| {
                 let name = &listing.nodes[at].name;
@@ -24,7 +28,7 @@ impl Symbol {
             };
             ports.iter().map(entry).collect()
         };
-        for ListedNode { op, name, attributes, inputs } in &listing.nodes {
+        for ListedNode { op, name, attributes, inputs, subgraphs } in &listing.nodes {
             let mut attributes: Attributes = attributes.iter().collect();
             if let Some(shape) =
                 attributes.text("__shape__").filter(|_| numpy_shapes::are_on() && !listing.has_numpy_shapes)
@@ -40,6 +44,7 @@ impl Symbol {
                 None => Body::variable(name, attributes),
             };
             body.name.clone_from(name);
+            body.subgraphs = subgraphs.iter().map(Self::listed).collect::<Result<_>>()?;
             body.connect(entries(&built, inputs)?.into_iter().map(Some).collect())?;
             built.push(Node::new(body).into());
         }
@@ -56,8 +61,11 @@ impl Symbol {
             let attributes: BTreeMap<_, _> = body.attributes.all().collect();
             let attributes =
                 if attributes.is_empty() { String::new() } else { format!(r#""attrs": {}, "#, json!(attributes)) };
+            let inner: Vec<_> = body.subgraphs.iter().map(|inner| inner.to_json().replace('\n', "\n    ")).collect();
+            let inner =
+                if inner.is_empty() { String::new() } else { format!(r#", "subgraphs": [{}]"#, inner.join(", ")) };
             format!(
-                r#"{{"op": "{}", "name": {}, {attributes}"inputs": {}}}"#,
+                r#"{{"op": "{}", "name": {}, {attributes}"inputs": {}{inner}}}"#,
                 body.kind(),
                 json!(body.name),
                 references(inputs)

@@ -2,6 +2,7 @@
 //! as it was given.
 
 mod compose;
+mod cutting;
 mod graph;
 mod json;
 mod node;

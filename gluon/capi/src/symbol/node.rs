@@ -31,6 +31,8 @@ pub struct Body {
     pub operator: Option<(&'static Signature, Operation)>,
     pub attributes: Attributes,
     pub inputs: Vec<Entry>,
+    /// Those of a loop or a branch.
+    pub subgraphs: Vec<Symbol>,
 }
 
 impl Node {
@@ -65,13 +67,13 @@ impl Drop for Body {
 
 impl Body {
     pub fn variable(name: &str, attributes: Attributes) -> Self {
-        Self { name: name.into(), operator: None, attributes, inputs: Vec::new() }
+        Self { name: name.into(), operator: None, attributes, inputs: Vec::new(), subgraphs: Vec::new() }
     }
 
     /// One without a name or inputs.
     pub fn operator(signature: &'static Signature, attributes: Attributes) -> Result<Self> {
         let operator = Some((signature, Operation::of_node(signature, &attributes)?));
-        Ok(Self { name: String::new(), operator, attributes, inputs: Vec::new() })
+        Ok(Self { name: String::new(), operator, attributes, inputs: Vec::new(), subgraphs: Vec::new() })
     }
 
     pub fn operation(&self) -> Option<&Operation> {

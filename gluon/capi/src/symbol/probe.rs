@@ -56,11 +56,20 @@ impl Probe<'_> {
         let groups = self.op.downcast::<op::Convolution>().map(|convolution| convolution.num_group);
         let groups = groups.or(self.op.downcast::<op::Deconvolution>().map(|transposed| transposed.num_group));
         let low = low.next_multiple_of(groups.unwrap_or(1).clamp(1, 1 << 20));
-        let inputs = shapes[..count].to_vec();
+        let (inputs, before) = (shapes[..count].to_vec(), shapes.get(count).cloned().unwrap_or_default());
         let [lows, highs] = [low, 2 * low].map(|len| self.attempt(&inputs, &|_| len));
         for (shape, (a, b)) in shapes.iter_mut().zip(lows.iter().zip(&highs)).filter(|(_, (a, b))| a.len() == b.len()) {
             let agreed = a.iter().zip(b.iter()).map(|(&a, &b)| (a == b && (a > 0 || places.is_empty())).then_some(a));
             shape.fill_from(&Partial(Some(agreed.collect())));
+        }
+        // A slice levels off, so that any two long axes give it the same length.
+        if self.op.is::<op::Slice>() || self.op.is::<op::SliceAxis>() {
+            let lengths =
+                shapes[count].0.iter_mut().flatten().zip(before.lengths().iter().chain(std::iter::repeat(&None)));
+            lengths
+                .zip(inputs[0].lengths())
+                .filter(|(_, own)| own.is_none())
+                .for_each(|((len, given), _)| *len = *given);
         }
         let known = |index: usize| {
             (0..).zip(shapes[index].lengths()).filter_map(move |(axis, len)| Some(((index, axis), (*len)?)))

@@ -1,6 +1,7 @@
 //! Finds as much of every shape in a graph as follows from those that are known.
 
 use mxrs_base::Result;
+use mxrs_graph::control::{Flow, Wiring};
 use mxrs_ops::{Op, op};
 use mxrs_storage::DType;
 
@@ -8,6 +9,7 @@ use super::graph::Graph;
 use super::node::Body;
 use super::partial::Partial;
 use super::probe::Probe;
+use super::types::settle_types;
 use crate::numpy_shapes;
 use crate::operators::Operation;
 
@@ -55,7 +57,7 @@ pub fn infer_shapes(graph: &Graph, given: &[(usize, Partial)], types: &[Vec<DTyp
             seen.clone_from(&shapes);
             let types: Vec<_> = placed.inputs.iter().map(|&[at, output]| types[at][output]).collect();
             let blame = |error: mxrs_base::Error| error.in_operator(placed.body.kind(), &[]).in_node(&placed.body.name);
-            let is_final = refine(placed.body.kind(), operation, &types, &mut shapes).map_err(blame)?;
+            let is_final = refine(&placed.body, operation, &types, &mut shapes).map_err(blame)?;
             has_learned |= shapes != *seen;
             ports.zip(&shapes).try_for_each(|([at, output], shape)| table[at][output].merge(shape)).map_err(blame)?;
             if is_final {
@@ -75,10 +77,19 @@ fn make_alike(shapes: &mut [Partial]) -> Result<()> {
 }
 
 /// `shapes` are the inputs' and then the outputs'. Returns whether the operator has checked them all.
-fn refine(kind: &str, operation: &Operation, types: &[DType], shapes: &mut [Partial]) -> Result<bool> {
+fn refine(body: &Body, operation: &Operation, types: &[DType], shapes: &mut [Partial]) -> Result<bool> {
     let count = types.len();
     match operation {
-        Operation::Native(op) => return refine_native(kind, op, types, shapes),
+        Operation::Native(op) => return refine_native(body.kind(), op, types, shapes),
+        Operation::Control(wiring) => {
+            let mut refined = shapes.to_vec();
+            match refine_control(wiring, body, types, &mut refined) {
+                Ok(()) => shapes.clone_from_slice(&refined),
+                Err(error) if wiring.flow.sequences() > 0 => return Err(error),
+                // The other two may change their shapes as they go.
+                Err(_) => {}
+            }
+        }
         Operation::Eager(eager) if count > 0 && shapes.len() > count => {
             if let Some((mut lengths, dropped)) = shapes[0].0.clone().zip(eager.dropped_axes) {
                 lengths.truncate(lengths.len().saturating_sub(dropped));
@@ -95,8 +106,44 @@ fn refine(kind: &str, operation: &Operation, types: &[DType], shapes: &mut [Part
     Ok(false)
 }
 
+fn refine_control(wiring: &Wiring, body: &Body, types: &[DType], shapes: &mut [Partial]) -> Result<()> {
+    let (sequences, (inputs, outputs)) = (wiring.flow.sequences(), shapes.split_at_mut(types.len()));
+    let steps = match wiring.flow {
+        Flow::While { max_iterations } => Some(max_iterations),
+        _ => inputs[..sequences].iter().find_map(|sequence| *sequence.lengths().first()?),
+    };
+    let stacked = |row: &Partial| Partial(row.0.as_ref().map(|row| [&[steps], &row[..]].concat()));
+    for (index, (inner, reads)) in body.subgraphs.iter().map(Graph::of).zip(&wiring.reads).enumerate() {
+        let variables = || inner.variables.iter().copied().zip(reads.iter().copied());
+        let in_a_step = |input: usize| match inputs[input].lengths() {
+            [_] if input < sequences => Partial(Some(vec![Some(1)])),
+            [_, row @ ..] if input < sequences => Partial(Some(row.into())),
+            _ => inputs[input].clone(),
+        };
+        let types = settle_types(&inner, &Vec::from_iter(variables().map(|(at, input)| (at, types[input]))))?;
+        let table =
+            infer_shapes(&inner, &Vec::from_iter(variables().map(|(at, input)| (at, in_a_step(input)))), &types)?;
+        for (at, input) in variables() {
+            let found = if input < sequences { stacked(&table[at][0]) } else { table[at][0].clone() };
+            inputs[input].fill_from(&found);
+        }
+        let heads = inner.heads.iter().map(|&[at, output]| &table[at][output]).filter(|_| index > 0 || sequences > 0);
+        for (place, (output, head)) in outputs.iter_mut().zip(heads).enumerate() {
+            output.merge(&if place < wiring.stacked() { stacked(head) } else { head.clone() })?;
+        }
+    }
+    for (&state, last) in wiring.states.iter().zip(&mut outputs[wiring.stacked()..]) {
+        inputs[state].merge(last)?;
+        last.clone_from(&inputs[state]);
+    }
+    Ok(())
+}
+
 fn refine_native(kind: &str, op: &Op, types: &[DType], shapes: &mut [Partial]) -> Result<bool> {
     let (probe, count) = (Probe { op, types }, types.len());
+    if op.properties().decided_by.is_some() {
+        return Ok(true);
+    }
     let whole = |shapes: &[Partial]| shapes[..count].iter().map(Partial::complete).collect::<Option<Vec<_>>>();
     if whole(shapes).is_none() {
         if op.properties().is_elementwise || op.is::<op::AddN>() || kind == "_identity_with_attr_like_rhs" {

@@ -65,6 +65,19 @@ fn refine(
     let data = inputs.first().copied().flatten();
     match operation {
         Operation::Native(op) => refine_native(body, op, inputs, outputs),
+        Operation::Control(wiring) => {
+            for (index, (inner, reads)) in body.subgraphs.iter().map(Graph::of).zip(&wiring.reads).enumerate() {
+                let variables = || inner.variables.iter().copied().zip(reads.iter().copied());
+                let table = infer_types(
+                    &inner,
+                    &Vec::from_iter(variables().filter_map(|(at, input)| Some((at, inputs[input]?)))),
+                )?;
+                variables().for_each(|(at, input)| inputs[input] = inputs[input].or(table[at][0]));
+                if index > 0 || wiring.reads.len() == 1 {
+                    fill(outputs, inner.heads.iter().map(|&[at, output]| table[at][output]));
+                }
+            }
+        }
         Operation::Custom(custom) if data.is_some() || inputs.is_empty() => {
             let codes: Vec<_> = inputs.iter().map(|dtype| dtype.map_or(-1, DType::code)).collect();
             let [of_inputs, of_outputs] = custom.infer_types(&codes)?;

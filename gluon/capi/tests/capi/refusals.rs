@@ -22,7 +22,7 @@ fn what_is_missing_or_wrong_is_named() {
     let x = Array::new(&[1.0, 2.0], &[2]);
     assert_names(call_a_missing_function(), "MXSymbolGrad");
     assert_names(ask_a_null_handle(), "null pointer");
-    assert_names(Array::invoke("_contrib_dgl_adjacency", &[&x]), "operator _contrib_dgl_adjacency");
+    assert_names(Array::invoke("_contrib_fft", &[&x]), "operator _contrib_fft");
     assert_names(Array::invoke("no_such", &[&x]), "\"no_such\"");
     assert_names(Array::invoke("sgd_update lr=1 speed=2", &[&x, &x]), "\"speed\"");
     assert_names(x.set(&[1.0]), "1 elements");

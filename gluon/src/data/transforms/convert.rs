@@ -5,9 +5,9 @@ use mxrs_base::number::{Number, typed, with_stored};
 use mxrs_base::{bail, ensure};
 use mxrs_storage::View;
 
-use super::image::Frame;
 use super::{Transform, named};
 use crate::data::host;
+use mxrs_cpu::image::Frame;
 
 /// Converts to another data type, by default float32.
 #[derive(Clone, Copy, Debug)]
@@ -39,7 +39,7 @@ pub struct ToTensor;
 impl Transform for ToTensor {
     fn apply(&self, x: &NDArray) -> Result<NDArray> {
         named("ToTensor", x, || {
-            let frame = Frame::of(x)?;
+            let frame = Frame::of(x.shape())?;
             host::read(x, |view| with_stored!(view.dtype(), T => to_tensor::<T>(view, frame)))
         })
     }

@@ -4,11 +4,12 @@ use mxrs_autograd::{DType, NDArray, Result, random};
 use mxrs_base::ensure;
 use mxrs_base::number::{Number, typed, with_stored};
 
-use super::image::{Frame, Window};
-use super::resample::{Interpolation, resample};
+use super::resample::resample;
 use super::resize::{Size, interpolation};
 use super::{Transform, named};
 use crate::data::host;
+use mxrs_cpu::image::Interpolation;
+use mxrs_cpu::image::{Frame, Window};
 
 /// How often [`RandomResizedCrop`] draws a window before it takes the centre.
 const ATTEMPTS: usize = 10;
@@ -54,7 +55,9 @@ impl CenterCrop {
 
 impl Transform for CenterCrop {
     fn apply(&self, x: &NDArray) -> Result<NDArray> {
-        named("CenterCrop", x, || resample(x, centred(Frame::of(x)?, self.size), self.size.sides, self.interpolation))
+        named("CenterCrop", x, || {
+            resample(x, centred(Frame::of(x.shape())?, self.size), self.size.sides, self.interpolation)
+        })
     }
 }
 
@@ -85,7 +88,7 @@ impl CropResize {
 impl Transform for CropResize {
     fn apply(&self, x: &NDArray) -> Result<NDArray> {
         named("CropResize", x, || {
-            let (frame, Window { left, top, width, height }) = (Frame::of(x)?, self.window);
+            let (frame, Window { left, top, width, height }) = (Frame::of(x.shape())?, self.window);
             let fits = |start: usize, len: usize, side: usize| len > 0 && start.saturating_add(len) <= side;
             ensure!(
                 fits(left, width, frame.width) && fits(top, height, frame.height),
@@ -145,7 +148,7 @@ impl Transform for RandomResizedCrop {
                 let is_range = 0.0 < least && least <= most && most.is_finite();
                 ensure!(is_range, "the {name} must be a range of positive numbers, not from {least} to {most}");
             }
-            let frame = Frame::of_one(x)?;
+            let frame = Frame::of_one(x.shape())?;
             let window = (0..ATTEMPTS).find_map(|_| self.attempt(frame)).unwrap_or_else(|| centred(frame, self.size));
             resample(x, window, self.size.sides, self.interpolation)
         })
@@ -199,7 +202,7 @@ impl RandomCrop {
 impl Transform for RandomCrop {
     fn apply(&self, x: &NDArray) -> Result<NDArray> {
         named("RandomCrop", x, || {
-            let frame = Frame::of_one(x)?;
+            let frame = Frame::of_one(x.shape())?;
             let padded = match self.pad {
                 0 => x.clone(),
                 _ => host::read(
@@ -207,7 +210,7 @@ impl Transform for RandomCrop {
                     |view| with_stored!(view.dtype(), T => self.padded::<T>((typed(view.bytes()), view.dtype()), frame)),
                 )?,
             };
-            let frame = Frame::of(&padded)?;
+            let frame = Frame::of(padded.shape())?;
             let window = placed(frame, fitted(frame, self.size), random::up_to);
             resample(&padded, window, self.size.sides, self.interpolation)
         })

@@ -3,9 +3,9 @@
 use mxrs_autograd::{Element, NDArray, Result};
 use mxrs_base::number::{typed, with_stored};
 
-use super::image::Frame;
 use super::{Transform, happens, named};
 use crate::data::host;
+use mxrs_cpu::image::Frame;
 
 /// Swaps left and right in half of the images.
 #[derive(Clone, Copy, Debug, Default)]
@@ -13,7 +13,9 @@ pub struct RandomFlipLeftRight;
 
 impl Transform for RandomFlipLeftRight {
     fn apply(&self, x: &NDArray) -> Result<NDArray> {
-        named("RandomFlipLeftRight", x, || Frame::of_one(x).and_then(|frame| flip(x, frame.row(), frame.channels)))
+        named("RandomFlipLeftRight", x, || {
+            Frame::of_one(x.shape()).and_then(|frame| flip(x, frame.row(), frame.channels))
+        })
     }
 }
 
@@ -23,7 +25,9 @@ pub struct RandomFlipTopBottom;
 
 impl Transform for RandomFlipTopBottom {
     fn apply(&self, x: &NDArray) -> Result<NDArray> {
-        named("RandomFlipTopBottom", x, || Frame::of_one(x).and_then(|frame| flip(x, frame.values(), frame.row())))
+        named("RandomFlipTopBottom", x, || {
+            Frame::of_one(x.shape()).and_then(|frame| flip(x, frame.values(), frame.row()))
+        })
     }
 }
 

@@ -8,7 +8,6 @@
 mod color;
 mod convert;
 mod crop;
-mod image;
 mod mirror;
 mod resample;
 mod resize;
@@ -17,15 +16,13 @@ mod warp;
 
 use std::sync::Arc;
 
-pub use color::{
-    ColorChange, RandomBrightness, RandomColorJitter, RandomContrast, RandomHue, RandomLighting, RandomSaturation,
-};
+pub use color::{RandomBrightness, RandomColorJitter, RandomContrast, RandomHue, RandomLighting, RandomSaturation};
 pub use convert::{Cast, Normalize, ToTensor};
 pub use crop::{CenterCrop, CropResize, RandomCrop, RandomResizedCrop};
 pub use mirror::{RandomFlipLeftRight, RandomFlipTopBottom};
 use mxrs_autograd::{NDArray, Result, random};
 use mxrs_base::ensure;
-pub use resample::Interpolation;
+pub use mxrs_cpu::image::{ColorChange, Interpolation};
 pub use resize::{Resize, Size};
 pub use rotate::{RandomRotation, Rotate};
 pub use warp::WarpAffine;

@@ -2,9 +2,10 @@
 
 use mxrs_autograd::{NDArray, Result};
 
-use super::image::Frame;
-use super::resample::{Interpolation, resample};
+use super::resample::resample;
 use super::{Transform, named};
+use mxrs_cpu::image::Frame;
+use mxrs_cpu::image::Interpolation;
 
 /// The size of an image: one number for a square, or `(width, height)`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -62,7 +63,7 @@ impl Resize {
 impl Transform for Resize {
     fn apply(&self, x: &NDArray) -> Result<NDArray> {
         named("Resize", x, || {
-            let (frame, mut sides) = (Frame::of(x)?, self.size.sides);
+            let (frame, mut sides) = (Frame::of(x.shape())?, self.size.sides);
             if self.keep_ratio && self.size.is_one_number {
                 let shorter = frame.width.min(frame.height);
                 sides = [frame.width, frame.height].map(|side| side.saturating_mul(sides[0]) / shorter);

@@ -4,9 +4,9 @@ use mxrs_autograd::{NDArray, Result};
 use mxrs_base::ensure;
 use mxrs_storage::View;
 
-use super::image::{Frame, Level, with_level};
 use super::{Transform, named};
 use crate::data::host;
+use mxrs_cpu::image::{Frame, Level, with_level};
 
 /// Turns, shears, scales and moves a uint8 or float32 image with its channels last, and interpolates linearly.
 #[derive(Clone, Copy, Debug)]
@@ -59,7 +59,7 @@ impl WarpAffine {
 impl Transform for WarpAffine {
     fn apply(&self, x: &NDArray) -> Result<NDArray> {
         named("WarpAffine", x, || {
-            let frame = Frame::of_one(x)?;
+            let frame = Frame::of_one(x.shape())?;
             host::read(x, |view| with_level!(view.dtype(), T => self.warp::<T>(view, frame)))
         })
     }

@@ -12,8 +12,8 @@ fn check(case: &str, net: &dyn Block) {
 
 #[test]
 fn ten_steps_with_the_defaults_agree() -> Result<()> {
-    assert_eq!(names().count(), 13);
-    for name in names() {
+    assert_eq!(names().count(), 15);
+    for name in names().filter(|name| *name != "groupadagrad") {
         let net = layers();
         run(&net, &mut Trainer::new(net.parameters(), create(&name.to_uppercase(), Options::new())?), 0..10, 1)?;
         check(&format!("default/{name}"), &net);
@@ -40,6 +40,7 @@ fn ten_steps_with_every_setting_agree() -> Result<()> {
         "rmsprop": rms_prop,
         "rmsprop centered": rms_prop.gamma2(0.5).centered(true),
         "ftrl": Ftrl::new(0.1).lamda1(0.2).beta(0.3),
+        "ftml": Ftml::new(0.1).beta1(0.7).beta2(0.9).epsilon(0.01),
         "adam": Adam::new(0.1).beta1(0.7).beta2(0.9).epsilon(0.01),
         "adam late": Adam::new(0.1),
         "adamw": AdamW::new(0.1).beta1(0.7).beta2(0.9).epsilon(0.01),
@@ -62,5 +63,14 @@ fn ten_steps_with_every_setting_agree() -> Result<()> {
         assert_eq!(trainer.num_update(), begin + 10);
         check(&format!("tuned/{case}"), &net);
     }
+    Ok(())
+}
+
+#[test]
+fn ten_steps_with_a_sum_for_each_row_agree() -> Result<()> {
+    let net = Scales::new(&waves([3, 4], 1));
+    let mut trainer = Trainer::new(net.parameters(), GroupAdaGrad::new(0.1));
+    (0..10).try_for_each(|step| net.step(&mut trainer, &waves([3, 4], 100 + step)).map(drop))?;
+    assert_close("groupadagrad", &net.weight.data()?, &answers("answers.npz")["rows/groupadagrad"], 1e-5);
     Ok(())
 }

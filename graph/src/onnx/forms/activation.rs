@@ -15,6 +15,7 @@ pub(super) fn add(forms: &mut Forms) {
     });
     forms.add(softmax_output);
     forms.add(|n, _: &op::MakeLoss| Ok(n.data()));
+    forms.add(|n, _: &op::WarpCtc| Ok(n.data().map("Softmax").set("axis", -1i64)));
     forms.add(|n, _: &op::SvmOutput| Ok(n.data()));
     forms.add(|n, op: &op::RegressionOutput| {
         op.prediction().downcast().map_or(Ok(n.data()), |&function| functions::apply(function, n.data()))

@@ -11,6 +11,7 @@ mod multibox_target;
 mod position_sensitive;
 mod proposal;
 mod roi;
+mod rotated_roi;
 mod sensitive_bins;
 
 pub use boxes::BoxFormat;

@@ -9,4 +9,5 @@ mod norm;
 mod norm_gradient;
 mod place_channels;
 mod pool;
+mod pool_winners;
 mod scale;

@@ -5,6 +5,7 @@ use mxrs_cpu::layout::{Stored, through_channels_last};
 use mxrs_cpu::pooling::Volume;
 use mxrs_cuda::kernels::pooling;
 
+use super::pool_winners::Winners;
 use crate::kernel::{Pool, Statistic};
 use crate::op::prelude::*;
 
@@ -116,8 +117,14 @@ impl Operator for PoolGradient {
         Ok(())
     }
 
-    /// An average is linear, so this is its transpose, and it is the gradient of this.
+    /// An average is linear, so this is its transpose, and it is the gradient of this. So is a maximum, near the data.
     fn gradient(&self, g: &mut Rule<'_>) -> Result<Slots> {
+        if self.pool.statistic == Statistic::Max {
+            let places = g.apply(Winners(self.pool.clone()), &[Input(1), Input(2)])?;
+            let parts = [g.flattened(Head(0))?, g.filled(&[1], 0.0, g.dtype(Head(0)))?];
+            let picked = g.joined(&parts, 0).and_then(|all| g.picked(all, places, 0))?;
+            return Ok(vec![Some(g.reshape(picked, g.shape(Input(0)))?)]);
+        }
         ensure!(self.pool.statistic.divisor().is_some(), "it has no gradient");
         Ok(vec![Some(g.apply(self.pool.clone(), &[Head(0)])?)])
     }

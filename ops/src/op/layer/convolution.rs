@@ -1,11 +1,12 @@
 use mxrs_base::geometry::{Axis, Geometry};
 
+use super::channels_last::in_any_layout;
 use super::sliding::{Sliding, check_groups};
 use crate::kernel::Conv;
 use crate::op::prelude::*;
 
 pub(super) fn register(registry: &mut Registry) {
-    registry.add(&["Convolution", "Convolution_v1"], Convolution::parse);
+    registry.add(&["Convolution", "Convolution_v1"], |unread| in_any_layout(unread, Convolution::parse));
     registry.order(
         "Convolution",
         "kernel stride dilate pad num_filter num_group workspace no_bias cudnn_tune cudnn_off \
@@ -14,7 +15,7 @@ pub(super) fn register(registry: &mut Registry) {
 }
 
 choice! {
-    /// The order of a [`Convolution`]'s axes. As in MXNet on a CPU, the channels come first.
+    /// The order of a [`Convolution`]'s axes.
     ConvLayout { Ncw = "NCW", Nchw = "NCHW", Ncdhw = "NCDHW" }
 }
 
@@ -33,7 +34,7 @@ attributes! {
             num_group: usize = 1,
             /// Leaves out the bias.
             no_bias: bool = false,
-            /// The order of the axes. The channels come first in any case.
+            /// The order of the axes. One with the channels last can be given [by name](Op::parse).
             layout: Option<ConvLayout> = None,
         }
         ignored { "workspace", "cudnn_tune", "cudnn_off" }

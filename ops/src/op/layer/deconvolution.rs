@@ -1,12 +1,13 @@
 use mxrs_base::geometry::{Axis, Geometry};
 
+use super::channels_last::in_any_layout;
 use super::convolution::ConvLayout;
 use super::sliding::{Sliding, check_groups};
 use crate::kernel::Conv;
 use crate::op::prelude::*;
 
 pub(super) fn register(registry: &mut Registry) {
-    registry.add(&["Deconvolution"], Deconvolution::parse);
+    registry.add(&["Deconvolution"], |unread| in_any_layout(unread, Deconvolution::parse));
     registry.order(
         "Deconvolution",
         "kernel stride dilate pad adj target_shape num_filter num_group workspace no_bias \
@@ -35,7 +36,7 @@ attributes! {
             num_group: usize = 1,
             /// Leaves out the bias. The default is true.
             no_bias: bool = true,
-            /// The order of the axes. The channels come first in any case.
+            /// The order of the axes. One with the channels last can be given [by name](Op::parse).
             layout: Option<ConvLayout> = None,
         }
         ignored { "workspace", "cudnn_tune", "cudnn_off" }

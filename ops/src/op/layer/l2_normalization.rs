@@ -5,6 +5,7 @@ use mxrs_cpu::reduce::Reduction;
 use mxrs_cpu::strided::{Walk, broadcast};
 
 use crate::op::prelude::*;
+use crate::op::{Reduce, ScalarKind, Unary};
 
 pub(super) fn register(registry: &mut Registry) {
     registry.add(&["L2Normalization"], L2Normalization::parse);
@@ -116,6 +117,10 @@ impl Operator for L2Normalization {
         let along = g.sum(weighted, self.axes(&g.shape(Input(0))))?;
         let parallel = g.mul(Output(0), along)?;
         let across = g.sub(Head(0), parallel)?;
-        Ok(vec![Some(g.div(across, Output(1))?)])
+        let axes: Vec<_> = self.axes(&g.shape(Input(0))).map(|axis| axis as isize).collect();
+        let (total, plus) = (Reduce::sum().axis(axes).keepdims(true), ScalarKind::Plus.by(self.eps));
+        let measure = vec![Unary::Square.into(), total.into(), plus.into(), Unary::Sqrt.into()];
+        let norms = g.recalled(Output(1), Input(0), measure)?;
+        Ok(vec![Some(g.div(across, norms)?)])
     }
 }

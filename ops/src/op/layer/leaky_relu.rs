@@ -3,6 +3,7 @@
 use super::leaky_relu_attributes::{LeakyRelu, LeakyType};
 use super::leaky_relu_gradient::LeakyGradient;
 use crate::op::prelude::*;
+use crate::op::{ScalarKind, Where};
 
 impl Operator for LeakyRelu {
     fn name(&self) -> &'static str {
@@ -83,7 +84,42 @@ impl Operator for LeakyRelu {
                 let mean = self.lower_bound.midpoint(self.upper_bound);
                 self.properties().is_random.then(|| self.clone().lower_bound(mean).upper_bound(mean).into())
             }
+            Variant::Tolerant if self.is_prelu() => Some(BroadcastPrelu(self.clone()).into()),
             _ => None,
         }
+    }
+}
+
+/// A PReLU whose slopes may have several axes, which are then the data's first ones.
+#[derive(Debug)]
+struct BroadcastPrelu(LeakyRelu);
+
+impl Attributes for BroadcastPrelu {}
+
+impl Recipe for BroadcastPrelu {
+    fn steps(&self, g: &mut Rule<'_>) -> Result<Slot> {
+        let (shape, mut slopes) = (g.shape(Input(0)), g.shape(Input(1)).to_vec());
+        slopes.resize(shape.len().max(slopes.len()), 1);
+        let slopes = g.reshape(Input(1), slopes.into()).and_then(|slopes| g.broadcast_to(slopes, &shape))?;
+        let (is_positive, scaled) = (g.apply(ScalarKind::Greater.by(0.0), &[Input(0)])?, g.mul(Input(0), slopes)?);
+        g.apply(Where::new(), &[is_positive, Input(0), scaled])
+    }
+}
+
+impl Operator for BroadcastPrelu {
+    fn name(&self) -> &'static str {
+        self.0.name()
+    }
+
+    fn ports(&self) -> Ports<'_> {
+        self.0.ports()
+    }
+
+    fn weight_shapes(&self, data: &Shape) -> Result<Vec<Shape>> {
+        self.0.weight_shapes(data)
+    }
+
+    fn definition(&self, inputs: &[&Spec]) -> Result<Definition<'_>> {
+        Ok(if inputs[1].shape().len() > 1 { Definition::Recipe(self) } else { self.0.clone().into() })
     }
 }

@@ -3,7 +3,9 @@ use mxrs_cpu::elementwise::zip;
 use mxrs_cpu::memory::Workspace;
 use mxrs_cpu::rows::{add_scaled, for_rows};
 
+use super::pooling::{PoolType, Pooling};
 use super::resample::image_size;
+use crate::op::ScalarKind;
 use crate::op::prelude::*;
 
 pub(super) fn register(registry: &mut Registry) {
@@ -185,5 +187,24 @@ impl Operator for LrnGradient {
         let direct = "widen(heads[element]) * pow(widen(norms[element]), -beta)";
         map.run(work, &format!("{sum} dx = {direct} - 2 * factor * beta * x * sum;"));
         Ok(())
+    }
+
+    /// The norms are taken from the data again, since they depend on it.
+    fn gradient(&self, g: &mut Rule<'_>) -> Result<Slots> {
+        let (Lrn { nsize, alpha, beta, knorm }, head, x) = (self.0.clone(), Input(0), Input(1));
+        let around = |g: &mut Rule<'_>, terms: Slot| {
+            let Channels { outer, count, inner } = Channels::around(&g.shape(terms), 1);
+            let reach = (nsize / 2).min(count);
+            let sums = Pooling::new().pool_type(PoolType::Sum).kernel([2 * reach + 1, 1]).pad([reach, 0]);
+            let sums = g.reshape(terms, [outer, 1, count, inner].into()).and_then(|terms| g.apply(sums, &[terms]))?;
+            g.scale(sums, alpha / nsize as f64).and_then(|mean| g.reshape(mean, g.shape(terms)))
+        };
+        let squares = g.mul(x, x).and_then(|squares| around(g, squares))?;
+        let norms = g.apply(ScalarKind::Plus.by(knorm), &[squares])?;
+        let direct = g.apply(ScalarKind::Power.by(-beta), &[norms]).and_then(|factor| g.mul(head, factor))?;
+        let others = g.mul(direct, x).and_then(|terms| g.div(terms, norms)).and_then(|terms| around(g, terms))?;
+        let through_norms = g.mul(others, x).and_then(|product| g.scale(product, 2.0 * beta))?;
+        let slope = g.sub(direct, through_norms)?;
+        g.back_through_steps(&[slope])
     }
 }

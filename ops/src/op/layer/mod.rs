@@ -2,6 +2,8 @@
 
 mod activation;
 mod batch_norm;
+mod channels_last;
+mod columns;
 mod convolution;
 mod crop;
 mod deconvolution;

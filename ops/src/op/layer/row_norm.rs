@@ -7,6 +7,7 @@ use mxrs_cuda::kernels::row_norm;
 
 use super::sliding::check_groups;
 use crate::op::prelude::*;
+use crate::op::standard::Standard;
 use crate::op::{Arithmetic, Binary, Full};
 
 pub(super) fn register(registry: &mut Registry) {
@@ -273,7 +274,7 @@ impl Operator for Rows {
     }
 
     fn ports(&self) -> Ports<'_> {
-        Ports::new(&["data", "gamma", "beta"])
+        Ports::new(&["data", "gamma", "beta"]).with_outputs(output_names(self.is_shown))
     }
 
     fn weight_shapes(&self, _: &Shape) -> Result<Vec<Shape>> {
@@ -321,7 +322,7 @@ impl Operator for RowNormGradient {
     }
 
     fn ports(&self) -> Ports<'_> {
-        Ports::new(&["head", "data", "gamma"])
+        Ports::new(&["head", "data", "gamma"]).with_output_count(3)
     }
 
     fn infer(&self, inputs: &[&Spec]) -> Result<Specs> {
@@ -335,5 +336,16 @@ impl Operator for RowNormGradient {
     fn gpu(&self, work: &mut Work, inputs: &[Tensor], outputs: &[Tensor]) -> Result<()> {
         self.0.on_gpu().backward(work, inputs, outputs);
         Ok(())
+    }
+
+    fn gradient(&self, g: &mut Rule<'_>) -> Result<Slots> {
+        let Channels { outer, count, inner } = self.0.channels;
+        let (shape, axis) =
+            self.0.groups.map_or(([outer, count, inner], 1), |groups| ([outer / groups, groups, count], 2));
+        let (head, x) = (g.widened(Input(0), shape)?, g.widened(Input(1), shape)?);
+        let gamma = g.widened(Input(2), [1, shape[1], 1])?;
+        let gradients =
+            Standard::along(g, x, &[axis], self.0.eps)?.gradients(g, head, gamma, Some(&[axis]), &[0, 2])?;
+        g.back_through_norm(gradients)
     }
 }

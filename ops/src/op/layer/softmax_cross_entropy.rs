@@ -62,6 +62,7 @@ impl Operator for SoftmaxCrossEntropy {
     }
 
     fn gradient(&self, g: &mut Rule<'_>) -> Result<Slots> {
-        Ok(vec![Some(g.mul(Output(1), Head(0))?)])
+        let slope = g.recalled(Output(1), Input(0), vec![super::Softmax::new().into()])?;
+        Ok(vec![Some(g.mul(slope, Head(0))?)])
     }
 }

@@ -63,7 +63,8 @@ impl Operator for Potrf {
 }
 
 attributes! {
-    /// `linalg_potri`: the inverse of each matrix, from its Cholesky factor. A zero on the diagonal makes the work fail.
+    /// `linalg_potri`: the inverse of each matrix, from its Cholesky factor. A zero on the diagonal makes the work
+    /// fail.
     Potri {
         optional {
             /// Reads a lower factor, which is the default, and not an upper one.
@@ -117,7 +118,7 @@ impl Operator for Inverse {
     }
 
     fn infer(&self, inputs: &[&Spec]) -> Result<Specs> {
-        square_side(inputs).and_then(|_| like_first(inputs))
+        if inputs[0].shape().ends_with(&[0, 0]) { Ok(0) } else { square_side(inputs) }.and_then(|_| like_first(inputs))
     }
 
     fn gradient(&self, g: &mut Rule<'_>) -> Result<Slots> {

@@ -1,8 +1,10 @@
 //! Linear algebra on each matrix of a stack. The matrices are the last two axes.
 
+mod decompositions;
 mod dense;
 mod diagonals;
 mod factors;
+mod packed;
 mod products;
 mod square;
 mod triangular;

@@ -14,11 +14,11 @@ pub(super) fn square_side(inputs: &[&Spec]) -> Result<usize> {
 }
 
 impl Rule<'_> {
-    pub(super) fn matrix_product(&mut self, factors: [Slot; 2], transposed: [bool; 2], alpha: f64) -> Result<Slot> {
+    pub(crate) fn matrix_product(&mut self, factors: [Slot; 2], transposed: [bool; 2], alpha: f64) -> Result<Slot> {
         self.apply(Gemm2::new().transpose_a(transposed[0]).transpose_b(transposed[1]).alpha(alpha), &factors)
     }
 
-    pub(super) fn transposed_if(&mut self, wanted: bool, x: Slot) -> Result<Slot> {
+    pub(crate) fn transposed_if(&mut self, wanted: bool, x: Slot) -> Result<Slot> {
         let rank = self.shape(x).len() as isize;
         let axes = (0..rank - 2).chain([rank - 1, rank - 2]).collect::<Vec<_>>();
         if wanted { self.apply(Transpose::new().axes(axes), &[x]) } else { Ok(x) }

@@ -12,12 +12,12 @@ pub(super) use ops;
 
 impl Rule<'_> {
     /// Broadcasts.
-    pub(super) fn binary(&mut self, kind: Arithmetic, a: Slot, b: Slot) -> Result<Slot> {
+    pub(crate) fn binary(&mut self, kind: Arithmetic, a: Slot, b: Slot) -> Result<Slot> {
         self.apply(Binary::broadcast(kind), &[a, b])
     }
 
     /// Applies each operator to the result of the one before.
-    pub(super) fn chain(&mut self, start: Slot, ops: &[Op]) -> Result<Slot> {
+    pub(crate) fn chain(&mut self, start: Slot, ops: &[Op]) -> Result<Slot> {
         ops.iter().try_fold(start, |value, op| self.apply(op, &[value]))
     }
 
@@ -27,7 +27,7 @@ impl Rule<'_> {
     }
 
     /// `x` with one in place of each zero, which is safe to divide by.
-    pub(super) fn one_for_zero(&mut self, x: Slot) -> Result<Slot> {
+    pub(crate) fn one_for_zero(&mut self, x: Slot) -> Result<Slot> {
         self.apply(Unary::LogicalNot, &[x]).and_then(|is_zero| self.binary(Arithmetic::Add, x, is_zero))
     }
 }

@@ -1,6 +1,7 @@
 //! Operators that move, repeat, join and pad elements.
 
 use super::prelude::*;
+use crate::op::Beyond;
 
 fn moveaxis(g: &mut Rule<'_>, source: &[isize], destination: &[isize]) -> Result<Slot> {
     ensure!(source.len() == destination.len(), "its source and destination must name as many axes");
@@ -112,7 +113,14 @@ fn stacked(g: &mut Rule<'_>, rank: usize, axis: usize) -> Result<Slot> {
 
 choice! {
     /// What `_npi_pad` pads with.
-    Padding { Constant = "constant", Edge = "edge", Reflect = "reflect", Symmetric = "symmetric" }
+    Padding {
+        Constant = "constant",
+        Edge = "edge",
+        Reflect = "reflect",
+        Symmetric = "symmetric",
+        Maximum = "maximum",
+        Minimum = "minimum",
+    }
 }
 
 fn pad(g: &mut Rule<'_>, widths: &[usize], mode: Padding, value: f64) -> Result<Slot> {
@@ -120,19 +128,28 @@ fn pad(g: &mut Rule<'_>, widths: &[usize], mode: Padding, value: f64) -> Result<
     ensure!(widths.len() == 2 * g.shape(y).len(), "its pad_width must have two lengths for each axis");
     for (axis, widths) in widths.chunks(2).enumerate() {
         let (mut shape, mut parts) = (g.shape(y), vec![y]);
-        let len = shape[axis];
+        let (len, skipped) = (shape[axis], usize::from(mode == Padding::Reflect));
+        let mirror = [(Padding::Reflect, Beyond::Reflect), (Padding::Symmetric, Beyond::Symmetric)];
+        if let Some(&(_, beyond)) = mirror.iter().find(|(known, _)| *known == mode)
+            && widths.iter().any(|&width| width > len.saturating_sub(skipped))
+        {
+            y = g.continued(y, axis, [widths[0], widths[1]], beyond)?;
+            continue;
+        }
         for (side, &width) in widths.iter().enumerate().filter(|(_, width)| **width > 0) {
+            ensure!(len > 0 || mode == Padding::Constant, "an empty axis can be padded only with a constant");
             shape[axis] = width;
-            let (skipped, copied) =
-                (usize::from(mode == Padding::Reflect), if mode == Padding::Edge { 1 } else { width });
-            let border = if mode == Padding::Constant {
-                g.filled(&shape, value, g.dtype(y))?
-            } else {
-                ensure!(copied.saturating_add(skipped) <= len, "axis {axis} is too short to be padded by {width}");
-                let start = if side == 0 { skipped } else { len - skipped - copied };
-                let copy = g.part(y, axis, start..start + copied)?;
-                g.apply(op::Reverse::new(vec![axis as isize]), &[copy]).and_then(|it| g.broadcast_to(it, &shape))?
+            let (along, copied) = (vec![axis as isize], if mode == Padding::Edge { 1 } else { width });
+            let border = match mode {
+                Padding::Constant => g.filled(&shape, value, g.dtype(y))?,
+                Padding::Maximum => g.apply(op::Reduce::max().axis(along).keepdims(true), &[y])?,
+                Padding::Minimum => g.apply(op::Reduce::min().axis(along).keepdims(true), &[y])?,
+                Padding::Edge | Padding::Reflect | Padding::Symmetric => {
+                    let start = if side == 0 { skipped } else { len - skipped - copied };
+                    g.part(y, axis, start..start + copied).and_then(|copy| g.apply(op::Reverse::new(along), &[copy]))?
+                }
             };
+            let border = g.broadcast_to(border, &shape)?;
             parts.insert(side * parts.len(), border);
         }
         y = g.joined(&parts, axis)?;
@@ -232,7 +249,7 @@ pub(super) fn register(registry: &mut Registry) {
             Padding::Constant => Some(op::PadMode::Constant),
             Padding::Edge => Some(op::PadMode::Edge),
             Padding::Reflect => Some(op::PadMode::Reflect),
-            Padding::Symmetric => None,
+            Padding::Symmetric | Padding::Maximum | Padding::Minimum => None,
         };
         steps_of(plain_mode.map(|mode| NumpyFunction::Pad { widths: widths.clone(), mode, value }), move |g| {
             pad(g, &widths, mode, value)

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use smallvec::SmallVec;
+
 use super::function::NumpyFunction;
 use crate::attributes::{Reader, Unread};
 use crate::op::prelude::*;
@@ -23,15 +25,24 @@ pub(super) enum Form {
     Counted { count: fn(&mut Reader<'_, '_>) -> Result<usize>, is_random: bool },
 }
 
-type Record = dyn Fn(&mut Rule<'_>) -> Result<Slot> + Send + Sync;
+type Outputs = SmallVec<[Slot; 3]>;
+type Record = dyn Fn(&mut Rule<'_>) -> Result<Outputs> + Send + Sync;
 
 pub(super) struct Steps {
     record: Box<Record>,
+    outputs: usize,
     function: Option<NumpyFunction>,
 }
 
 pub(super) fn steps(record: impl Fn(&mut Rule<'_>) -> Result<Slot> + Send + Sync + 'static) -> Result<Steps> {
-    Ok(Steps { record: Box::new(record), function: None })
+    steps_of(None, record)
+}
+
+/// [`steps`] with two outputs.
+pub(super) fn steps_to_pair(
+    record: impl Fn(&mut Rule<'_>) -> Result<[Slot; 2]> + Send + Sync + 'static,
+) -> Result<Steps> {
+    Ok(Steps { record: Box::new(move |g| record(g).map(|pair| pair[..].into())), outputs: 2, function: None })
 }
 
 /// [`steps`] that say what they compute.
@@ -39,7 +50,7 @@ pub(super) fn steps_of(
     function: impl Into<Option<NumpyFunction>>,
     record: impl Fn(&mut Rule<'_>) -> Result<Slot> + Send + Sync + 'static,
 ) -> Result<Steps> {
-    Ok(Steps { record: Box::new(record), function: function.into() })
+    Ok(Steps { record: Box::new(move |g| Ok(smallvec![record(g)?])), outputs: 1, function: function.into() })
 }
 
 /// Those that keep a batch's [items](Items) apart, and are not element-wise.
@@ -105,6 +116,10 @@ impl Registry {
 
 impl Recipe for Composite {
     fn steps(&self, g: &mut Rule<'_>) -> Result<Slot> {
+        Ok(self.outputs(g)?[0])
+    }
+
+    fn outputs(&self, g: &mut Rule<'_>) -> Result<Outputs> {
         (self.steps.record)(g)
     }
 }
@@ -133,6 +148,7 @@ impl Operator for Composite {
             _ => &["data"],
         })
         .with_input_count(self.inputs)
+        .with_outputs(if self.steps.outputs == 1 { &["output"] } else { &["output0", "output1"] })
     }
 
     /// Each step widens for itself.

@@ -45,6 +45,12 @@ pub(super) fn register(registry: &mut Registry) {
             g.choose(marks, values, Input(0))
         })
     });
+    registry.compose(&["_contrib_getnnz"], Form::Takes(1), |a| {
+        let axes = a.get::<isize>("axis")?.map_or(Vec::new(), |axis| vec![axis]);
+        let count =
+            [op::Cast::new(DType::Bool).into(), op::Cast::new(DType::I64).into(), op::Reduce::sum().axis(axes).into()];
+        steps(move |g| g.chain(Input(0), &count))
+    });
     registry.compose(&["khatri_rao"], Form::Variadic, |_| steps(khatri_rao));
     registry.compose(&["_contrib_quadratic"], Form::Elementwise, |a| {
         let [square, linear, constant] = [a.or("a", 0.0)?, a.or("b", 0.0)?, a.or("c", 0.0)?];

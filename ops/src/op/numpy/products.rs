@@ -7,7 +7,8 @@ use super::prelude::*;
 /// Names an axis. Axes of one label are walked together.
 type Label = usize;
 
-/// The labels of the axes that `...` stands for count down from here, so that they align at the right. Letters are less.
+/// The labels of the axes that `...` stands for count down from here, so that they align at the right. Letters are
+/// less.
 const LAST_UNNAMED: Label = 255;
 
 fn unnamed(count: usize) -> std::ops::RangeInclusive<Label> {
@@ -84,6 +85,7 @@ impl Term {
 
 /// Multiplies the inputs from left to right. An axis of length one broadcasts if it is in the output.
 fn contract(g: &mut Rule<'_>, inputs: Vec<Vec<Label>>, output: &[Label]) -> Result<Slot> {
+    let dtype = g.inputs().iter().map(|input| input.dtype()).fold(DType::Bool, promoted);
     let (mut lengths, mut last_use) = (BTreeMap::new(), BTreeMap::new());
     for (index, (labels, input)) in inputs.iter().zip(g.inputs()).enumerate() {
         for (&label, &len) in labels.iter().zip(input.shape().iter()) {
@@ -96,6 +98,8 @@ fn contract(g: &mut Rule<'_>, inputs: Vec<Vec<Label>>, output: &[Label]) -> Resu
     }
     let mut product: Option<Term> = None;
     for (index, (labels, slot)) in inputs.into_iter().zip(g.promoted_inputs()?).enumerate() {
+        // The products of integers are exact up to 2^53.
+        let slot = if dtype.is_float() || g.inputs().len() == 1 { slot } else { g.as_type(slot, DType::F64)? };
         let term = Term { slot, labels }.without_repeats(g)?;
         let whole = term.labels_where(|label| term.lengths(g, &[*label]).size() == lengths[label]);
         let term = term.keeping(g, |label| whole.contains(label))?;
@@ -103,7 +107,13 @@ fn contract(g: &mut Rule<'_>, inputs: Vec<Vec<Label>>, output: &[Label]) -> Resu
         product = Some(if let Some(product) = product { product.times(g, term, needed)? } else { term });
     }
     let product = product.expect("there is an input").keeping(g, |label| output.contains(label))?;
-    product.in_order(g, output)
+    let y = product.in_order(g, output)?;
+    if g.dtype(y) == dtype {
+        return Ok(y);
+    }
+    let exact = op::RangeCheck::new(-(1 << 53)..=1 << 53, "the sum", "is too large to be exact".into());
+    let whole = g.apply(exact, &[y]).and_then(|y| g.as_type(y, DType::I64))?;
+    g.as_type(whole, dtype)
 }
 
 fn einsum(g: &mut Rule<'_>, subscripts: &str) -> Result<Slot> {

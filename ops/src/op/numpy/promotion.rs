@@ -1,6 +1,4 @@
-//! How arrays of different data types and shapes meet, and the steps that most recipes share.
-
-use std::ops::Range;
+//! How arrays of different data types and shapes meet, and the steps that follow those rules.
 
 use crate::op::prelude::*;
 use crate::op::{self, Arithmetic};
@@ -26,34 +24,10 @@ pub(super) fn common_shape(a: &Shape, b: &Shape) -> Result<Shape> {
 }
 
 impl Rule<'_> {
-    pub(super) fn dtype(&self, x: Slot) -> DType {
-        self.spec(x).dtype()
-    }
-
-    pub(super) fn as_type(&mut self, x: Slot, dtype: DType) -> Result<Slot> {
-        if self.dtype(x) == dtype { Ok(x) } else { self.apply(op::Cast::new(dtype), &[x]) }
-    }
-
     /// Every input, in the data type that they promote to.
     pub(super) fn promoted_inputs(&mut self) -> Result<Vec<Slot>> {
         let dtype = self.inputs().iter().map(|input| input.dtype()).fold(DType::Bool, promoted);
         (0..self.inputs().len()).map(|input| self.as_type(Input(input), dtype)).collect()
-    }
-
-    pub(super) fn filled(&mut self, shape: &[usize], value: f64, dtype: DType) -> Result<Slot> {
-        self.apply(op::Full::new(shape.to_vec(), value).dtype(dtype), &[])
-    }
-
-    pub(super) fn flattened(&mut self, x: Slot) -> Result<Slot> {
-        self.reshape(x, [self.spec(x).size()].into())
-    }
-
-    /// Adds axes in front, and repeats those of length one.
-    pub(super) fn broadcast_to(&mut self, x: Slot, shape: &Shape) -> Result<Slot> {
-        let own = self.shape(x);
-        ensure!(own.len() <= shape.len(), "shape {own} does not broadcast to {shape}");
-        let x = self.reshape(x, [&vec![1; shape.len() - own.len()][..], &own].concat().into())?;
-        if self.shape(x) == *shape { Ok(x) } else { self.apply(op::BroadcastTo::exactly(shape), &[x]) }
     }
 
     /// `x` where the condition holds and `y` elsewhere, all three broadcast.
@@ -69,18 +43,5 @@ impl Rule<'_> {
     pub(super) fn or_else(&mut self, condition: Slot, x: Slot, value: f64) -> Result<Slot> {
         let other = self.filled(&[], value, self.dtype(x))?;
         self.choose(condition, x, other)
-    }
-
-    pub(super) fn permuted(&mut self, x: Slot, order: &[usize]) -> Result<Slot> {
-        let axes: Vec<_> = order.iter().map(|&axis| axis as isize).collect();
-        if order.is_sorted() { Ok(x) } else { self.apply(op::Transpose::new().axes(axes), &[x]) }
-    }
-
-    pub(super) fn part(&mut self, x: Slot, axis: usize, range: Range<usize>) -> Result<Slot> {
-        self.apply(op::SliceAxis::new(axis as isize, range.start as isize, Some(range.end as isize)), &[x])
-    }
-
-    pub(super) fn joined(&mut self, parts: &[Slot], axis: usize) -> Result<Slot> {
-        if let [only] = parts { Ok(*only) } else { self.apply(op::Concat::new(parts.len()).dim(axis as isize), parts) }
     }
 }

@@ -1,6 +1,7 @@
 //! Reductions. Unlike MXNet 1.x's, they take `axis=()` for no axis, and can leave none.
 
 use super::prelude::*;
+use super::spectra::singular_values;
 use crate::attributes::Reader;
 
 #[derive(Clone)]
@@ -96,6 +97,10 @@ fn register_extremes(registry: &mut Registry) {
             let (axis, axes) = (a.get("axis")?, Axes::read(a)?);
             let arg = arg.clone().axis(axis);
             steps(move |g| {
+                // As in NumPy, a scalar counts as a vector here.
+                if g.shape(Input(0)).is_empty() {
+                    return along(axis, &[1].into()).and_then(|_| g.filled(&[], 0.0, DType::I64));
+                }
                 // The index comes in the input's data type, which must be able to hold it.
                 let (own, shape) = (g.dtype(Input(0)), g.shape(Input(0)));
                 let holds = own != DType::Bool && holds_indices(own, along(axis, &shape)?.count).is_ok();
@@ -119,12 +124,42 @@ fn variance(g: &mut Rule<'_>, axes: &Axes, ddof: f64, dtype: Option<DType>) -> R
     axes.apply(g, op::Reduce::mean(), squares).and_then(|mean| g.scale(mean, count / (count - ddof)))
 }
 
-/// `flag` is 1 for the Frobenius norm and -2 for that of all the elements. Otherwise two axes mean a matrix's norm.
+/// The sum of the singular values, or for an `ord` of ±1, ±2 or ±∞ the extreme among the columns' sums, those values or
+/// the rows' sums.
+fn matrix_norm(g: &mut Rule<'_>, x: Slot, axes: &Axes, ord: Option<f64>) -> Result<Slot> {
+    let (shape, mut order) = (g.shape(x), Vec::from_iter(0..g.shape(x).len()));
+    for &axis in axes.axis.as_deref().unwrap_or(&[0, 1]) {
+        let axis = axis_of(axis, &shape)?;
+        order.retain(|&other| other != axis);
+        order.push(axis);
+    }
+    let matrices = g.permuted(x, &order)?;
+    let sums = |g: &mut Rule<'_>, axis: isize| {
+        g.chain(matrices, &[Unary::Abs.into(), op::Reduce::sum().axis(vec![axis]).into()])
+    };
+    let sizes = match ord.map(f64::abs) {
+        None | Some(2.0) => singular_values(g, matrices)?,
+        Some(1.0) => sums(g, -2)?,
+        Some(f64::INFINITY) => sums(g, -1)?,
+        Some(_) => bail!("the ord of a matrix's norm must be 1, 2 or infinity, or the negative of one"),
+    };
+    let total = ord.map_or(op::Reduce::sum(), |ord| if ord > 0.0 { op::Reduce::max() } else { op::Reduce::min() });
+    g.apply(total.axis(vec![-1]), &[sizes]).and_then(|y| g.reshape(y, axes.result(&shape)?))
+}
+
+/// `flag` is 1 for the Frobenius norm, 2 for the nuclear one and -2 for that of all the elements. Otherwise two axes
+/// mean a matrix's norm.
 fn norm(g: &mut Rule<'_>, axes: &Axes, ord: f64, flag: isize) -> Result<Slot> {
     let (shape, x) = (g.shape(Input(0)), g.as_type(Input(0), fractional(g.dtype(Input(0))))?);
     let count = axes.reduced(&shape)?.iter().filter(|&&reduced| reduced).count();
     let euclidean = matches!(flag, 1 | -2);
-    ensure!(count == 1 || count > 1 && euclidean, "of the norms of matrices, mxrs has only Frobenius's");
+    if count == 2 && !euclidean {
+        return matrix_norm(g, x, axes, (flag != 2).then_some(ord));
+    }
+    ensure!(
+        flag != 2 && (count == 1 || count > 1 && euclidean),
+        "a norm is taken along one axis, or two for a matrix's"
+    );
     if ord.is_infinite() {
         let extreme = if ord > 0.0 { op::Reduce::max() } else { op::Reduce::min() };
         return g.apply(Unary::Abs, &[x]).and_then(|sizes| axes.apply(g, extreme, sizes));
@@ -142,9 +177,13 @@ fn norm(g: &mut Rule<'_>, axes: &Axes, ord: f64, flag: isize) -> Result<Slot> {
     g.reshape(y, axes.result(&shape)?)
 }
 
-/// As in MXNet, the average of integers is an integer.
-fn average(g: &mut Rule<'_>, axes: &Axes) -> Result<Slot> {
-    let [x, mut weights] = g.promoted_inputs()?[..] else { return axes.apply(g, op::Reduce::mean(), Input(0)) };
+/// The average, and the sum of its weights. As in MXNet, the average of integers is an integer.
+fn average(g: &mut Rule<'_>, axes: &Axes) -> Result<[Slot; 2]> {
+    let [x, mut weights] = g.promoted_inputs()?[..] else {
+        let mean = axes.apply(g, op::Reduce::mean(), Input(0))?;
+        let count = g.spec(Input(0)).size() / g.spec(mean).size().max(1);
+        return Ok([mean, g.filled(&[], count as f64, g.dtype(mean))?]);
+    };
     let (shape, given) = (g.shape(x), g.shape(weights));
     if given != shape {
         let Some(&[axis]) = axes.axis.as_deref() else { bail!("weights of shape {given} for {shape} need one axis") };
@@ -153,7 +192,8 @@ fn average(g: &mut Rule<'_>, axes: &Axes) -> Result<Slot> {
         weights = g.reshape(weights, (0..shape.len()).map(|at| if at == axis { shape[at] } else { 1 }).collect())?;
     }
     let total = g.mul(x, weights).and_then(|weighted| axes.apply(g, op::Reduce::sum(), weighted))?;
-    axes.apply(g, op::Reduce::sum(), weights).and_then(|weight| g.div(total, weight))
+    let weight = axes.apply(g, op::Reduce::sum(), weights)?;
+    Ok([g.div(total, weight)?, weight])
 }
 
 /// The differences of neighbours, taken `times` times.
@@ -185,9 +225,14 @@ pub(super) fn register(registry: &mut Registry) {
     }
     let form = Form::Counted { count: |a| Ok(1 + usize::from(a.or("weighted", true)?)), is_random: false };
     registry.compose(&["_npi_average"], form, |a| {
-        ensure!(a.get("returned")? != Some(true), "mxrs does not return the sum of its weights");
         let axes = Axes { axis: a.get("axis")?, keepdims: false };
-        steps(move |g| average(g, &axes))
+        if !a.or("returned", false)? {
+            return steps(move |g| Ok(average(g, &axes)?[0]));
+        }
+        steps_to_pair(move |g| {
+            let [average, weight] = average(g, &axes)?;
+            Ok([average, g.broadcast_to(weight, &g.shape(average))?])
+        })
     });
     registry.compose(&["_npi_diff"], Form::Takes(1), |a| {
         let (times, axis) = (a.or("n", 1)?, a.or("axis", -1)?);

@@ -53,6 +53,8 @@ pub(super) fn register(registry: &mut Registry) {
         let axes: Option<Vec<isize>> = a.get("axis")?;
         steps(move |g| {
             let shape = g.shape(Input(0));
+            // As in NumPy, a scalar counts as a vector here.
+            let shape = if shape.is_empty() { [1].into() } else { shape };
             let every = || Ok(shape.iter().map(|&len| len == 1).collect());
             let dropped = axes.as_ref().map_or_else(every, |axes| named_axes(axes, &shape))?;
             ensure!(shape.iter().zip(&dropped).all(|(&len, is)| !is || len == 1), "its axes must have length 1");

@@ -236,9 +236,9 @@ fn choose(g: &mut Rule<'_>, count: usize, weights: Option<Slot>, shape: &Shape, 
 
 /// How often each outcome comes in `trials`. The last has whatever chance the others leave.
 fn multinomial(g: &mut Rule<'_>, chances: Slot, trials: usize, size: &[usize]) -> Result<Slot> {
-    let [outcomes @ (1..)] = g.shape(chances)[..] else { bail!("its pvals must be a vector that is not empty") };
+    let [outcomes] = g.shape(chances)[..] else { bail!("its pvals must be a vector") };
     let (shape, runs): (Shape, _) = ([size, &[outcomes]].concat().into(), Shape::from(size).size());
-    if runs == 0 || trials == 0 {
+    if shape.size() == 0 || trials == 0 {
         return g.filled(&shape, 0.0, DType::I64);
     }
     let others = g.as_type(chances, DType::F64).and_then(|all| g.part(all, 0, 0..outcomes - 1))?;
@@ -279,11 +279,10 @@ pub(super) fn register(registry: &mut Registry) {
         let others: f64 = chances.iter().flatten().rev().skip(1).sum();
         ensure!(others <= 1.0 + 1e-12, "its pvals add up to more than 1");
         steps(move |g| {
-            let each = chances
-                .iter()
-                .flatten()
-                .map(|&chance| g.filled(&[1], chance, DType::F64))
-                .collect::<Result<Vec<_>>>()?;
+            let mut each = vec![g.filled(&[0], 0.0, DType::F64)?];
+            for &chance in chances.iter().flatten() {
+                each.push(g.filled(&[1], chance, DType::F64)?);
+            }
             let chances = if chances.is_some() { g.joined(&each, 0)? } else { Input(0) };
             multinomial(g, chances, trials, &size)
         })

@@ -34,8 +34,8 @@ fn tensorsolve(g: &mut Rule<'_>, last: &[isize]) -> Result<Slot> {
     let (is_moved, last): (_, Vec<_>) =
         (named_axes(last, &shape)?, last.iter().map(|&axis| axis_of(axis, &shape)).collect::<Result<_>>()?);
     let a = g.permuted(Input(0), &(0..shape.len()).filter(|&axis| !is_moved[axis]).chain(last).collect::<Vec<_>>())?;
-    // As in NumPy, an `a` with no more axes than `b` is all rows.
-    let first = if shape.len() > given { given } else { 0 };
+    // NumPy takes `a.shape[b.ndim - a.ndim:]`, whatever the sign of that.
+    let first = if shape.len() > given { given } else { shape.len().min(given - shape.len()) };
     let (unknown, len) = (Shape::from(&g.shape(a)[first..]), g.spec(Input(1)).size());
     ensure!(
         unknown.size() == len && shape.size() == len * len,

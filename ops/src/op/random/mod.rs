@@ -6,6 +6,7 @@ mod draws;
 mod multinomial;
 mod plain;
 mod samplers;
+mod zipfian;
 
 pub use distribution::Distribution;
 

@@ -1,6 +1,6 @@
 use mxrs_cpu::sequence::ctc::{Alignments, Item};
 
-use super::lengths::{lengths, numbers};
+use super::lengths::lengths;
 use crate::op::prelude::*;
 
 pub(super) fn register(registry: &mut Registry) {
@@ -46,7 +46,7 @@ impl CtcLoss {
             .use_label_lengths
             .then(|| lengths("label_lengths", call, self.ports().input_count - 1, width))
             .transpose()?;
-        let labels = numbers(call, 1);
+        let labels = call.numbers(1);
         let item = |(index, steps): (usize, usize)| {
             let label = &labels[index * width..][..width];
             let unpadded = || label.iter().take_while(|symbol| symbol.trunc() != padding).count();

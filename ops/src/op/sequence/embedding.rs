@@ -1,10 +1,9 @@
 use mxrs_base::geometry::Channels;
-use mxrs_cpu::tensor::gather::{gather, scatter_sum};
+use mxrs_cpu::tensor::gather::gather;
 use mxrs_cuda::kernels::lookup::Choice;
 
-use super::lengths::numbers;
-use crate::op::PickMode;
 use crate::op::prelude::*;
+use crate::op::{PickMode, SpreadRows, named_rows};
 
 pub(super) fn register(registry: &mut Registry) {
     registry.add(&["Embedding", "_contrib_SparseEmbedding"], Embedding::parse);
@@ -19,17 +18,6 @@ attributes! {
             dtype: DType = DType::F32,
         }
         ignored { "sparse_grad", "deterministic" }
-    }
-}
-
-impl Embedding {
-    fn choice(&self) -> Choice {
-        Choice::Rows(Channels { outer: 1, count: self.input_dim, inner: self.output_dim })
-    }
-
-    /// The row that each index in the first input stands for.
-    fn rows(&self, call: &Call<'_, '_>) -> Vec<usize> {
-        numbers(call, 0).into_iter().map(|index| (index as usize).min(self.input_dim - 1)).collect()
     }
 }
 
@@ -66,7 +54,7 @@ impl Operator for Embedding {
     }
 
     fn run(&self, mut call: Call<'_, '_>) -> Result<()> {
-        let rows = self.rows(&call);
+        let rows = named_rows(&call, self.input_dim);
         with_size!(call.inputs[1].dtype(), T => {
             gather((call.input::<T>(1), call.output()), self.output_dim, 0, |at| Some(rows[at]));
         });
@@ -74,42 +62,12 @@ impl Operator for Embedding {
     }
 
     fn gpu(&self, work: &mut Work, inputs: &[Tensor], outputs: &[Tensor]) -> Result<()> {
-        self.choice().gather(work, PickMode::Clip, [&inputs[1], &inputs[0]], &outputs[0]);
+        let table = Channels { outer: 1, count: self.input_dim, inner: self.output_dim };
+        Choice::Rows(table).gather(work, PickMode::Clip, [&inputs[1], &inputs[0]], &outputs[0]);
         Ok(())
     }
 
     fn gradient(&self, g: &mut Rule<'_>) -> Result<Slots> {
-        Ok(vec![None, Some(g.apply(EmbeddingGradient(self.clone()), &[Input(0), Head(0)])?)])
-    }
-}
-
-#[derive(Debug)]
-struct EmbeddingGradient(Embedding);
-
-impl Attributes for EmbeddingGradient {}
-
-impl Operator for EmbeddingGradient {
-    fn name(&self) -> &'static str {
-        "_mxrs_embedding_gradient"
-    }
-
-    fn ports(&self) -> Ports<'_> {
-        Ports::new(&["data", "head"])
-    }
-
-    fn infer(&self, inputs: &[&Spec]) -> Result<Specs> {
-        output([self.0.input_dim, self.0.output_dim], inputs[1].dtype())
-    }
-
-    fn run(&self, mut call: Call<'_, '_>) -> Result<()> {
-        let rows = self.0.rows(&call);
-        with_number!(call.inputs[1].dtype(), T => {
-            scatter_sum((call.input::<T>(1), call.output()), self.0.output_dim, &rows);
-        });
-        Ok(())
-    }
-
-    fn gpu(&self, work: &mut Work, inputs: &[Tensor], outputs: &[Tensor]) -> Result<()> {
-        self.0.choice().scatter_sum(work, PickMode::Clip, [&inputs[1], &inputs[0]], &outputs[0])
+        Ok(vec![None, Some(g.apply(SpreadRows(self.input_dim), &[Input(0), Head(0)])?)])
     }
 }

@@ -2,11 +2,6 @@
 
 use crate::op::prelude::*;
 
-/// An input of any data type, as f64.
-pub(super) fn numbers(call: &Call<'_, '_>, input: usize) -> Vec<f64> {
-    with_stored!(call.inputs[input].dtype(), T => call.input::<T>(input).iter().map(|x| x.as_f64()).collect())
-}
-
 /// Reads the lengths in the input of this `name`, none of which may pass `most`. Fractions are dropped.
 pub(super) fn lengths(name: &str, call: &Call<'_, '_>, input: usize, most: usize) -> Result<Vec<usize>> {
     let length = |(item, length): (usize, f64)| {
@@ -14,7 +9,7 @@ pub(super) fn lengths(name: &str, call: &Call<'_, '_>, input: usize, most: usize
         ensure!(length as usize <= most, "its {name} is {length} for item {item}, but there is room for only {most}");
         Ok(length as usize)
     };
-    numbers(call, input).into_iter().enumerate().map(length).collect()
+    call.numbers(input).into_iter().enumerate().map(length).collect()
 }
 
 /// [`lengths`] on a GPU: has the work fail if one is out of range.

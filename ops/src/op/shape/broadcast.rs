@@ -121,6 +121,7 @@ impl BroadcastLike {
         match (&self.lhs_axes, &self.rhs_axes) {
             (None, None) => broadcast(lhs, rhs.clone()),
             (Some(own), Some(others)) => {
+                ensure!(!own.is_empty(), "its lhs_axes must name an axis; leave both out for all");
                 let lengths: Result<Vec<_>> = others.iter().map(|&axis| Ok(rhs[axis_of(axis, rhs)?])).collect();
                 broadcast_axes(lhs, own, &lengths?)
             }

@@ -11,6 +11,7 @@ mod identity;
 mod index;
 mod measure;
 mod pick;
+mod places;
 mod ranges;
 mod ravel;
 mod reshape;
@@ -23,6 +24,8 @@ mod transpose;
 pub use index::PickMode;
 pub(crate) use index::{Indexing, put_back};
 pub(crate) use select::Spread;
+
+pub(crate) use places::{Beyond, Indices, InsertionOrder};
 
 // The exports and the `register` of the files above, from `build.rs`.
 include!(concat!(env!("OUT_DIR"), "/shape.rs"));

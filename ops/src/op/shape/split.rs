@@ -8,6 +8,9 @@ use crate::op::prelude::*;
 pub(super) fn register(registry: &mut Registry) {
     registry.add(&["SliceChannel", "split"], SliceChannel::parse);
     registry.add(&["_split_v2"], SplitV2::parse);
+    for (name, axis) in [("_npi_hsplit", 1), ("_npi_dsplit", 2)] {
+        registry.add(&[name], move |unread| Ok(SplitAlong { name, split: SplitV2::parse(unread)?.axis(axis) }));
+    }
 }
 
 attributes! {
@@ -183,5 +186,41 @@ impl Operator for SplitV2 {
 
     fn definition(&self, inputs: &[&Spec]) -> Result<Definition<'_>> {
         Cuts::define(inputs[0].shape(), self.axis, self.squeeze_axis, &|len| self.bounds(len))
+    }
+}
+
+/// `hsplit` and `dsplit`, whose axis goes without saying. The first cuts a vector along its only one.
+#[derive(Debug)]
+struct SplitAlong {
+    name: &'static str,
+    split: SplitV2,
+}
+
+impl Attributes for SplitAlong {
+    fn attributes(&self) -> Vec<(&'static str, String)> {
+        self.split.attributes()
+    }
+}
+
+impl Operator for SplitAlong {
+    fn name(&self) -> &'static str {
+        self.name
+    }
+
+    fn ports(&self) -> Ports<'_> {
+        self.split.ports()
+    }
+
+    fn properties(&self) -> Properties {
+        Properties::MOVES
+    }
+
+    fn check(&self) -> Result<()> {
+        self.split.check()
+    }
+
+    fn definition(&self, inputs: &[&Spec]) -> Result<Definition<'_>> {
+        let is_vector = inputs[0].shape().len() == 1 && self.split.axis == 1;
+        Ok(if is_vector { self.split.clone().axis(0) } else { self.split.clone() }.into())
     }
 }

@@ -12,6 +12,8 @@ const DIFFERENTIABLE: &[Case] = &[
         &[&[1, 4, 4, 4], &[1, 8, 2, 2], &[1, 4, 2, 2], &[2, 2, 2, 2]],
     ),
     ("Correlation kernel_size=3 max_displacement=2 stride1=2 stride2=2 pad_size=2", &[&[2, 2, 5, 4], &[2, 2, 5, 4]]),
+    ("im2col kernel=(2,2) stride=(1,2) pad=(1,0)", IMAGES),
+    ("col2im output_size=(4,) kernel=(2,) dilate=(2,)", &[&[2, 4, 2]]),
     ("Correlation pad_size=1", &[&[1, 2, 3, 4], &[1, 2, 3, 4]]),
     ("Correlation is_multiply=False", &[&[1, 2, 4, 4], &[1, 2, 4, 4]]),
 ];

@@ -9,6 +9,9 @@ const ON_THE_RIGHT: &[&[usize]] = &[&[3, 3], &[2, 3]];
 const DIFFERENTIABLE: &[Case] = &[
     ("_linalg_det", SQUARES),
     ("_linalg_extractdiag offset=-1", SQUARES),
+    ("_linalg_extracttrian offset=1", SQUARES),
+    ("_linalg_maketrian lower=False", &[&[2, 3]]),
+    ("_linalg_gelqf", SQUARES),
     ("_linalg_gemm transpose_a=True alpha=2 beta=0.5", &[&[3, 2], &[3, 4], &[2, 4]]),
     ("_linalg_inverse", SQUARES),
     ("_linalg_makediag offset=1", &[&[2, 3]]),

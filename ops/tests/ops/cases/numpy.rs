@@ -45,6 +45,8 @@ const DIFFERENTIABLE: &[Case] = &[
     ("_npi_pad pad_width=[[1,0],[2,2]] constant_values=2", &[&[2, 3]]),
     ("_npi_pad pad_width=[[1,0],[2,1]] mode=reflect", &[&[2, 3]]),
     ("_npi_pad pad_width=[[3,0],[2,1]] mode=edge", &[&[2, 3]]),
+    ("_npi_pad pad_width=[[0,0],[4,1]] mode=symmetric", &[&[2, 3]]),
+    ("_npi_insert_scalar int_ind=1 axis=1", &[&[2, 3], &[2]]),
     ("_npi_stack num_args=2", &[&[], &[]]),
     ("_npi_vstack num_args=2", &[&[3], &[2, 3]]),
     ("_npi_arctan2", &[&[2, 3], &[3]]),

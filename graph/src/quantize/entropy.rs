@@ -1,11 +1,6 @@
 //! Finds where to cut a histogram off so that its rounded form diverges least from it, by Kullback and Leibler.
 
-use mxrs_autograd::NDArray;
 use mxrs_base::{Result, ensure};
-
-use super::eager::Eager;
-use crate::attributes::Attributes;
-use crate::tensor::numbers;
 
 /// What a bin of the rounded form counts for at least, which keeps the divergence finite.
 const FLOOR: f64 = 1e-4;
@@ -27,20 +22,12 @@ fn divergence(counts: &[f64], first: usize, levels: usize) -> f64 {
     used().map(|(a, b)| a / total * (a / total / (b / rounded_total)).ln()).sum()
 }
 
-pub fn find(name: &str, attributes: &Attributes) -> Result<Option<Eager>> {
-    if name != "_contrib_calibrate_entropy" {
-        return Ok(None);
-    }
-    let levels: usize = attributes.or("num_quantized_bins", 255)?;
-    Ok(Some(Eager::new(2, 2, move |call| {
-        let (counts, edges) = (numbers(&call.inputs[0])?, numbers(&call.inputs[1])?);
-        ensure!(edges.len() == counts.len() + 1, "its {} bins need one more edge, not {}", counts.len(), edges.len());
-        ensure!((1..=counts.len()).contains(&levels), "its {} bins cannot be merged into {levels}", counts.len());
-        let tried = (0..=(counts.len() - levels) / 2).map(|first| (divergence(&counts, first, levels), first));
-        let (least, first) = tried.min_by(|a, b| a.0.total_cmp(&b.0)).unwrap_or_default();
-        [edges[counts.len() - first], least]
-            .map(|it| NDArray::from_slice(&[it as f32], [1], call.context))
-            .into_iter()
-            .collect()
-    })))
+/// The threshold, and the divergence that it leaves, for a histogram around zero that is to be rounded to so many
+/// levels.
+pub fn entropy_threshold(counts: &[f64], edges: &[f64], levels: usize) -> Result<[f64; 2]> {
+    ensure!(edges.len() == counts.len() + 1, "its {} bins need one more edge, not {}", counts.len(), edges.len());
+    ensure!((1..=counts.len()).contains(&levels), "its {} bins cannot be merged into {levels}", counts.len());
+    let tried = (0..=(counts.len() - levels) / 2).map(|first| (divergence(counts, first, levels), first));
+    let (least, first) = tried.min_by(|a, b| a.0.total_cmp(&b.0)).unwrap_or_default();
+    Ok([edges[counts.len() - first], least])
 }
