@@ -38,6 +38,7 @@ pub fn run() -> Result<()> {
         "xtask/lint",
         "xtask/onnx",
         "xtask/parity",
+        "xtask/suite",
         "xtask/python",
         "gluon/python/mxrs",
         "--exclude=^(target|xtask|gluon/python)/ --explicit-package-bases .",

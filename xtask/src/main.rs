@@ -32,6 +32,7 @@ enum Task {
     Record(record::Record),
     /// Builds the Python package, and runs its tests on the wheel
     Python,
+    MxnetTests(python::MxnetTests),
     /// Builds a bundle that checks and times mxrs on a machine with a GPU, and runs it if this is one
     GpuCheck,
     /// Runs the GPU code on a simulator, and compiles every kernel that it used with NVRTC
@@ -58,6 +59,7 @@ fn main() -> ExitCode {
         Task::Bench(bench) => bench.run(),
         Task::Record(record) => record.run(),
         Task::Python => python::test(),
+        Task::MxnetTests(tests) => tests.run(),
         Task::GpuCheck => gpu::bundle::run(),
         Task::GpuSimulate => gpu::simulate::run(),
         Task::GpuWheels => gpu::installations::check_wheels(),

@@ -37,3 +37,22 @@ impl Python {
 pub fn test() -> Result<()> {
     execute(Command::new(Python::install()?.path()).args(Python::tests("")?))
 }
+
+/// Runs MXNet 1.9.1's own unit tests on the wheel
+#[derive(clap::Args)]
+pub struct MxnetTests {
+    /// A clone of apache/mxnet that has the tag 1.9.1
+    clone: PathBuf,
+    /// Only these files, such as test_ndarray
+    files: Vec<String>,
+}
+
+impl MxnetTests {
+    pub fn run(&self) -> Result<()> {
+        let python = Python::install()?;
+        let pip = "-m pip install --quiet --disable-pip-version-check pillow opencv-python-headless requests graphviz";
+        execute(Command::new(python.path()).args(pip.split(' ')))?;
+        let (script, out) = (root()?.join("xtask/suite/run.py"), target_folder()?.join("suite"));
+        execute(Command::new(python.path()).arg("-B").args([&script, &self.clone, &out]).args(&self.files))
+    }
+}
