@@ -52,14 +52,14 @@ pub fn invoke(
     let is_recorded = is_recording() && operands.iter().any(NDArray::is_recorded);
     given.iter().try_for_each(refuse_recorded_write)?;
 
+    let stypes: Vec<_> = inputs.iter().map(Value::stype).collect();
     if let [_, gradient, ..] = inputs
-        && gradient.stype() == StorageType::RowSparse
-        && is_lazy(signature.name, &attributes)?
+        && is_lazy(signature.name, &attributes, &stypes)?
         && let [weight] = &memories[..]
     {
         return update_rows(&operation, signature.name, gradient, &operands, weight).map(|()| Vec::new());
     }
-    let stype = result_type(signature.name, &attributes, &inputs.iter().map(Value::stype).collect::<Vec<_>>());
+    let stype = result_type(signature.name, &attributes, &stypes);
     let rows = if stype == StorageType::RowSparse { result_rows(signature.name, inputs)? } else { Rows::new() };
     let is_direct = !is_recorded && !given.is_empty() && given.len() == targets.len();
     let values = match operation.as_native() {

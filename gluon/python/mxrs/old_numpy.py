@@ -78,7 +78,7 @@ def with_interpolation(function: Callable[..., Any]) -> Callable[..., Any]:
     def call(array: Any, *arguments: Any, **named: Any) -> Any:
         # MXNet's own functions still have the old name.
         if "interpolation" in named and type(array).__module__.startswith("mxnet.numpy"):
-            return array.__array_function__(function, (type(array),), (array, *arguments), named)
+            return type(array).__array_function__(array, function, (type(array),), (array, *arguments), named)
         if "interpolation" in named:
             named["method"] = named.pop("interpolation")
         return function(array, *arguments, **named)

@@ -78,3 +78,10 @@ def test_a_sample_follows_edges_by_their_weights():
     assert (compact.shape, compact.indices.asnumpy().tolist()) == ((3, 3), [1, 2])
     samples = [nd.contrib.dgl_csr_neighbor_uniform_sample(ring(), seeds, num_neighbor=1) for _ in range(40)]
     assert {listed[1].asscalar() for listed, *_ in samples} == {1, 2}
+
+
+@pytest.mark.parametrize(("stype", "untouched"), [("default", 0), ("row_sparse", 1)])
+def test_ftrl_is_lazy_only_for_a_row_sparse_weight(stype, untouched):
+    weight = nd.ones((5, 2)).tostype(stype)
+    mx.optimizer.get_updater(mx.optimizer.Ftrl())(0, with_zeros([0, 2]), weight)
+    assert weight.asnumpy()[4, 0] == untouched

@@ -6,17 +6,21 @@ use mxrs_base::{Result, ensure};
 use mxrs_gluon::optim::{Ftml, GroupAdaGrad, Lamb, Optimizer, Update};
 use mxrs_ops::Op;
 use mxrs_storage::DType;
+use mxrs_storage::StorageType;
 
 use super::eager::{Call, Eager};
 use crate::attributes::Attributes;
 use crate::tensor::numbers;
 
-/// Whether it leaves alone the rows that a row-sparse gradient does not have.
-pub fn is_lazy(name: &str, attributes: &Attributes) -> Result<bool> {
-    match name {
-        "sgd_update" | "sgd_mom_update" | "adam_update" => attributes.or("lazy_update", true),
-        _ => Ok(["ftrl_update", "_sparse_adagrad_update", "_contrib_group_adagrad_update"].contains(&name)),
-    }
+/// Whether it leaves alone the rows that a row-sparse gradient does not have, for inputs of these storage types.
+pub fn is_lazy(name: &str, attributes: &Attributes, stypes: &[StorageType]) -> Result<bool> {
+    let [weight, StorageType::RowSparse, states @ ..] = stypes else { return Ok(false) };
+    let are_alike = states.iter().all(|state| state == weight);
+    Ok(match name {
+        "sgd_update" | "sgd_mom_update" | "adam_update" => are_alike && attributes.or("lazy_update", true)?,
+        "ftrl_update" => are_alike && *weight == StorageType::RowSparse,
+        _ => ["_sparse_adagrad_update", "_contrib_group_adagrad_update"].contains(&name),
+    })
 }
 
 /// The inputs are `weights` times a weight, its gradient, its states and its float32 copy, and then the `shared` ones.
