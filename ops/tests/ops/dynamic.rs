@@ -59,6 +59,14 @@ proptest! {
     }
 
     #[test]
+    fn elements_that_are_set_or_infinite_are_found(values in vec((0..4u8).prop_map(f64::from), 1..9)) {
+        let (row, count) = (array(&values, &[1, values.len()]), values.iter().filter(|&&it| it != 0.0).count());
+        prop_assert_eq!(read(&call("_contrib_getnnz", &[&row])), [count as f64]);
+        let are_finite = call("multi_all_finite num_arrays=2", &[&row, &call("reciprocal", &[&row])]);
+        prop_assert_eq!(read(&are_finite), [f64::from(count == values.len())]);
+    }
+
+    #[test]
     fn elements_are_deleted_and_inserted(places in small(), one in 0..5usize) {
         let (x, all) = (counting(&[5]), [0.0, 1.0, 2.0, 3.0, 4.0]);
         let rest: Vec<_> = all.into_iter().filter(|at| !places.contains(at)).collect();

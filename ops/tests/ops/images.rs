@@ -55,3 +55,30 @@ fn a_border_has_its_value() {
     let framed = call("_cvcopyMakeBorder top=1 bot=0 left=0 right=1 value=7", &[&counting(&[1, 2, 1])]);
     assert_eq!(read(&framed), [7.0, 7.0, 7.0, 0.0, 1.0, 7.0]);
 }
+
+proptest! {
+    #![proptest_config(seeded(16))]
+
+    #[test]
+    fn columns_and_channels_split_where_they_are_told(cut in 1..4usize) {
+        let image = counting(&[2, 4, 4]);
+        for (name, axis) in [("hsplit", 1), ("dsplit", 2)] {
+            let op = parse(&format!("_npi_{name} indices=(0,{cut}) sections=0"));
+            let parts = forward(&op, std::slice::from_ref(&image)).unwrap();
+            prop_assert_eq!(parts[0].shape()[axis], cut);
+            let joined = call(&format!("Concat num_args=2 dim={axis}"), &[&parts[0], &parts[1]]);
+            prop_assert_eq!(read(&joined), read(&image));
+        }
+    }
+
+    #[test]
+    fn a_layer_with_its_channels_last_is_the_usual_one_transposed(seed in 0..99usize) {
+        let last = |x: &mxrs_ops::Array| call("transpose axes=(0,2,3,1)", &[x]);
+        let (x, weight) = (scattered(&[2, 3, 5, 4], seed), scattered(&[3, 3, 2, 3], seed + 1));
+        for name in ["Convolution", "Deconvolution"] {
+            let text = format!("{name} kernel=(2,3) num_filter=3 no_bias=True");
+            let actual = call(&format!("{text} layout=NHWC"), &[&last(&x), &last(&weight)]);
+            assert_close(name, &read(&actual), &read(&last(&call(&text, &[&x, &weight]))), 1e-12);
+        }
+    }
+}
