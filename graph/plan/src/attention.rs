@@ -2,7 +2,8 @@
 
 use mxrs_base::epilogue::PostOp;
 use mxrs_base::geometry::Selection;
-use mxrs_cpu::attention::{Adjustment, Attention, Mask};
+use mxrs_cpu::attention::{Adjustment, Attention, Mask, Matrices};
+use mxrs_cpu::tensor::product::Products;
 use mxrs_ops::kernel::{Attend, Select};
 use mxrs_ops::op;
 use mxrs_ops::operator::Kernel;
@@ -12,6 +13,10 @@ use super::program::{Program, Step, Value};
 
 /// On each side of the softmax.
 const MOST_ADJUSTMENTS: usize = 4;
+/// Fewer would not repay the packing of the keys and the values.
+const FEWEST_QUERIES: usize = 12;
+/// The most steps that are looked through for the array that holds the heads.
+const MOST_REARRANGEMENTS: usize = 8;
 
 pub(super) fn fuse_attention(program: &mut Program) {
     if !program.steps.iter().any(|step| matches!(program.kernel(step), Some(Kernel::Products(_)))) {
@@ -19,10 +24,10 @@ pub(super) fn fuse_attention(program: &mut Program) {
     }
     drop_reads_of_shapes(program);
     let (readers, producers) = (program.readers([]), program.producers());
-    for at in 0..program.steps.len() {
-        if let Some(step) = (Matcher { program, readers: &readers, producers: &producers }).fused(&program.steps[at]) {
-            program.steps[at] = step;
-        }
+    let matcher = Matcher { program, readers: &readers, producers: &producers };
+    let fused: Vec<_> = program.steps.iter().map(|step| matcher.fused(step)).collect();
+    for (step, fused) in program.steps.iter_mut().zip(fused).filter_map(|(step, fused)| Some((step, fused?))) {
+        *step = fused;
     }
     program.drop_unread_steps();
 }
@@ -44,6 +49,25 @@ fn drop_reads_of_shapes(program: &mut Program) {
     }
 }
 
+/// Whether each matrix of scores is the left factor of one of the other products, and is large enough to gain.
+fn are_in_a_row(scores: Products, mixing: Products) -> bool {
+    [scores, mixing].iter().all(|it| it.middle == 1 && !it.transposed[0] && it.outer * it.depth * it.columns > 0)
+        && (scores.outer, scores.rows, scores.columns) == (mixing.outer, mixing.rows, mixing.depth)
+        && scores.rows.min(scores.columns) >= FEWEST_QUERIES
+}
+
+/// Whether a factor can be applied earlier or later with no more harm than another rounding.
+fn is_ordinary(factor: f64) -> bool {
+    (1e-4..1e4).contains(&factor.abs())
+}
+
+/// The queries, the keys or the values.
+struct Factor {
+    array: Value,
+    matrices: Matrices,
+    scale: f64,
+}
+
 struct Matcher<'a> {
     program: &'a Program,
     readers: &'a [usize],
@@ -60,24 +84,93 @@ struct Found {
 }
 
 impl<'a> Matcher<'a> {
-    fn fused(&self, last: &Step) -> Option<Step> {
+    /// `last` is the second product, or what joins its heads.
+    fn fused(&self, last: &'a Step) -> Option<Step> {
         let (program, output) = (self.program, &self.program.specs[*last.outputs.first()?]);
-        let Kernel::Products(mixing) = program.kernel(last).filter(|_| output.dtype() == DType::F32)? else {
-            return None;
+        let (second, places) = match program.kernel(last).filter(|_| output.dtype() == DType::F32)? {
+            Kernel::Select(Select(joining, _)) => {
+                let (undoing, covered) = joining.sorted();
+                covered.is_whole(program.specs[last.inputs[0]].size()).then_some(())?;
+                (self.source(last.inputs[0], true)?, undoing)
+            }
+            _ => (last, Selection::whole(&[output.size()])),
         };
+        let Kernel::Products(mixing) = program.kernel(second)? else { return None };
         let found = Found { keys: mixing.depth, masks: Vec::new(), adjustments: Vec::new() };
-        let (softmax, Kernel::Softmax(temperature), mut found) = self.unadjusted(last.inputs[0], found)? else {
+        let (softmax, Kernel::Softmax(temperature), mut found) = self.unadjusted(second.inputs[0], found)? else {
             return None;
         };
         let after = found.adjustments.drain(..).rev().collect();
         let (first, Kernel::Products(scores), found) = self.unadjusted(softmax.inputs[0], found)? else { return None };
-        let before = found.adjustments.into_iter().rev().collect();
-        let attention = Attention { scores, before, temperature: temperature as f32, after, mixing };
-        (attention.fits() && program.specs[softmax.inputs[0]].shape().last() == Some(&found.keys)).then(|| Step {
-            op: Attend { attention, masks: found.masks.len(), shape: output.shape().clone() }.into(),
-            inputs: [first.inputs[0], first.inputs[1], last.inputs[1]].into_iter().chain(found.masks).collect(),
-            ..last.clone()
-        })
+        let fits = are_in_a_row(scores, mixing)
+            && program.specs[softmax.inputs[0]].shape().last() == Some(&found.keys)
+            && is_ordinary(temperature);
+        fits.then_some(())?;
+
+        let Products { outer, rows, depth, columns, .. } = scores;
+        let results = places.then(&Selection::whole(&[outer, rows, mixing.columns]))?;
+        let results = Matrices::new(results, (rows, mixing.columns)).filter(Matrices::has_dense_rows)?;
+        let queries = self.factor(first.inputs[0], [outer, rows, depth], false, Matrices::has_dense_rows)?;
+        let keys = self.factor(first.inputs[1], [outer, depth, columns], scores.transposed[1], |_| true)?;
+        let values = self.factor(second.inputs[1], [outer, columns, mixing.columns], mixing.transposed[1], |_| true)?;
+        let mut scales = [scores.scale * queries.scale * keys.scale, mixing.scale * values.scale];
+        let mut before = found.adjustments;
+        if temperature < 0.0 {
+            before.insert(0, Adjustment::Affine { scale: -1.0, shift: 0.0 });
+        }
+        while let Some(&Adjustment::Affine { scale, shift: 0.0 }) = before.last()
+            && is_ordinary(scale.into())
+        {
+            scales[0] *= f64::from(scale);
+            before.pop();
+        }
+        before.reverse();
+        let inputs = [queries.array, keys.array, values.array].into_iter().chain(found.masks.iter().copied()).collect();
+        let (queries, keys, values, temperature) =
+            (queries.matrices, keys.matrices, values.matrices, temperature.abs());
+        let attention = Attention { queries, keys, values, results, scales, before, temperature, after };
+        let op = Attend { attention, masks: found.masks.len(), shape: output.shape().clone() }.into();
+        Some(Step { op, inputs, outputs: last.outputs.clone(), origin: second.origin.clone() })
+    }
+
+    /// Goes back over the steps that only cut, rearrange and scale a product's factor, as far as it stays `usable`.
+    fn factor(
+        &self,
+        mut array: Value,
+        [count, rows, columns]: [usize; 3],
+        is_transposed: bool,
+        usable: fn(&Matrices) -> bool,
+    ) -> Option<Factor> {
+        let mut selection = match is_transposed {
+            true => Selection::whole(&[count, columns, rows]).permuted(&[0, 2, 1]),
+            false => Selection::whole(&[count, rows, columns]),
+        };
+        let (mut scale, mut best) = (1.0, None);
+        for _ in 0..MOST_REARRANGEMENTS {
+            let matrices = Matrices::new(selection.clone(), (rows, columns)).filter(usable);
+            best = matrices.map(|matrices| Factor { array, matrices, scale }).or(best);
+            let Some(step) = self.source(array, false) else { break };
+            match self.program.kernel(step) {
+                Some(Kernel::Affine(factor, 0.0)) if is_ordinary(factor) => scale *= factor,
+                _ => match self.selection(step).and_then(|before| before.then(&selection)) {
+                    Some(composed) => selection = composed,
+                    None => break,
+                },
+            }
+            array = step.inputs[0];
+            if self.program.specs[array].dtype() != DType::F32 {
+                break;
+            }
+        }
+        best
+    }
+
+    /// The elements of its first input that a step copies, if that is all that it does.
+    fn selection(&self, step: &Step) -> Option<Selection> {
+        match (self.program.kernel(step), step.op.downcast::<op::SliceAxis>()) {
+            (Some(Kernel::Select(Select(selection, _))), _) => Some(selection),
+            (_, slice) => slice?.selection(self.program.specs[step.inputs[0]].shape()).ok(),
+        }
     }
 
     /// The step that gives a value, through any views. It may be asked to have one reader only.

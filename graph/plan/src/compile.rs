@@ -9,7 +9,8 @@ use super::attention::fuse_attention;
 use super::bias_gradient::zero_biases_before_norms;
 use super::chain::chain_bands;
 use super::elementwise::{fuse_chains, split_biases};
-use super::fuse::{fuse_epilogues, fuse_gelus, fuse_prologues};
+use super::formulas::{name_formulas, name_silus};
+use super::fuse::{fuse_epilogues, fuse_gatings, fuse_prologues};
 use super::gradient::{Backward, Wanted, differentiate};
 use super::graph::Graph;
 use super::in_place::write_in_place;
@@ -20,6 +21,7 @@ use super::pool_order::pool_where_it_is_cheaper;
 use super::precision::set_precision;
 use super::prepack::{Pack, Packing, pack_in_passing, prepack};
 use super::program::Program;
+use super::scales::{fold_scales, name_scales};
 use super::schedule::{Outside, Schedule, schedule};
 use super::strides::skip_unread_pixels;
 
@@ -74,6 +76,7 @@ pub(super) fn compile(graph: &Graph, inputs: &[PlanInput], options: PlanOptions)
     let differentiable = wanted.contains(&true);
     let wanted = Wanted { inputs: &wanted, through_integers: options.differentiates_integers };
     let mut program = Program::new(graph, inputs.clone())?;
+    name_formulas(&mut program)?;
     pool_where_it_is_cheaper(&mut program);
     let (mut packs, mut backward) = (Vec::new(), Backward::default());
     let split = if options.context.is_gpu() {
@@ -116,15 +119,20 @@ pub(super) fn compile(graph: &Graph, inputs: &[PlanInput], options: PlanOptions)
 
 /// Returns what packs the weights.
 fn without_gradients(program: &mut Program, options: PlanOptions) -> Result<Vec<Packing>> {
+    name_silus(program);
     fuse_attention(program);
     skip_unread_pixels(program)?;
     set_precision(program, options.precision)?;
     store_channels_last(program, LAID_OUT)?;
+    if !options.packs_in_passing {
+        fold_scales(program)?;
+    }
     let packs = prepack(program, options.packs_in_passing)?;
     fuse_epilogues(program, 0, &[], false, TUNED);
     program.drop_unread_steps();
-    fuse_gelus(program);
+    fuse_gatings(program);
     store_levels(program)?;
+    name_scales(program)?;
     fuse_prologues(program, &[])?;
     program.drop_unread_steps();
     join_in_place(program);

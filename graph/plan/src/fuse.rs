@@ -1,6 +1,6 @@
 //! Moves element-wise steps into the kernel before or after them, which saves a trip to memory for each.
 
-use mxrs_base::epilogue::{PostOp, Prologue};
+use mxrs_base::epilogue::{Gating, PostOp, Prologue};
 use mxrs_base::geometry::Layout;
 use mxrs_cpu::conv::Method;
 use mxrs_ops::kernel::{Conv, ConvWeightGradient, Norm, NormGradient, Scale};
@@ -76,22 +76,22 @@ fn followed_by(kernel: Kernel, post_op: PostOp, differentiable: bool) -> Option<
     }
 }
 
-/// Has each layer on packed weights do a GELU that is its only reader. It comes after the epilogues have been fused.
-pub(super) fn fuse_gelus(program: &mut Program) {
+/// Has each layer on packed weights do a GELU or a SiLU that is its only reader. It comes after the epilogues.
+pub(super) fn fuse_gatings(program: &mut Program) {
     let (readers, producers) = (program.readers([]), program.producers());
     let mut fused = vec![false; program.steps.len()];
     for (at, fused) in fused.iter_mut().enumerate() {
         let step = &program.steps[at];
-        if let Some(Kernel::Gelu) = program.kernel(step)
+        if let Some(Kernel::Gating(gating)) = program.kernel(step)
             && let Some(host) = producers[step.inputs[0]].filter(|_| readers[step.inputs[0]] == 1)
             && let Some(Kernel::Conv(conv)) = program.kernel(&program.steps[host])
             && conv.packed.is_some_and(Method::is_direct)
-            && (conv.int8.is_some() || !conv.geometry.is_depthwise() && conv.geometry.depth.is_none())
+            && conv.int8.map_or(conv.geometry.depth.is_none(), |_| gating == Gating::Gelu)
             && conv.epilogue.is_empty()
-            && !conv.gelu
+            && conv.gating.is_none()
         {
             program.steps[host].outputs[0] = step.outputs[0];
-            (program.steps[host].op, *fused) = (Conv { gelu: true, ..conv }.into(), true);
+            (program.steps[host].op, *fused) = (Conv { gating: Some(gating), ..conv }.into(), true);
         }
     }
     let mut fused = fused.into_iter();

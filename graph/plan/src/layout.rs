@@ -25,6 +25,10 @@ pub(super) fn store_channels_last(program: &mut Program, dtypes: &[DType]) -> Re
     let mut forms = vec![Forms::default(); program.specs.len()];
     (0..program.input_count).for_each(|input| forms[input].first = Some(input));
     for step in std::mem::take(&mut program.steps) {
+        if let Some(own) = transposed(program, &step, &forms, dtypes)? {
+            forms[step.outputs[0]] = own;
+            continue;
+        }
         let converted = convert(program, &step, &forms, dtypes);
         let images = converted.as_ref().map_or(0, |converted| converted.images);
         let mut inputs = Values::new();
@@ -45,6 +49,24 @@ pub(super) fn store_channels_last(program: &mut Program, dtypes: &[DType]) -> Re
         program.outputs[index] = in_layout(program, &Origin::new("output", "transpose"), forms, false)?;
     }
     Ok(())
+}
+
+/// A transposition to or from NHWC costs nothing, and any other reads the form that there is.
+fn transposed(program: &mut Program, step: &Step, forms: &[Forms], dtypes: &[DType]) -> Result<Option<Forms>> {
+    let Some(axes) = step.op.downcast::<op::Transpose>().map(|it| &it.axes).filter(|axes| axes.len() == 4) else {
+        return Ok(None);
+    };
+    let (input, axes) = (step.inputs[0], Vec::from_iter(axes.iter().map(|axis| axis.rem_euclid(4))));
+    Ok(match forms[input] {
+        _ if !dtypes.contains(&program.specs[input].dtype()) => None,
+        Forms { last: Some(last), .. } if axes == TO_LAST => Some(Forms { first: Some(last), last: None }),
+        Forms { first: Some(first), .. } if axes == FROM_LAST => Some(Forms { first: None, last: Some(first) }),
+        Forms { first: None, last: Some(last) } => {
+            let op = op::Transpose::new().axes(Vec::from_iter(axes.iter().map(|&axis| FROM_LAST[axis as usize])));
+            Some(Forms { first: Some(program.push(&step.origin, op, &[last])?[0]), last: None })
+        }
+        _ => None,
+    })
 }
 
 fn convert(program: &Program, step: &Step, forms: &[Forms], dtypes: &[DType]) -> Option<ChannelsLast> {

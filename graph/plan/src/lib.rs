@@ -12,6 +12,7 @@ mod chain;
 mod compile;
 mod cut;
 mod elementwise;
+mod formulas;
 mod fuse;
 mod gradient;
 mod graph;
@@ -27,6 +28,7 @@ mod precision;
 mod prepack;
 mod program;
 mod run;
+mod scales;
 mod schedule;
 mod strides;
 

@@ -206,7 +206,7 @@ impl Pack {
 }
 
 /// Whether each value is a variable that no step changes, or follows from such variables by a few light steps.
-fn constants(program: &Program) -> Vec<bool> {
+pub(super) fn constants(program: &Program) -> Vec<bool> {
     let mut distances: Vec<_> =
         (0..program.specs.len()).map(|value| (value < program.input_count).then_some(0)).collect();
     program.steps.iter().flat_map(|step| step.split_inputs().1).for_each(|&state| distances[state] = None);

@@ -179,6 +179,53 @@ fn attention_is_one_step_that_never_stores_all_its_scores() {
 }
 
 #[test]
+fn attention_finds_its_heads_where_a_layer_left_them() {
+    for (order, batch_axis) in [("(0,2,1,3)", 0), ("(1,2,0,3)", 1)] {
+        let heads = |part: usize, name: &str| {
+            let slice = format!("slice_axis axis=2 begin={} end={}", 12 * part, 12 * part + 12);
+            let own = node(&format!("{name}_part"), &slice, &[&var("data")]);
+            let apart = node(&format!("{name}_apart"), "reshape shape=(0,0,3,4)", &[&own]);
+            node(name, &format!("transpose axes={order}"), &[&apart])
+        };
+        let queries = node("scaled", "_mul_scalar scalar=0.5", &[&heads(0, "queries")]);
+        let keys = node("turned", "transpose axes=(0,1,3,2)", &[&heads(1, "keys")]);
+        let chances = node("chances", "softmax", &[&node("scores", "batch_dot", &[&queries, &keys])]);
+        let mixed = node("mixed", "batch_dot", &[&chances, &heads(2, "values")]);
+        let symbol = node("joined", ["transpose axes=(0,2,1,3)", "transpose axes=(2,0,1,3)"][batch_axis], &[&mixed]);
+        let arrays = arrays_for(&symbol, [[2, 21, 36, 1], [21, 2, 36, 1]][batch_axis], DType::F32);
+        let mut executor = bind(&symbol, &arrays, &[]);
+        assert_agree(&executor.forward(false).unwrap(), &one_by_one(&symbol, &arrays, false));
+        assert_eq!(executor.plan_stats(false).unwrap().forward_steps, 1);
+    }
+}
+
+#[test]
+fn a_factor_for_each_channel_joins_the_weights_before_it() {
+    for (shape, steps) in [([1, 6], 1), ([6, 1], 2)] {
+        let layer = node("layer", "FullyConnected num_hidden=6", &[&var("data")]);
+        let symbol = node("scaled", "broadcast_mul", &[&var("factors"), &layer]);
+        let mut arrays = arrays_for(&layer, [6, 5, 1, 1], DType::F32);
+        let factors = Array::from_slice(&[0.5f32, -1.0, 2.0, 0.0, 3.0, 0.25], shape, Default::default()).unwrap();
+        arrays.insert("factors".into(), factors);
+        let mut executor = bind(&symbol, &arrays, &[]);
+        assert_agree(&executor.forward(false).unwrap(), &one_by_one(&symbol, &arrays, false));
+        assert_eq!(executor.plan_stats(false).unwrap().forward_steps, steps);
+    }
+}
+
+#[test]
+fn a_convolution_applies_the_excitation_of_a_large_image_as_it_reads() {
+    let wide = node("wide", "Convolution num_filter=32 kernel=(1,1)", &[&var("data")]);
+    let squeezed = node("squeezed", "Pooling global_pool=True pool_type=avg", &[&wide]);
+    let excited = node("excited", "broadcast_mul", &[&node("gate", "sigmoid", &[&squeezed]), &wide]);
+    let symbol = node("narrow", "Convolution num_filter=2 kernel=(3,3) pad=(1,1)", &[&excited]);
+    let arrays = arrays_for(&symbol, [1, 2, 160, 160], DType::F32);
+    let mut executor = bind(&symbol, &arrays, &[]);
+    assert_agree(&executor.forward(false).unwrap(), &one_by_one(&symbol, &arrays, false));
+    assert!(executor.plan_stats(false).unwrap().arena_bytes < 2 * 4 * 32 * 160 * 160);
+}
+
+#[test]
 fn attention_takes_its_masks_in() {
     let (data, all_scores) = (var("data"), 4 * 2 * 3 * 50 * 50);
     let scores = node("scores", "batch_dot transpose_b=True", &[&data, &node("keys", "sin", &[&data])]);
@@ -214,7 +261,7 @@ fn a_gelu_joins_the_packed_layer_before_it() {
     for (layer, steps) in [
         ("FullyConnected num_hidden=19", 1),
         ("Convolution num_filter=5 kernel=(2,2)", 2),
-        ("Convolution num_filter=3 kernel=(2,2) num_group=3", 3),
+        ("Convolution num_filter=3 kernel=(2,2) num_group=3", 2),
     ] {
         let symbol = node("gelu", "LeakyReLU act_type=gelu", &[&node("layer", layer, &[&var("data")])]);
         let arrays = arrays_for(&symbol, [7, 3, 5, 4], DType::F32);

@@ -44,6 +44,14 @@ pub struct Prologue {
     pub clamp: Option<Clamp>,
 }
 
+/// An activation that multiplies a value by a smooth step of it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Gating {
+    Gelu,
+    /// The step is the sigmoid.
+    Silu,
+}
+
 /// One element-wise operation of an [`Epilogue`].
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum PostOp {

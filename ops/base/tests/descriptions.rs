@@ -19,8 +19,39 @@ fn window(axis: &Axis, output: usize) -> Vec<Option<usize>> {
     (0..axis.kernel).map(read).collect()
 }
 
+/// Where a selection reads, in order.
+fn places(selection: &Selection) -> Vec<usize> {
+    selection.axes.iter().fold(vec![selection.first], |starts, &(len, stride)| {
+        let line = |start: usize| (0..len).map(move |at| start.wrapping_add_signed(at as isize * stride));
+        starts.into_iter().flat_map(line).collect()
+    })
+}
+
+/// Any part of an array of 48 elements, in any shape and order. `keeps_all` leaves none out.
+fn any_selection(keeps_all: bool) -> impl Strategy<Value = Selection> {
+    let shape = prop::sample::select(&[[2, 4, 6], [8, 1, 6], [3, 4, 4], [2, 12, 2]][..]).prop_map(Vec::from);
+    let cut = (0..3usize, 0..3usize, 1..3usize);
+    (shape.prop_shuffle(), Just(vec![0, 1, 2]).prop_shuffle(), cut).prop_map(
+        move |(shape, order, (axis, begin, step))| {
+            let mut selection = Selection::whole(&shape);
+            if !keeps_all && begin < shape[axis] {
+                selection.narrow(axis, begin, (shape[axis] - begin).div_ceil(step), step as isize);
+            }
+            selection.permuted(&order)
+        },
+    )
+}
+
 proptest! {
     #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+
+    #[test]
+    fn two_selections_as_one_read_what_they_do_in_turn(first in any_selection(true), next in any_selection(false)) {
+        match first.then(&next) {
+            Some(both) => prop_assert_eq!(places(&both), Vec::from_iter(places(&next).iter().map(|&at| places(&first)[at]))),
+            None => prop_assert!(!first.is_whole(48)),
+        }
+    }
 
     #[test]
     fn one_clamp_does_what_an_epilogue_does(

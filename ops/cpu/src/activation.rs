@@ -1,11 +1,13 @@
 //! The activations that take longer than their memory does.
 
+use mxrs_base::epilogue::Gating;
+
 use crate::elementwise::for_chunks;
-use crate::simd::{Simd, map_vectors};
+use crate::simd::{ABREAST, MAX_LANES, Simd, Vector, map_vectors};
 
 #[derive(Clone, Copy)]
 pub enum Curve<'a, T> {
-    Gelu,
+    Gated(Gating),
     /// The GELU's slope, times these gradients of its output.
     GeluGradient(&'a [T]),
     SoftRelu,
@@ -17,13 +19,7 @@ pub(crate) fn activate<S: Simd>(s: S, curve: Curve<'_, S::T>, x: &[S::T], y: &mu
         s.vectorize(
             #[inline(always)]
             move || match curve {
-                Curve::Gelu => map_vectors(
-                    s,
-                    [x],
-                    [y],
-                    #[inline(always)]
-                    |[x], _| [x.gelu()],
-                ),
+                Curve::Gated(gating) => gate(s, gating, Some(x), y),
                 Curve::GeluGradient(dy) => map_vectors(
                     s,
                     [x, &dy[start..]],
@@ -41,4 +37,33 @@ pub(crate) fn activate<S: Simd>(s: S, curve: Curve<'_, S::T>, x: &[S::T], y: &mu
             },
         );
     });
+}
+
+/// Without `x`, it reads `y`.
+pub(crate) fn gate<S: Simd>(s: S, gating: Gating, x: Option<&[S::T]>, y: &mut [S::T]) {
+    let (group, mut spare) = (ABREAST * S::LANES, [S::T::default(); ABREAST * MAX_LANES]);
+    s.vectorize(
+        #[inline(always)]
+        move || {
+            for (start, y) in (0..).step_by(group).zip(y.chunks_mut(group)) {
+                let (len, mut values) = (y.len(), [s.zero(); ABREAST]);
+                let mut x = x.map_or(&*y, |x| &x[start..][..len]);
+                if len < group {
+                    spare[..len].copy_from_slice(x);
+                    x = &spare;
+                }
+                for (value, x) in values.iter_mut().zip(x[..group].chunks_exact(S::LANES)) {
+                    *value = s.load(x);
+                }
+                let results = if len < group { &mut spare[..group] } else { &mut y[..group] };
+                for (value, y) in Vector(s, values).gated(gating).1.into_iter().zip(results.chunks_exact_mut(S::LANES))
+                {
+                    s.store(value, y);
+                }
+                if len < group {
+                    y.copy_from_slice(&spare[..len]);
+                }
+            }
+        },
+    );
 }

@@ -9,6 +9,7 @@ use mxrs_base::{Precision, Result};
 use mxrs_storage::Context;
 
 use crate::activation::{self, Curve};
+use crate::attention::Attention;
 use crate::conv::{BoundEpilogue, Filter, Method, Operands, TapOrder};
 use crate::layout::Transposes;
 use crate::norm::{Affine, Followed, Source};
@@ -149,6 +150,9 @@ pub trait Kernels<T: Float>: Transposes<T> + Sync {
     fn normalise_rows_backward(&self, norm: &RowNorm, inputs: [&[T]; 3], outputs: [&mut [T]; 3]);
 
     fn softmax(&self, context: Context, softmax: &Softmax<'_, T>, x: &[T], y: &mut [T]) -> Result<()>;
+
+    /// `inputs` are the queries, the keys and the values.
+    fn attend(&self, context: Context, how: &Attention, inputs: [&[T]; 3], masks: &[&[T]], y: &mut [T]) -> Result<()>;
 
     fn activate(&self, curve: Curve<'_, T>, x: &[T], y: &mut [T]);
 
@@ -309,6 +313,10 @@ impl<T: Float, S: Simd<T = T>> Kernels<T> for S {
 
     fn softmax(&self, context: Context, softmax: &Softmax<'_, T>, x: &[T], y: &mut [T]) -> Result<()> {
         softmax.compute(*self, context, x, y)
+    }
+
+    fn attend(&self, context: Context, how: &Attention, inputs: [&[T]; 3], masks: &[&[T]], y: &mut [T]) -> Result<()> {
+        how.compute(*self, context, inputs, masks, y)
     }
 
     fn activate(&self, curve: Curve<'_, T>, x: &[T], y: &mut [T]) {

@@ -107,7 +107,7 @@ impl<T: Float> Softmax<'_, T> {
             |at, count| {
                 let (x, y) = (&x[at..at + count], &mut y[at..at + count]);
                 let shifted = if is_plain { s.sub(s.load(x), s.splat(highest)) } else { s.load(y) };
-                let powers = Vector(s, shifted).exp_of_negative().1;
+                let [powers] = Vector(s, [shifted]).exp_of_negative().1;
                 s.store(powers, y);
                 [powers]
             },

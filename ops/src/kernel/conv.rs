@@ -1,7 +1,7 @@
 //! Convolutions and dense layers.
 
 use mxrs_base::Precision;
-use mxrs_base::epilogue::{Epilogue, Prologue};
+use mxrs_base::epilogue::{Epilogue, Gating, Prologue};
 use mxrs_base::geometry::{Direction, Geometry, Layout};
 use mxrs_cpu::conv::{Filter, Method, TapOrder};
 use mxrs_storage::Shape;
@@ -26,8 +26,8 @@ pub struct Conv {
     pub prologue: Option<Prologue>,
     /// What it does after the bias.
     pub epilogue: Epilogue,
-    /// Whether a GELU takes the place of the epilogue.
-    pub gelu: bool,
+    /// It takes the place of the epilogue. In int8 it can only be a GELU.
+    pub gating: Option<Gating>,
     /// Whether it finds the epilogue's residual in its output.
     pub in_place: bool,
     /// Where its channels start among those of a wider input, and of a wider output.
@@ -51,7 +51,7 @@ impl Conv {
             packed: None,
             prologue: None,
             epilogue: Epilogue::default(),
-            gelu: false,
+            gating: None,
             in_place: false,
             first_channels: (0, 0),
             on_images: false,

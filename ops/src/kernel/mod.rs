@@ -10,4 +10,6 @@ mod others;
 pub use self::conv::{ChannelRange, Conv, ConvWeightGradient, Pack};
 pub use self::int8::{Convert, Grid, Int8, Int8Filter, PackInt8, QuantizeParts, Round, RoundedWeights};
 pub use self::norm::{Folding, Norm, NormGradient, Scale, ScaleConstants};
-pub use self::others::{Attend, Fused, PackRecurrence, PlaceChannels, Pool, PoolLevels, Recurrence, Select, Statistic};
+pub use self::others::{
+    Attend, Fused, PackRecurrence, PlaceChannels, Pool, PoolLevels, Recurrence, Select, Silu, Statistic,
+};

@@ -101,3 +101,7 @@ pub struct Fused {
     /// Whether it finds that one in its output. A thread reads its own elements before it writes them.
     pub in_place: bool,
 }
+
+/// A value times its sigmoid, in one pass on a CPU. It has no gradient.
+#[derive(Debug)]
+pub struct Silu;

@@ -1,6 +1,6 @@
 //! What every operator's file uses.
 
-pub(crate) use mxrs_base::epilogue::PostOp;
+pub(crate) use mxrs_base::epilogue::{Gating, PostOp};
 pub(crate) use mxrs_base::number::{Float, Number, narrow, with_float, with_number, with_size, with_stored};
 pub(crate) use mxrs_base::{Result, bail, ensure};
 pub(crate) use mxrs_cpu::{Kernels, with_kernels};

@@ -5,7 +5,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use mxrs_base::Result;
-use mxrs_base::epilogue::PostOp;
+use mxrs_base::epilogue::{Gating, PostOp};
 use mxrs_base::geometry::Channels;
 use mxrs_cpu::tensor::product::Products;
 use mxrs_cuda::{Expression, Tensor, Work};
@@ -200,7 +200,7 @@ pub enum Kernel {
     /// A plain softmax along the last axis, with this temperature.
     Softmax(f64),
     /// What a layer on packed weights can do in the place of an epilogue.
-    Gelu,
+    Gating(Gating),
     /// Its result can be stored as bytes.
     Round(Round),
     /// A layer can multiply by them as integers.

@@ -30,7 +30,18 @@ pub(super) struct Band {
     links: Vec<Link>,
     /// The rows of each plane that are gathered first, if the chain starts on channels-first images.
     planar_rows: Option<Range<usize>>,
+    /// Those of the first step's output.
+    first_rows: Range<usize>,
+    sequel: Option<Sequel>,
     pub(super) flops: f64,
+}
+
+/// What is left of a band's first step for a thread that has just done the band above, and so has some of its rows.
+#[derive(Debug)]
+struct Sequel {
+    /// The bytes of those rows in the thread's buffer.
+    kept: Range<usize>,
+    rest: Box<Band>,
 }
 
 #[derive(Debug)]
@@ -84,10 +95,15 @@ fn banded(kernel: Kernel, rows: &Range<usize>) -> Option<Banded> {
     }
 }
 
+/// Which thread gets a band must not change a bit, and a dilated filter's kernel is chosen by the band's height.
+fn has_same_sums_in_any_band(kernel: Option<Kernel>) -> bool {
+    matches!(kernel, Some(Kernel::Conv(conv)) if (conv.geometry.height.dilate, conv.geometry.width.dilate) == (1, 1))
+}
+
 impl Band {
     /// `None` if a step cannot be cut so.
     pub(super) fn new(program: &Program, steps: &[Step], mut rows: Range<usize>) -> Option<Self> {
-        let mut band = Self { links: Vec::new(), planar_rows: None, flops: 0.0 };
+        let mut band = Self { links: Vec::new(), planar_rows: None, first_rows: 0..0, sequel: None, flops: 0.0 };
         for step in steps.iter().rev() {
             let specs = program.specs_of(&step.inputs);
             let Banded { op, reads, planar } =
@@ -99,10 +115,29 @@ impl Band {
             band.flops += op.flops(&inputs.iter().map(|(spec, _)| spec).collect::<Vec<_>>());
             band.links.push(Link { op, inputs, output: part_of(&program.specs[step.outputs[0]], 1, &rows)? });
             band.planar_rows = planar.then(|| reads.clone());
-            rows = reads;
+            band.first_rows = std::mem::replace(&mut rows, reads);
         }
         band.links.reverse();
         Some(band)
+    }
+
+    /// Lets it take over the rows that it shares with the band `above`. Returns the operations that this saves.
+    pub(super) fn follow(&mut self, above: &Self, program: &Program, steps: &[Step]) -> f64 {
+        let (own, known) = (&self.first_rows, &above.first_rows);
+        // A third step that is not the last writes over those rows.
+        if steps.len() <= 3
+            && own.start < known.end
+            && known.end < own.end
+            && has_same_sums_in_any_band(program.kernel(&steps[0]))
+            && let Some(rest) = Self::new(program, &steps[..1], known.end..own.end)
+        {
+            let row_bytes = self.links[0].output.bytes() / own.len();
+            let saving = rest.flops * (known.end - own.start) as f64 / rest.first_rows.len() as f64;
+            let kept = (own.start - known.start) * row_bytes..known.len() * row_bytes;
+            self.sequel = Some(Sequel { kept, rest: rest.into() });
+            return saving;
+        }
+        0.0
     }
 
     /// Links take turns at reading one of two buffers and writing the other.
@@ -113,14 +148,21 @@ impl Band {
         })
     }
 
+    /// `follows` says that the buffers are as the band above left them.
     fn run(
         &self,
         context: Context,
         (inputs, image): (&[View<'_>], usize),
-        [mut from, mut to]: [&mut [u8]; 2],
+        ([mut from, mut to], follows): ([&mut [u8]; 2], bool),
         result: &mut [u8],
     ) -> Result<()> {
-        if let Some(rows) = &self.planar_rows {
+        let sequel = self.sequel.as_ref().filter(|_| follows);
+        if let Some(Sequel { kept, rest }) = sequel {
+            to.copy_within(kept.clone(), 0);
+            let new_rows = &mut to[kept.len()..self.links[0].output.bytes()];
+            rest.run(context, (inputs, image), ([from, &mut []], false), new_rows)?;
+            std::mem::swap(&mut from, &mut to);
+        } else if let Some(rows) = &self.planar_rows {
             let (planes, row_bytes) = (image_of(inputs[0], image), inputs[0].shape()[3] * inputs[0].dtype().size());
             for (plane, copy) in
                 planes.chunks(inputs[0].shape()[2] * row_bytes).zip(from.chunks_mut(rows.len() * row_bytes))
@@ -128,8 +170,9 @@ impl Band {
                 copy.copy_from_slice(&plane[rows.start * row_bytes..rows.end * row_bytes]);
             }
         }
-        let mut given = inputs.iter().skip(usize::from(self.planar_rows.is_some()));
-        for (at, Link { op, inputs, output }) in self.links.iter().enumerate() {
+        let taken = if sequel.is_some() { self.links[0].inputs.len() } else { usize::from(self.planar_rows.is_some()) };
+        let mut given = inputs.iter().skip(taken);
+        for (at, Link { op, inputs, output }) in self.links.iter().enumerate().skip(usize::from(sequel.is_some())) {
             let mut views = SmallVec::<[View<'_>; 5]>::new();
             if at > 0 || self.planar_rows.is_some() {
                 views.push(View::new(&inputs[0].0, &from[..inputs[0].0.bytes()])?);
@@ -178,7 +221,7 @@ impl Operator for Chain {
         let sizes = [0, 1].map(|turn| self.bands.iter().map(|band| band.scratch_bytes()[turn]).max().unwrap_or(0));
         let [first, second] = sizes.map(|bytes| bytes.max(1).next_multiple_of(64));
         let mut scratch = Buffer::new(context, (first + second) * parallelism())?;
-        let lanes: Vec<_> = scratch.chunks_mut(first + second).map(Mutex::new).collect();
+        let lanes: Vec<_> = scratch.chunks_mut(first + second).map(|own| Mutex::new((own, None))).collect();
 
         let mut rest = outputs[0].bytes();
         let bands = self.bands.iter().cycle().take(self.output.shape()[0] * self.bands.len());
@@ -187,10 +230,11 @@ impl Operator for Chain {
             .map(|len| Mutex::new((rest.split_off_mut(..len).unwrap_or_default(), Ok(()))))
             .collect();
         parallel_for_lanes(results.len(), |lane, task| {
-            let mut scratch = lanes[lane].lock().unwrap_or_else(PoisonError::into_inner);
+            let (scratch, next) = &mut *lanes[lane].lock().unwrap_or_else(PoisonError::into_inner);
             let (result, outcome) = &mut *results[task].lock().unwrap_or_else(PoisonError::into_inner);
             let (band, image) = (&self.bands[task % self.bands.len()], task / self.bands.len());
-            *outcome = sequentially(|| band.run(context, (inputs, image), scratch.split_at_mut(first).into(), result));
+            let buffers = (scratch.split_at_mut(first).into(), next.replace(task + 1) == Some(task));
+            *outcome = sequentially(|| band.run(context, (inputs, image), buffers, result));
         });
         results.into_iter().try_for_each(|result| result.into_inner().unwrap_or_else(PoisonError::into_inner).1)
     }

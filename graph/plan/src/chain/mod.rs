@@ -1,7 +1,7 @@
 //! Runs consecutive steps band by band, so that the large images between them never leave the cache.
 //!
-//! Bands overlap where a window reaches over their edge, and those rows are computed twice. Steps are chained for as
-//! long as an estimate says that this costs less than the trips to memory that it saves.
+//! Bands overlap where a window reaches over their edge, and those rows are computed twice, unless a thread still has
+//! them. Steps are chained for as long as an estimate says that this costs less than the trips to memory that it saves.
 
 mod bands;
 
@@ -89,11 +89,23 @@ fn best_chain(program: &Program, steps: &[Step], threads: usize) -> Option<(f64,
     };
     let tallest = (1..=height.min(MOST_ROWS)).collect::<Vec<_>>().partition_point(|&rows| fits(rows));
     let cuts = (height.div_ceil(tallest.max(1))..=height.min(MOST_BANDS)).find(balanced).filter(|_| tallest > 0)?;
-    let bands: Vec<_> = (0..cuts).map(|index| band(cuts, index)).collect::<Option<_>>()?;
+    let mut bands: Vec<_> = (0..cuts).map(|index| band(cuts, index)).collect::<Option<_>>()?;
+    let mut taken_over = 0.0;
+    for index in 1..cuts {
+        let (above, own) = bands.split_at_mut(index);
+        let saving = own[0].follow(&above[index - 1], program, steps);
+        // Some threads start here, and have no band above.
+        let share = (batch * cuts).div_ceil(threads);
+        let starts = (0..threads).filter(|thread| thread * share % cuts == index).count();
+        taken_over += saving * batch.saturating_sub(starts) as f64;
+    }
 
     let flops: f64 = steps.iter().map(|step| step.op.flops(&program.specs_of(&step.inputs))).sum();
     let each_band = START_COST * steps.len() as f64 + WEIGHT_COST * weights as f64;
     let banded = batch as f64 * bands.iter().map(|band| band.flops + each_band).sum::<f64>();
     let saved: usize = steps[1..].iter().map(|step| spec(&step.inputs[0]).bytes()).sum();
-    Some((BYTE_COST * saved as f64 + flops - banded, Chain { bands, output: spec(&output).clone(), flops }))
+    Some((
+        BYTE_COST * saved as f64 + flops + taken_over - banded,
+        Chain { bands, output: spec(&output).clone(), flops },
+    ))
 }

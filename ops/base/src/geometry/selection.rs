@@ -47,6 +47,49 @@ impl Selection {
         self.narrow(axis, len.saturating_sub(1), len, -1);
     }
 
+    /// What `next` selects from the result of this one, if loops can say that. It may cut an axis of `next` in parts.
+    pub fn then(&self, next: &Self) -> Option<Self> {
+        // A place in the result is a number with a digit for each of these loops, the innermost first.
+        let mut loops = Vec::<(usize, isize)>::new();
+        for &(len, stride) in self.axes.iter().rev().filter(|(len, _)| *len != 1) {
+            match loops.last_mut() {
+                _ if len == 0 => return None,
+                Some(inner) if inner.0 as isize * inner.1 == stride => inner.0 *= len,
+                _ => loops.push((len, stride)),
+            }
+        }
+        let (mut rest, mut first, mut highest_digits) = (next.first, self.first, Vec::new());
+        for &(len, stride) in &loops {
+            highest_digits.push(rest % len);
+            (first, rest) = (first.wrapping_add_signed((rest % len) as isize * stride), rest / len);
+        }
+        let mut axes = Vec::new();
+        for &(mut len, stride) in next.axes.iter().rev() {
+            if len <= 1 || stride == 0 {
+                axes.push((len, 0));
+                continue;
+            }
+            let mut step = usize::try_from(stride).ok()?;
+            for (&(base, stride), highest) in loops.iter().zip(&mut highest_digits) {
+                if len == 1 || step.is_multiple_of(base) {
+                    step /= base;
+                    continue;
+                }
+                let goes_round = (len - 1) * step >= base;
+                let own = if goes_round { base / step } else { len };
+                *highest += own.checked_sub(1)? * step;
+                if *highest >= base || goes_round && (own * step != base || !len.is_multiple_of(own)) {
+                    return None;
+                }
+                axes.push((own, step as isize * stride));
+                (len, step) = (len / own, 1);
+            }
+            (len == 1).then_some(())?;
+        }
+        axes.reverse();
+        Some(Self { first, axes })
+    }
+
     /// For one that repeats nothing: what puts the selected elements in their old order, and their places then.
     pub fn sorted(&self) -> (Self, Self) {
         let (mut sorting, mut places) = (Self::whole(&self.shape()), self.clone());

@@ -1,9 +1,10 @@
 //! Convolution with one filter for each channel, vectorised across channels, which come last. It adds no residual.
 
-use mxrs_base::epilogue::Clamp;
+use mxrs_base::epilogue::{Clamp, Gating};
 use mxrs_base::geometry::{Direction, Geometry};
 
 use super::Operands;
+use crate::activation::gate;
 use crate::norm::Normalised;
 use crate::simd::Simd;
 use crate::window::{Fold, Lanes, Link, Pixel, Windows};
@@ -17,6 +18,7 @@ struct Taps<'a, T, const NORMALISED: bool> {
     prologue: Option<Normalised<'a, T>>,
     bias: Option<&'a [T]>,
     clamp: Clamp<T>,
+    gating: Option<Gating>,
 }
 
 impl<S: Simd, const NORMALISED: bool> Fold<S> for Taps<'_, S::T, NORMALISED> {
@@ -65,6 +67,10 @@ impl<S: Simd, const NORMALISED: bool> Fold<S> for Taps<'_, S::T, NORMALISED> {
     fn finish(&self, s: S, sum: S::V, _: Pixel, _: Lanes) -> S::V {
         s.clamp(sum, s.splat_clamp(self.clamp))
     }
+
+    fn finish_line(&self, s: S, line: &mut [S::T]) {
+        self.gating.into_iter().for_each(|gating| gate(s, gating, None, line));
+    }
 }
 
 pub(super) fn convolve<S: Simd>(
@@ -78,17 +84,17 @@ pub(super) fn convolve<S: Simd>(
     assert!(epilogue.residual.is_none() && !epilogue.in_place);
     let Geometry { height, width, channels, .. } = *geometry;
     let (windows, kernel_width) = (Windows { height, width, channels, direction }, width.kernel);
-    let (prologue, clamp) = (source.prologue, epilogue.bounds());
+    let (prologue, clamp, gating) = (source.prologue, epilogue.bounds(), epilogue.gating);
     match prologue {
         None => windows.gather(
             s,
-            &Taps::<_, false> { packed, kernel_width, channels, prologue, bias, clamp },
+            &Taps::<_, false> { packed, kernel_width, channels, prologue, bias, clamp, gating },
             source.values,
             target,
         ),
         Some(_) => windows.gather(
             s,
-            &Taps::<_, true> { packed, kernel_width, channels, prologue, bias, clamp },
+            &Taps::<_, true> { packed, kernel_width, channels, prologue, bias, clamp, gating },
             source.values,
             target,
         ),

@@ -13,7 +13,7 @@ use super::{Method, Operands};
 use crate::layout::transpose_with;
 use crate::machine::cache_bytes;
 use crate::matmul::{
-    BoundEpilogue, Product, Repeat, Row, Rows, Run, Start, Upcoming, apply_gelu, multiply, multiply_pairs,
+    BoundEpilogue, Product, Repeat, Row, Rows, Run, Start, Upcoming, apply_gating, multiply, multiply_pairs,
 };
 use crate::memory::{Disjoint, parallel_with_scratch};
 use crate::simd::Simd;
@@ -92,9 +92,7 @@ pub(super) fn convolve<S: Simd>(
                     } else {
                         multiply(s, &product)
                     }
-                    if operands.epilogue.gelu {
-                        apply_gelu(s, &product);
-                    }
+                    apply_gating(s, &product);
                 }
                 b = &b[runs.iter().map(|run| run.len).sum::<usize>() * panel.width..];
             }

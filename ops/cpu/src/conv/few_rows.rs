@@ -16,7 +16,7 @@ const TASK_WEIGHTS: usize = if cfg!(test) { 64 } else { 64 << 10 };
 
 pub(super) fn fits<T>(geometry: &Geometry, operands: &Operands<'_, T>) -> bool {
     let Geometry { height, channels, filters, .. } = *geometry;
-    let is_plain = operands.source.prologue.is_none() && !operands.epilogue.gelu;
+    let is_plain = operands.source.prologue.is_none() && operands.epilogue.gating.is_none();
     is_plain && height.input <= MOST_ROWS && *geometry == Geometry::dense(height.input, channels, filters)
 }
 

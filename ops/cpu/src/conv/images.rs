@@ -9,7 +9,7 @@ use super::method::Method;
 use super::operands::{Operands, Weights};
 use super::packing::{TapOrder, pack, pack_backward};
 use super::slabs::{self, takes_slabs};
-use super::{depthwise, depthwise_gradient, direct, few_rows, winograd};
+use super::{depthwise, depthwise_gradient, direct, few_rows, wide, winograd};
 use crate::layout::{Stored, channels_last_copy, write_channels_last};
 use crate::memory::Workspace;
 use crate::norm::Source;
@@ -48,6 +48,10 @@ pub(super) fn convolve<S: Simd>(
             &workspace[..]
         }
     };
+    if (direction, method) == (Direction::Forward, Method::Direct) && wide::fits(geometry, &operands) {
+        wide::convolve(s, geometry, packed, operands, target);
+        return Ok(());
+    }
     if method.is_direct() && !filter.is_depthwise() {
         return direct::convolve(s, context, &geometry.flattened(), (direction, method), packed, operands, target);
     }

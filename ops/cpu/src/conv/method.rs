@@ -1,13 +1,14 @@
 //! Chooses between direct convolution, in f32 or bfloat16, and Winograd's, by the cycles that each would take.
 
 use mxrs_base::Precision;
-use mxrs_base::geometry::Geometry;
+use mxrs_base::geometry::{Axis, Geometry};
 use mxrs_engine::fork::Lazy;
 use mxrs_storage::{DType, Element};
 
 use super::filter::Filter;
 use super::geometry::Traversal;
-use super::tile::{Tile, Transform};
+use super::tile::{Tile, Transform, tiles_along};
+use super::wide;
 use crate::machine::cache_bytes;
 use crate::simd::{Isa, Simd};
 
@@ -53,7 +54,7 @@ impl Method {
         if pairs && prepacked && is_large && !Isa::current().is_ok_and(Isa::multiplies_pairs) {
             return direct;
         }
-        let fits = [height, width].iter().all(|axis| (axis.stride, axis.dilate) == (1, 1));
+        let fits = [height, width].iter().all(|axis| axis.stride == 1 && axis.dilate <= axis.input.min(axis.output));
         if !(fits && groups == 1 && channels.min(filters) >= 16 && is_f32 && *WINOGRAD_ALLOWED) {
             return direct;
         }
@@ -88,7 +89,11 @@ impl Method {
             Self::Direct | Self::Paired => ((1, 1), geometry.filter().taps(), 256),
             Self::Winograd(tile, _) => ((tile.down.pixels, tile.across.pixels), tile.points(), tile.most_in_block()),
         };
-        let tiles = batch * height.output.div_ceil(rows) * width.output.div_ceil(columns);
+        let along = |axis: Axis, pixels: usize| match self {
+            Self::Winograd(..) => tiles_along(axis.output, axis.dilate, pixels),
+            Self::Direct | Self::Paired => axis.output,
+        };
+        let tiles = batch * along(height, rows) * along(width, columns);
         let (blocks, vectors) = (tiles.div_ceil(block) as f64, channels as f64 * filters as f64 / lanes as f64);
         let bytes = (self.packed_filter(&geometry.filter()).taps() * lanes * 4) as f64 * vectors;
         let streamed = if bytes > 0.6 * cache_bytes() as f64 { blocks * bytes / BYTES_PER_CYCLE } else { 0.0 };
@@ -96,7 +101,7 @@ impl Method {
         let images = (tiles * points) as f64 * (channels + filters) as f64 / lanes as f64 * IMAGE_CYCLES;
         let weights = points as f64 * vectors * WEIGHT_CYCLES;
         match self {
-            Self::Direct => products.max(streamed),
+            Self::Direct => products.max(streamed) * wide::share(geometry).unwrap_or(1.0),
             Self::Paired => products.max(streamed) / 2.0,
             Self::Winograd(_, Transform::InPassing) => MARGIN * (products.max(streamed) + blocks * weights + images),
             Self::Winograd(_, Transform::Beforehand) => {

@@ -20,6 +20,7 @@ mod tests;
 mod tile;
 mod volume;
 mod weight_gradient;
+mod wide;
 mod winograd;
 
 use mxrs_base::Result;

@@ -220,7 +220,12 @@ impl Problem {
                 source: Source { values: source, prologue: prologue.filter(|_| pass.direction == Direction::Forward) },
                 weights: packed.as_deref().map_or(Weights::Plain(&weights), Weights::Packed),
                 bias: bias.as_deref(),
-                epilogue: BoundEpilogue { residual: residual.as_deref(), in_place: held.is_some(), clamp, gelu: false },
+                epilogue: BoundEpilogue {
+                    residual: residual.as_deref(),
+                    in_place: held.is_some(),
+                    clamp,
+                    gating: None,
+                },
             };
             let target = written_by(context, pass.target.len(), |target| {
                 held.iter().for_each(|held| target.copy_from_slice(held));
@@ -310,7 +315,7 @@ proptest! {
 
     #[test]
     fn narrow_depthwise_windows_match_the_reference(
-        channels in select(&[16, 19, 32, 41][..]), width in 1..30usize, kernel in select(&[3, 3, 5][..]),
+        channels in select(&[16, 19, 32, 41][..]), width in 1..30usize, kernel in select(&[3, 3, 5, 7][..]),
         stride in 1..3usize, less_pad in select(&[0, 0, 1][..]), down in prop_oneof![any_axis(), Just(axis(5, 3, 2, 1, 1))],
         extras in any_extras(),
     ) {
@@ -322,11 +327,21 @@ proptest! {
     fn winograd_matches_the_reference(
         batch in 1..4usize, [reads, writes] in [select(AWKWARD), select(AWKWARD)], sides in [1..12usize, 1..12],
         pads in [0..4usize, 0..4], tile in select(&Tile::ALL[..]), when in select(&WHEN[..]), ends in any_ends(),
-        extras in any_extras(),
+        extras in any_extras(), dilates in [select(&[1, 1, 2, 3][..]), select(&[1, 1, 2, 4][..])],
     ) {
-        let axes = [0, 1].map(|index| axis(sides[index], [tile.down, tile.across][index].taps, 1, pads[index], 1));
+        let axes = [0, 1].map(|at| axis(sides[at], [tile.down, tile.across][at].taps, 1, pads[at], dilates[at]));
         let problem = Problem::new(geometry(batch, [1, reads, writes], axes, ends), extras);
         check_everywhere(Problem { method: Method::Winograd(tile, when), ..problem });
+    }
+
+    #[test]
+    fn widely_dilated_filters_match_the_reference(
+        batch in 1..3usize, [reads, writes] in [select(&AWKWARD[1..]), select(AWKWARD)], sides in [1..10usize, 1..10],
+        dilates in [2..12usize, 1..12], kernel in select(&[1, 3, 3, 5][..]), extras in any_extras(),
+    ) {
+        let axes = [(3, 0), (kernel, 1)].map(|(taps, at)| axis(sides[at], taps, 1, taps / 2 * dilates[at], dilates[at]));
+        let problem = Problem::new(geometry(batch, [1, reads, writes], axes, [Layout::ChannelsLast; 2]), extras);
+        check_everywhere(Problem { method: Method::Direct, ..problem });
     }
 
     #[test]

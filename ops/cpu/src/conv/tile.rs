@@ -84,3 +84,9 @@ macro_rules! with_tile {
 }
 
 pub(super) use with_tile;
+
+/// How many tiles of so many `pixels` cover an axis. A dilated filter parts it into images that lie between each other,
+/// and each of those has its own.
+pub(super) fn tiles_along(len: usize, dilate: usize, pixels: usize) -> usize {
+    dilate * len.div_ceil(dilate).div_ceil(pixels)
+}

@@ -15,7 +15,7 @@ use smallvec::SmallVec;
 pub use self::product::{BoundEpilogue, Product, Repeat, Row, Rows, Run, Start, Upcoming};
 use self::tile::{Ahead, Bf16Pairs, Factors, Numbers, tile_rows, tiles};
 use super::memory::even_part;
-use super::simd::{PairKernel, Pairs, Simd, map_vectors};
+use super::simd::{ABREAST, PairKernel, Pairs, Simd, Vector, for_vectors};
 
 /// How much of a panel is multiplied by every row before the next part is touched.
 const BLOCK_BYTES: usize = 64 << 10;
@@ -44,22 +44,32 @@ pub(crate) unsafe fn multiply_pairs<S: Simd>(s: S, product: &Product<'_, S::T>) 
     s.with_pairs(Kernel(product));
 }
 
-/// Puts a product's results through a GELU, while they are in the first cache.
+/// Puts a product's results through its epilogue's gating, if it has one, while they are in the first cache.
 ///
 /// # Safety
 /// As for [`multiply`].
-pub(crate) unsafe fn apply_gelu<S: Simd>(s: S, &Product { rows, columns, c, .. }: &Product<'_, S::T>) {
+pub(crate) unsafe fn apply_gating<S: Simd>(s: S, &Product { rows, columns, c, epilogue, .. }: &Product<'_, S::T>) {
+    let Some(gating) = epilogue.gating else { return };
     s.vectorize(
         #[inline(always)]
         move || {
-            for row in &rows.all {
-                // SAFETY: the caller's promise.
-                map_vectors(
-                    s,
-                    [],
-                    [unsafe { c.slice(row.c, columns) }],
+            for rows in rows.all.chunks(ABREAST) {
+                // The last row stands in for those that are missing: all are read before any is written.
+                let starts: [usize; ABREAST] = std::array::from_fn(|at| rows[at.min(rows.len() - 1)].c);
+                for_vectors::<S>(
+                    columns,
                     #[inline(always)]
-                    |[], [x]| [x.gelu()],
+                    |column, lanes| {
+                        let mut values = [s.zero(); ABREAST];
+                        for (value, start) in values.iter_mut().zip(starts) {
+                            // SAFETY: the caller's rows.
+                            *value = s.load(unsafe { c.slice(start + column, lanes) });
+                        }
+                        for (value, start) in Vector(s, values).gated(gating).1.into_iter().zip(starts) {
+                            // SAFETY: as above.
+                            s.store(value, unsafe { c.slice(start + column, lanes) });
+                        }
+                    },
                 );
             }
         },

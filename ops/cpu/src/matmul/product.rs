@@ -1,6 +1,6 @@
 //! Describes one product to the micro-kernel.
 
-use mxrs_base::epilogue::{Clamp, Epilogue};
+use mxrs_base::epilogue::{Clamp, Epilogue, Gating};
 use mxrs_base::number::Float;
 
 use crate::memory::Disjoint;
@@ -23,8 +23,14 @@ pub struct Rows {
 impl Rows {
     pub(crate) fn evenly_spaced(count: usize, step: Row) -> Self {
         let mut rows = Self::default();
-        rows.push_line(Row::default(), step, count);
+        rows.space_evenly(count, step);
         rows
+    }
+
+    /// Replaces the rows.
+    pub(crate) fn space_evenly(&mut self, count: usize, step: Row) {
+        self.reset(count);
+        self.push_line(Row::default(), step, count);
     }
 
     pub(crate) fn push_line(&mut self, first: Row, step: Row, count: usize) {
@@ -90,14 +96,14 @@ pub struct BoundEpilogue<'a, T> {
     /// Adds what the output holds, as a residual that is overwritten.
     pub in_place: bool,
     pub clamp: Option<Clamp<T>>,
-    /// Whether a GELU comes last. Only a direct convolution that is not depthwise has one.
-    pub gelu: bool,
+    /// It comes last. Only a direct convolution has one.
+    pub gating: Option<Gating>,
 }
 
 impl<'a, T: Float> BoundEpilogue<'a, T> {
     pub fn new(epilogue: &Epilogue, residual: Option<&'a [T]>) -> Self {
         let clamp = epilogue.clamp().map(|clamp| clamp.map(T::from_f64));
-        Self { residual, in_place: false, clamp, gelu: false }
+        Self { residual, in_place: false, clamp, gating: None }
     }
 
     /// The clamp, or one that changes nothing.

@@ -117,7 +117,7 @@ impl Check for Passes {
         let affine = Affine { channels: self.channels, mean, scale, beta };
         let bounds = (S::T::default(), S::T::from_f64(self.after.high()));
         let epilogue = BoundEpilogue {
-            gelu: false,
+            gating: None,
             residual: matches!(self.after, After::Add | After::AddAndRelu).then_some(&residual[..]),
             in_place: false,
             clamp: (!matches!(self.after, After::Nothing | After::Add)).then_some(Clamp::between(bounds.0, bounds.1)),

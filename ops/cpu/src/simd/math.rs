@@ -3,31 +3,49 @@
 use std::f64::consts::{FRAC_1_SQRT_2, LOG2_E, TAU};
 use std::ops::{Add, Div, Mul, Neg, Sub};
 
+use mxrs_base::epilogue::Gating;
 use mxrs_base::number::Number;
 use num_traits::Float as _;
 
 use super::Simd;
 
-/// A vector that knows its instruction set, and so has operators.
-pub(crate) struct Vector<S: Simd>(pub(crate) S, pub(crate) S::V);
+/// How many vectors go through a long formula side by side. One alone would wait for each step's result.
+pub(crate) const ABREAST: usize = 4;
 
-impl<S: Simd> Clone for Vector<S> {
+/// Adding it rounds an f32 to a whole number, which is then in the lowest bits with an exponent's bias.
+const ROUNDER: f64 = (3 << 22) as f64 + 127.0;
+
+/// `N` vectors that know their instruction set, and so have operators.
+pub(crate) struct Vector<S: Simd, const N: usize = 1>(pub(crate) S, pub(crate) [S::V; N]);
+
+/// The vector that `$value` gives for each `$index`.
+macro_rules! each {
+    ($vector:expr, |$s:ident, $index:ident| $value:expr) => {{
+        let Vector($s, mut all) = $vector;
+        for $index in 0..N {
+            all[$index] = $value;
+        }
+        Vector($s, all)
+    }};
+}
+
+impl<S: Simd, const N: usize> Clone for Vector<S, N> {
     #[inline(always)]
     fn clone(&self) -> Self {
         *self
     }
 }
 
-impl<S: Simd> Copy for Vector<S> {}
+impl<S: Simd, const N: usize> Copy for Vector<S, N> {}
 
 macro_rules! operators {
     ($($operator:ident $method:ident),*) => {$(
-        impl<S: Simd> $operator for Vector<S> {
+        impl<S: Simd, const N: usize> $operator for Vector<S, N> {
             type Output = Self;
 
             #[inline(always)]
             fn $method(self, other: Self) -> Self {
-                Self(self.0, self.0.$method(self.1, other.1))
+                each!(self, |s, at| s.$method(self.1[at], other.1[at]))
             }
         }
     )*};
@@ -35,7 +53,7 @@ macro_rules! operators {
 
 operators!(Add add, Sub sub, Mul mul, Div div);
 
-impl<S: Simd> Neg for Vector<S> {
+impl<S: Simd, const N: usize> Neg for Vector<S, N> {
     type Output = Self;
 
     #[inline(always)]
@@ -44,7 +62,7 @@ impl<S: Simd> Neg for Vector<S> {
     }
 }
 
-impl<S: Simd> Vector<S> {
+impl<S: Simd, const N: usize> Vector<S, N> {
     const IS_F64: bool = size_of::<S::T>() == 8;
     /// Beyond this, the normal distribution's tail is zero in f32.
     const FARTHEST: f64 = if Self::IS_F64 { 40.0 } else { 14.0 };
@@ -52,36 +70,36 @@ impl<S: Simd> Vector<S> {
     /// This value in every lane.
     #[inline(always)]
     pub(crate) fn all(self, value: f64) -> Self {
-        Self(self.0, self.0.splat(S::T::from_f64(value)))
+        Self(self.0, [self.0.splat(S::T::from_f64(value)); N])
     }
 
     /// `self * factor + addend`
     #[inline(always)]
     pub(crate) fn mul_add(self, factor: Self, addend: Self) -> Self {
-        Self(self.0, self.0.mul_add(self.1, factor.1, addend.1))
+        each!(self, |s, at| s.mul_add(self.1[at], factor.1[at], addend.1[at]))
     }
 
     /// A NaN in `self` stays.
     #[inline(always)]
     pub(crate) fn at_least(self, bound: Self) -> Self {
-        Self(self.0, self.0.max(bound.1, self.1))
+        each!(self, |s, at| s.max(bound.1[at], self.1[at]))
     }
 
     #[inline(always)]
     pub(crate) fn at_most(self, bound: Self) -> Self {
-        Self(self.0, self.0.min(bound.1, self.1))
+        each!(self, |s, at| s.min(bound.1[at], self.1[at]))
     }
 
     /// `then` where it is above zero.
     #[inline(always)]
     pub(crate) fn if_positive(self, then: Self, otherwise: Self) -> Self {
-        Self(self.0, self.0.if_greater(self.1, self.0.zero(), then.1, otherwise.1))
+        each!(self, |s, at| s.if_greater(self.1[at], s.zero(), then.1[at], otherwise.1[at]))
     }
 
     /// `other` in the place of a NaN.
     #[inline(always)]
     pub(crate) fn or(self, other: Self) -> Self {
-        Self(self.0, self.0.if_equal(self.1, self.1, self.1, other.1))
+        each!(self, |s, at| s.if_equal(self.1[at], self.1[at], self.1[at], other.1[at]))
     }
 
     #[inline(always)]
@@ -91,14 +109,16 @@ impl<S: Simd> Vector<S> {
 
     #[inline(always)]
     fn by_lane(self, function: impl Fn(S::T) -> S::T) -> Self {
-        let mut lanes = self.0.lanes(self.1);
-        lanes[..S::LANES].iter_mut().for_each(|lane| *lane = function(*lane));
-        Self(self.0, self.0.load(&lanes))
+        each!(self, |s, at| {
+            let mut lanes = s.lanes(self.1[at]);
+            lanes[..S::LANES].iter_mut().for_each(|lane| *lane = function(*lane));
+            s.load(&lanes)
+        })
     }
 
     /// The coefficients start with that of the highest power.
     #[inline(always)]
-    fn polynomial<const N: usize>(self, coefficients: [f64; N]) -> Self {
+    fn polynomial<const TERMS: usize>(self, coefficients: [f64; TERMS]) -> Self {
         let mut sum = self.all(coefficients[0]);
         for &coefficient in &coefficients[1..] {
             sum = sum.mul_add(self, self.all(coefficient));
@@ -106,18 +126,21 @@ impl<S: Simd> Vector<S> {
         sum
     }
 
+    /// In two parts, of which the first is exact for a small whole number.
+    #[inline(always)]
+    fn less_ln_2_times(self, whole: Self) -> Self {
+        whole.mul_add(self.all(2.121_944_4e-4), whole.mul_add(self.all(-355.0 / 512.0), self))
+    }
+
     /// For f32 that is not positive: a power of two and a `p` such that `exp(self) = power * (1 + p)`.
     #[inline(always)]
     fn split_exp(self) -> (Self, Self) {
-        // Adding it rounds to a whole number, which is then in the lowest bits with an exponent's bias.
-        const ROUNDER: f64 = (3 << 22) as f64 + 127.0;
         // Here that number is -127, whose exponent is that of zero.
         let x = self.at_least(self.all(-88.0));
         let shifted = x.mul_add(x.all(LOG2_E), x.all(ROUNDER));
-        let n = shifted - x.all(ROUNDER);
-        let r = n.mul_add(x.all(2.121_944_4e-4), n.mul_add(x.all(-355.0 / 512.0), x));
+        let r = x.less_ln_2_times(shifted - x.all(ROUNDER));
         let series = r.polynomial([1.0 / 5040.0, 1.0 / 720.0, 1.0 / 120.0, 1.0 / 24.0, 1.0 / 6.0, 0.5, 1.0]);
-        (Self(x.0, x.0.to_exponent(shifted.1)), series * r)
+        (each!(x, |s, at| s.to_exponent(shifted.1[at])), series * r)
     }
 
     /// `exp` of what is not positive. A result that would be a denormal may be zero.
@@ -130,10 +153,50 @@ impl<S: Simd> Vector<S> {
         power * (p + self.all(1.0))
     }
 
+    /// For f32 from -127 to 128, which `shifted` has with [`ROUNDER`] added: two to the nearest whole number, and two
+    /// to the `rest` times its `unit`. It is shorter than [`split_exp`](Self::split_exp), and errs by 1e-7.
+    #[inline(always)]
+    fn exp2_parts(shifted: Self, rest: Self, unit: f64) -> (Self, Self) {
+        let mut coefficients = [1.326_472_72e-3, 9.671_512_81e-3, 5.550_733_74e-2, 0.240_222_421, 0.693_146_978, 1.0];
+        for powers in 1..coefficients.len() {
+            coefficients[..powers].iter_mut().for_each(|coefficient| *coefficient *= unit);
+        }
+        (each!(rest, |s, at| s.to_exponent(shifted.1[at])), rest.polynomial(coefficients))
+    }
+
+    /// Two to the power of what is not positive. A result that would be a denormal may be zero.
+    #[inline(always)]
+    pub(crate) fn exp2_of_negative(self) -> Self {
+        if Self::IS_F64 {
+            return self.by_lane(S::T::exp2);
+        }
+        let x = self.at_least(self.all(-127.0));
+        let shifted = x + x.all(ROUNDER);
+        let (power, series) = Self::exp2_parts(shifted, x - (shifted - x.all(ROUNDER)), 1.0);
+        power * series
+    }
+
+    /// `1 + exp(-self)`
+    #[inline(always)]
+    fn inverse_of_sigmoid(self) -> Self {
+        if Self::IS_F64 {
+            return (-self).by_lane(S::T::exp) + self.all(1.0);
+        }
+        // At these bounds the power is infinite, and zero.
+        let x = self.at_least(self.all(-88.6)).at_most(self.all(88.0));
+        let shifted = x.mul_add(x.all(-LOG2_E), x.all(ROUNDER));
+        let (power, series) = Self::exp2_parts(shifted, x.less_ln_2_times(x.all(ROUNDER) - shifted), -LOG2_E);
+        power.mul_add(series, x.all(1.0))
+    }
+
+    #[inline(always)]
+    fn silu(self) -> Self {
+        self / self.inverse_of_sigmoid()
+    }
+
     #[inline(always)]
     pub(crate) fn sigmoid(self) -> Self {
-        let (small, one) = ((-self.abs()).exp_of_negative(), self.all(1.0));
-        self.if_positive(one, small) / (one + small)
+        self.all(1.0) / self.inverse_of_sigmoid()
     }
 
     #[inline(always)]
@@ -180,13 +243,25 @@ impl<S: Simd> Vector<S> {
         if Self::IS_F64 {
             return (size, size.by_lane(|size| S::T::from_f64(libm::erfc(size.as_f64() * FRAC_1_SQRT_2) / 2.0)));
         }
-        (size, size.polynomial(LOGARITHM).exp_of_negative())
+        let mut to_base_two = LOGARITHM;
+        for coefficient in &mut to_base_two {
+            *coefficient *= LOG2_E;
+        }
+        (size, size.polynomial(to_base_two).exp2_of_negative())
     }
 
     #[inline(always)]
     pub(crate) fn gelu(self) -> Self {
         let (size, tail) = self.normal_tail();
         self.at_least(self.all(0.0)) - size * tail
+    }
+
+    #[inline(always)]
+    pub(crate) fn gated(self, gating: Gating) -> Self {
+        match gating {
+            Gating::Gelu => self.gelu(),
+            Gating::Silu => self.silu(),
+        }
     }
 
     #[inline(always)]
@@ -207,19 +282,19 @@ pub(crate) fn map_vectors<S: Simd, const IN: usize, const OUT: usize>(
     outputs: [&mut [S::T]; OUT],
     formula: impl Fn([Vector<S>; IN], [Vector<S>; OUT]) -> [Vector<S>; OUT],
 ) {
-    let (len, zero) = (outputs[0].len(), Vector(s, s.zero()));
+    let (len, zero) = (outputs[0].len(), Vector(s, [s.zero()]));
     // One loop for whole and ragged vectors, since the formulas are long.
     for at in (0..len).step_by(S::LANES) {
         let (end, mut read, mut held) = (len.min(at + S::LANES), [zero; IN], [zero; OUT]);
         for index in 0..IN {
-            read[index].1 = s.load(&inputs[index][at..end]);
+            read[index].1 = [s.load(&inputs[index][at..end])];
         }
         for index in 0..OUT {
-            held[index].1 = s.load(&outputs[index][at..end]);
+            held[index].1 = [s.load(&outputs[index][at..end])];
         }
         let results = formula(read, held);
         for index in 0..OUT {
-            s.store(results[index].1, &mut outputs[index][at..end]);
+            s.store(results[index].1[0], &mut outputs[index][at..end]);
         }
     }
 }
@@ -237,7 +312,7 @@ mod tests {
         fn check<S: Simd>(&self, s: S, _: Context) {
             let sizes = (-4000..=700).map(|power| (f64::from(power) / 100.0).exp2()).chain([0.0, 1e30]);
             let x: Vec<S::T> = narrowed(&Vec::from_iter(sizes.flat_map(|size| [size, -size]).chain([f64::NAN])));
-            let mut results = [(); 6].map(|()| x.clone());
+            let mut results = [(); 7].map(|()| x.clone());
             s.vectorize(
                 #[inline(always)]
                 || {
@@ -248,7 +323,7 @@ mod tests {
                         #[inline(always)]
                         |[x], _| {
                             let small = (-x.abs()).exp_of_negative();
-                            [small, x.sigmoid(), x.tanh(), x.soft_relu(), x.gelu(), x.gelu_slope()]
+                            [small, x.sigmoid(), x.tanh(), x.soft_relu(), x.gelu(), x.gelu_slope(), x.silu()]
                         },
                     )
                 },
@@ -264,6 +339,7 @@ mod tests {
                     (x.max(0.0) + small.ln_1p(), 1e-30),
                     (x * below, x.abs().min(1.0) / 4.0),
                     (slope, 0.5),
+                    (x / (1.0 + (-x).exp()), 1e-30),
                 ];
                 for (function, (results, (exact, floor))) in results.iter().zip(expected).enumerate() {
                     let (actual, allowed) = (results[at].as_f64(), 4.0 * S::T::epsilon().as_f64());

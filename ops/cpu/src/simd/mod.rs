@@ -11,7 +11,7 @@ mod portable;
 
 pub use isa::instruction_set;
 pub(crate) use isa::{Isa, with_isa};
-pub(crate) use math::{Vector, map_vectors};
+pub(crate) use math::{ABREAST, Vector, map_vectors};
 pub(crate) use pairs::{PairKernel, Pairs};
 #[cfg(test)]
 pub(crate) use portable::LikeNeon;

@@ -11,7 +11,7 @@ use crate::elementwise::{CHUNK, for_chunks};
 use crate::layout::transpose_from;
 use crate::matmul::{BoundEpilogue, Product, Repeat, Row, Rows, Run, Start, Upcoming, multiply};
 use crate::memory::{Disjoint, even_part, parallel_with_scratch};
-use crate::simd::{Simd, for_vectors};
+use crate::simd::{Simd, for_vectors, prefetch};
 
 /// The most rows, steps of the sum and columns that a task works on at once, so that they stay in the cache.
 const BLOCK: [usize; 3] = [288, 256, 512];
@@ -123,8 +123,7 @@ impl Products {
             let panels = even_part(self.columns.div_ceil(S::PANEL), across, task % across);
             let columns = panels.start * S::PANEL..self.columns.min(panels.end * S::PANEL);
             let line = if copied_rows > 0 { copy_pitch(steps) } else { self.factors(0, inputs)[0].line };
-            places.reset(rows.len());
-            places.push_line(Row::default(), Row { a: line, c: self.middle * self.columns }, rows.len());
+            places.space_evenly(rows.len(), Row { a: line, c: self.middle * self.columns });
             for item in first..items.min(first + per_task) {
                 let [a, b] = self.factors(item, inputs);
                 let y = y.skip(self.start(item, (self.rows, self.columns)) + rows.start * self.middle * self.columns);
@@ -189,7 +188,7 @@ fn copy_pitch(len: usize) -> usize {
 }
 
 /// Copies a matrix, times `scale`, from rows that lie `from` apart to rows `to` apart, padded to whole vectors.
-fn copy_rows<S: Simd>(
+pub(crate) fn copy_rows<S: Simd>(
     s: S,
     (rows, columns): (usize, usize),
     (x, from): (&[S::T], usize),
@@ -202,6 +201,8 @@ fn copy_rows<S: Simd>(
             let scale = s.splat(S::T::from_f64(scale));
             for row in 0..rows {
                 let (x, y) = (&x[row * from..][..columns], &mut y[row * to..][..to]);
+                // The rows lie too far apart for the processor's own prefetcher.
+                prefetch::<false>(x.as_ptr().wrapping_add(16 * from).cast());
                 for_vectors::<S>(
                     columns,
                     #[inline(always)]
@@ -213,7 +214,7 @@ fn copy_rows<S: Simd>(
 }
 
 /// As [`copy_rows`], but the columns of `x` become the rows.
-fn copy_transposed<S: Simd>(
+pub(crate) fn copy_transposed<S: Simd>(
     s: S,
     size: (usize, usize),
     x: (&[S::T], usize),

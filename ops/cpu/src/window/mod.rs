@@ -28,6 +28,7 @@ impl Windows {
                     Ok(kernel) => kernel(s, self, fold, &line, out),
                     Err(columns) => any::fill_line(s, (self, columns), fold, &line, out),
                 }
+                fold.finish_line(s, out);
             }
         });
     }

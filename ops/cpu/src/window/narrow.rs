@@ -1,4 +1,4 @@
-//! Windows three or five wide at a stride of one or two, which are nearly all that networks have.
+//! Windows three, five or seven wide at a stride of one or two, which are nearly all that networks have.
 //!
 //! A tile is one vector of channels in several neighbouring pixels. They share each value and weight that is loaded.
 
@@ -25,6 +25,7 @@ pub(super) fn kernel<S: Simd, F: Fold<S>>(windows: &Windows) -> Option<Kernel<S,
         (Direction::Forward, 5, 1) => fill_line::<S, F, 5, 1, false>,
         (Direction::Forward, 5, 2) => fill_line::<S, F, 5, 2, false>,
         _ if const { !F::GOES_BACKWARD } || pad != kernel / 2 || output != input.div_ceil(stride) => return None,
+        (Direction::Forward, 7, 1) => fill_line::<S, F, 7, 1, false>,
         (Direction::Backward, 3, 1) => fill_line::<S, F, 3, 1, true>,
         (Direction::Backward, 3, 2) => fill_line::<S, F, 3, 2, true>,
         (Direction::Backward, 5, 1) => fill_line::<S, F, 5, 1, true>,
@@ -131,7 +132,7 @@ impl<S: Simd, F: Fold<S>, const KERNEL: usize, const STRIDE: usize, const BACKWA
                                 let pixel = const { match Self::reader(AT, TAP, PIXELS) { Some(pixel) => pixel, None => 0 } };
                                 folded[pixel] = fold.step(s, folded[pixel], value, weights[TAP]);
                             }
-                        }, (); 0 1 2 3 4);
+                        }, (); 0 1 2 3 4 5 6);
                     }, (); 0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16);
                 }
                 // A tile reads by columns, which the processor's own prefetcher follows badly.

@@ -21,11 +21,10 @@ impl Operator for Attend {
     fn run(&self, mut call: Call<'_, '_>) -> Result<()> {
         let inputs = [0, 1, 2].map(|input| call.input(input));
         let masks: Vec<_> = (3..3 + self.masks).map(|input| call.input(input)).collect();
-        self.attention.compute(mxrs_cpu::for_f32()?, call.context, inputs, &masks, call.output())
+        mxrs_cpu::for_f32()?.attend(call.context, &self.attention, inputs, &masks, call.output())
     }
 
     fn flops(&self, _: &[&Spec]) -> f64 {
-        let (scores, mixing) = (self.attention.scores, self.attention.mixing);
-        2.0 * (scores.outer * scores.rows * scores.columns) as f64 * (scores.depth + mixing.columns) as f64
+        self.attention.flops()
     }
 }

@@ -18,7 +18,7 @@ fn convolve<T: Float>(conv: &Conv, kernels: &dyn Kernels<T>, mut call: Call<'_, 
         bias: input(conv.bias_input()),
         epilogue: BoundEpilogue {
             in_place: conv.in_place,
-            gelu: conv.gelu,
+            gating: conv.gating,
             ..BoundEpilogue::new(&conv.epilogue, input(conv.residual_input()))
         },
     };

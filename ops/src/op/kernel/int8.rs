@@ -42,7 +42,7 @@ pub(super) fn convolve(conv: &Conv, int8: Int8, mut call: Call<'_, '_>) -> Resul
         filter: int8.filter,
         source: Source { levels: &call.input(0)[conv.first_channels.0..], grids },
         packed: Packed { weights: call.input(1), sums, scales, bias },
-        ending: Ending { gelu: conv.gelu, ..ending(&conv.epilogue, residual) },
+        ending: Ending { gelu: conv.gating.is_some(), ..ending(&conv.epilogue, residual) },
     };
     kernels()?.convolve(call.context, &convolution, target(&mut call, conv.first_channels.1, int8.target))
 }

@@ -11,3 +11,4 @@ mod place_channels;
 mod pool;
 mod pool_winners;
 mod scale;
+mod silu;

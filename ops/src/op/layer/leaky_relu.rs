@@ -73,7 +73,7 @@ impl Operator for LeakyRelu {
     fn lower(&self, _: &[&Spec]) -> Option<Kernel> {
         match self.act_type {
             LeakyType::Prelu => Some(Kernel::images(Self { channels_last: true, ..*self }, 1)),
-            LeakyType::Gelu => Some(Kernel::Gelu),
+            LeakyType::Gelu => Some(Kernel::Gating(Gating::Gelu)),
             _ => None,
         }
     }

@@ -114,7 +114,7 @@ impl LeakyRelu {
                 move |x| if x > T::zero() { x * above } else { exp_minus_one(x) * below },
             ),
             LeakyType::Gelu => {
-                kernels.activate(Curve::Gelu, x, y);
+                kernels.activate(Curve::Gated(Gating::Gelu), x, y);
                 Ok(())
             }
         }

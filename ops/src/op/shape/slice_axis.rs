@@ -1,5 +1,6 @@
 use std::ops::Range;
 
+use mxrs_base::geometry::Selection;
 use mxrs_cpu::strided::{Piece, join};
 
 use crate::op::prelude::*;
@@ -14,6 +15,14 @@ attributes! {
 }
 
 impl SliceAxis {
+    /// The elements that it takes from an array of this shape.
+    #[doc(hidden)]
+    pub fn selection(&self, shape: &Shape) -> Result<Selection> {
+        let ((axis, range), mut selection) = (self.resolve(shape)?, Selection::whole(shape));
+        selection.narrow(axis, range.start, range.len(), 1);
+        Ok(selection)
+    }
+
     fn resolve(&self, shape: &Shape) -> Result<(usize, Range<usize>)> {
         let axis = axis_of(self.axis, shape)?;
         let len = shape[axis];

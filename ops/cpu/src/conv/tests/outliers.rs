@@ -69,7 +69,7 @@ impl Check for Outliers {
             });
             let results = [self.method, Method::Direct].map(|method| {
                 let epilogue = BoundEpilogue {
-                    gelu: false,
+                    gating: None,
                     residual: (!self.in_place).then_some(&residual[..]),
                     in_place: self.in_place,
                     clamp: None,
@@ -107,6 +107,7 @@ proptest! {
 
     #[test]
     fn only_the_windows_that_hold_one_change(
+        dilate in proptest::sample::select(&[1, 1, 2, 3][..]),
         tile in select(&Tile::ALL[..]), when in select(&WHEN[..]), batch in 1..3usize, sides in [3..15usize, 3..15],
         [reads, writes] in [select(&[16, 19, 40][..]), select(&[16, 21, 70][..])], pad in 0..3usize,
         value in select(OUTLIERS), pixels in prop::collection::vec(0..400usize, 1..6), run in select(&[1, 1, 3, 30][..]),
@@ -114,7 +115,7 @@ proptest! {
     ) {
         // Beside zeros, a value counts as an outlier when it would be one among ones.
         prop_assume!(usual > 0.0 || value != -9999.0);
-        let axes = [0, 1].map(|index| axis(sides[index], [tile.down, tile.across][index].taps, 1, pad, 1));
+        let axes = [0, 1].map(|index| axis(sides[index], [tile.down, tile.across][index].taps, 1, pad, dilate));
         let geometry = geometry(batch, [1, reads, writes], axes, [Layout::ChannelsLast; 2]);
         let (method, pixels) = (Method::Winograd(tile, when), pixels.iter().flat_map(|&at| at..at + run).collect());
         check_everywhere(Outliers { geometry, method, value, pixels, in_all_channels, usual, in_place });

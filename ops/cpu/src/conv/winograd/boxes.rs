@@ -2,8 +2,10 @@
 
 use std::ops::Range;
 
+use mxrs_base::geometry::Geometry;
+
 use crate::conv::geometry::End;
-use crate::conv::tile::Tile;
+use crate::conv::tile::{Tile, tiles_along};
 use crate::matmul::Upcoming;
 
 /// The tiles that cover a batch of target images, numbered image by image and row by row.
@@ -13,6 +15,8 @@ pub(super) struct Grid {
     pub(super) batch: usize,
     down: usize,
     across: usize,
+    /// From one of a tile's rows to the next in the image, and likewise for its columns.
+    pub(super) spacing: (usize, usize),
     pub(super) count: usize,
 }
 
@@ -47,10 +51,18 @@ impl Planes {
 }
 
 impl Grid {
-    pub(super) fn new(tile: Tile, batch: usize, target: &End) -> Self {
-        let (down, across) = (target.height.div_ceil(tile.down.pixels), target.width.div_ceil(tile.across.pixels));
-        Self { tile, batch, down, across, count: batch * down * across }
+    pub(super) fn new(tile: Tile, geometry: &Geometry, target: &End) -> Self {
+        let (batch, spacing) = (geometry.batch, (geometry.height.dilate, geometry.width.dilate));
+        let down = tiles_along(target.height, spacing.0, tile.down.pixels);
+        let across = tiles_along(target.width, spacing.1, tile.across.pixels);
+        Self { tile, batch, down, across, spacing, count: batch * down * across }
     }
+}
+
+/// The first pixel of a tile along an axis.
+#[inline(always)]
+fn start(tile: usize, spacing: usize, pixels: usize) -> usize {
+    if spacing == 1 { tile * pixels } else { tile / spacing * spacing * pixels + tile % spacing }
 }
 
 impl Boxes {
@@ -64,14 +76,19 @@ impl Boxes {
     /// The first row and column of a tile's box.
     #[inline(always)]
     pub(super) fn origin(&self, [_, row, column]: [usize; 3]) -> (isize, isize) {
-        let Tile { down, across } = self.grid.tile;
-        ((row * down.pixels) as isize + self.shift.0, (column * across.pixels) as isize + self.shift.1)
+        let (Tile { down, across }, spacing) = (self.grid.tile, self.grid.spacing);
+        (
+            start(row, spacing.0, down.pixels) as isize + self.shift.0,
+            start(column, spacing.1, across.pixels) as isize + self.shift.1,
+        )
     }
 
     /// Whether all the rows of a tile lie in the image, and whether all its columns do.
     pub(super) fn is_whole(&self, tile: usize) -> [bool; 2] {
         let ([_, row, column], Tile { down, across }) = (self.corner(tile), self.grid.tile);
-        [(row + 1) * down.pixels <= self.end.height, (column + 1) * across.pixels <= self.end.width]
+        let last = |tile: usize, spacing: usize, pixels: usize| start(tile, spacing, pixels) + (pixels - 1) * spacing;
+        let spacing = self.grid.spacing;
+        [last(row, spacing.0, down.pixels) < self.end.height, last(column, spacing.1, across.pixels) < self.end.width]
     }
 
     /// The [`corner`](Self::corner) of each tile.
@@ -95,10 +112,10 @@ impl Boxes {
         mut body: impl FnMut(usize, Option<usize>),
     ) {
         let End { height, width, pitches, .. } = self.end;
-        let (top, left) = self.origin(corner);
+        let ((top, left), (down, across)) = (self.origin(corner), self.grid.spacing);
         for row in 0..rows {
             for column in 0..columns {
-                let (y, x) = (row.wrapping_add_signed(top), column.wrapping_add_signed(left));
+                let (y, x) = ((row * down).wrapping_add_signed(top), (column * across).wrapping_add_signed(left));
                 body(row * columns + column, (y < height && x < width).then(|| pitches.at(image, y, x)));
             }
         }
@@ -108,7 +125,9 @@ impl Boxes {
     pub(super) fn upcoming<T>(&self, (array, len): (*const T, usize), tiles: Range<usize>, rows: usize) -> Upcoming {
         let (Grid { down, across, .. }, End { height, pitches, .. }) = (self.grid, self.end);
         let end_of = |tile: usize| {
-            let bottom = (tile / across % down * self.grid.tile.down.pixels + rows).saturating_add_signed(self.shift.0);
+            let spacing = self.grid.spacing.0;
+            let bottom = (tile / across % down / spacing * self.grid.tile.down.pixels + rows) * spacing;
+            let bottom = bottom.saturating_add_signed(self.shift.0);
             pitches.at(tile / (down * across), bottom.min(height), 0)
         };
         Upcoming::of(array, len, end_of(tiles.start.saturating_sub(1))..end_of(tiles.end.saturating_sub(1)))

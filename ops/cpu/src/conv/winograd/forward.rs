@@ -50,7 +50,7 @@ pub(in crate::conv) fn convolve<S: Simd>(
 ) -> Result<()> {
     let (from, to) = geometry.ends(direction);
     let filter = Method::Winograd(tile, when).packed_filter(&geometry.filter());
-    let grid = Grid::new(tile, geometry.batch, &to);
+    let grid = Grid::new(tile, geometry, &to);
     let shift =
         |axis: Axis| if direction == Direction::Forward { axis.offset(0) } else { -axis.offset(axis.kernel - 1) };
     let patches = Boxes { grid, end: from, shift: (shift(geometry.height), shift(geometry.width)) };

@@ -49,10 +49,14 @@ pub(super) fn redo<S: Simd>(
         parallel_chunks(&mut gathered, patch_len, |at, copy| {
             let corner = patches.corner(batch[at]);
             let (top, left) = patches.origin(corner);
-            let (rows, columns) = (top..top + axes[0].input as isize, left..left + axes[1].input as isize);
-            let region =
-                Region { images: corner[0]..corner[0] + 1, rows, columns, channels: 0..channels, pitch: channels };
-            region.copy(s, &End { layout, ..patches.end }, operands.source, copy);
+            for (pixel, copy) in copy.chunks_mut(channels).enumerate() {
+                let (down, across) = patches.grid.spacing;
+                let [y, x] = [(top, pixel / axes[1].input * down), (left, pixel % axes[1].input * across)]
+                    .map(|(first, distance)| first + distance as isize);
+                let (images, rows, columns) = (corner[0]..corner[0] + 1, y..y + 1, x..x + 1);
+                let region = Region { images, rows, columns, channels: 0..channels, pitch: channels };
+                region.copy(s, &End { layout, ..patches.end }, operands.source, copy);
+            }
         });
 
         let (geometry, mut sums) =

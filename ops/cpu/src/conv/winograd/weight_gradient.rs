@@ -34,7 +34,7 @@ pub(in crate::conv) fn weight_gradient<S: Simd>(
     dw: &mut [S::T],
 ) -> Result<bool> {
     let (input, output) = geometry.ends(Direction::Forward);
-    let grid = Grid::new(tile, geometry.batch, &output);
+    let grid = Grid::new(tile, geometry, &output);
     let patches = Boxes { grid, end: input, shift: (geometry.height.offset(0), geometry.width.offset(0)) };
     let tiles = Boxes { grid, end: output, shift: (0, 0) };
     let turns = grid.count.div_ceil(tile.most_in_block() * 3 / 4);

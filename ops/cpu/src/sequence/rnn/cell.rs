@@ -34,7 +34,7 @@ fn for_units<S: Simd, const IN: usize, const OUT: usize>(
         |read, held| {
             let mut results = formula(read, held);
             for result in &mut results {
-                result.1 = s.flush(result.1, S::T::min_positive_value());
+                result.1 = [s.flush(result.1[0], S::T::min_positive_value())];
             }
             results
         },
