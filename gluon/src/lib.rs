@@ -53,6 +53,7 @@ mod notes;
 pub mod optim;
 mod parameter;
 mod parameters;
+mod reimports;
 pub mod rnn;
 pub mod schedule;
 mod shapes;

@@ -1,10 +1,12 @@
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
+use std::sync::Arc;
 
 use mxrs_autograd::internal::{Call, is_tracing};
 use mxrs_autograd::{Context, DType, Error, NDArray, Result, Symbol, evaluate};
 use mxrs_base::{ensure, some_of};
 use mxrs_graph::Checkpoint;
+use mxrs_graph::analysis::Roles;
 
 use crate::block::Block;
 use crate::children::{Children, Visitor};
@@ -13,6 +15,7 @@ use crate::hybrid::Hybrid;
 use crate::notes::parameter_for;
 use crate::parameter::Parameter;
 use crate::parameters::about;
+use crate::reimports::Reimports;
 
 /// A symbol as a block. Its variables are its inputs and its parameters.
 #[derive(Clone)]
@@ -21,6 +24,8 @@ pub struct SymbolBlock {
     inputs: Vec<String>,
     parameters: Vec<(String, Parameter)>,
     positions: HashMap<String, usize>,
+    /// The ONNX model that it came from, and the graphs that it has given for other shapes.
+    other_shapes: Option<Arc<Reimports>>,
 }
 
 impl SymbolBlock {
@@ -35,10 +40,18 @@ impl SymbolBlock {
         Ok(Self::from_checkpoint(Checkpoint::load_unchecked(symbol, params)?, inputs, contexts)?.hybridize())
     }
 
+    /// Opens an ONNX model, hybridized. It takes the model's inputs in their order, in any shapes that the model does.
+    pub fn imports_onnx(path: impl AsRef<Path>, contexts: impl Into<Contexts>) -> Result<Hybrid<Self>> {
+        let (contexts, checkpoint) = (Contexts::checked(contexts)?, Checkpoint::load_onnx(path)?);
+        let inputs = Roles::of(&checkpoint).inputs;
+        Ok(Self::from_checkpoint(checkpoint, &Vec::from_iter(inputs.iter().map(String::as_str)), contexts)?.hybridize())
+    }
+
     /// Takes over a checkpoint's arrays, which must cover every parameter. Arrays that the symbol does not use are
     /// dropped, and those that something else still shares are copied.
     pub fn from_checkpoint(mut checkpoint: Checkpoint, inputs: &[&str], contexts: impl Into<Contexts>) -> Result<Self> {
-        let (contexts, block) = (Contexts::checked(contexts)?, Self::new(&checkpoint.symbol, inputs)?);
+        let (contexts, mut block) = (Contexts::checked(contexts)?, Self::new(&checkpoint.symbol, inputs)?);
+        block.other_shapes = checkpoint.origin().cloned().map(|origin| Reimports::new(origin).into());
         let missing: Vec<_> = block
             .parameters
             .iter()
@@ -89,7 +102,7 @@ impl SymbolBlock {
             }
         }
         let positions = parameters.iter().enumerate().map(|(at, (name, _))| (name.clone(), at)).collect();
-        Ok(Self { symbol, inputs, parameters, positions })
+        Ok(Self { symbol, inputs, parameters, positions, other_shapes: None })
     }
 
     /// The graph.
@@ -144,10 +157,16 @@ impl Block for SymbolBlock {
         let _call = Call::begin();
         let own = || self.parameters.iter().find_map(|(_, parameter)| parameter.context());
         let context = inputs.first().map(NDArray::context).or_else(own).unwrap_or_default();
-        if is_tracing() || self.parameters.iter().any(|(_, parameter)| parameter.stored().is_none()) {
+        let other = self.other_shapes.as_ref().map(|all| all.for_inputs(&self.inputs, inputs, context));
+        let other = other.transpose()?.flatten();
+        let is_unsettled = is_tracing() || self.parameters.iter().any(|(_, parameter)| parameter.stored().is_none());
+        if is_unsettled && other.is_none() {
             self.settle_shapes(inputs, context)?;
         }
-        evaluate(&self.symbol, context, |name| {
+        evaluate(other.as_ref().map_or(&self.symbol, |other| &other.symbol), context, |name| {
+            if let Some(constant) = other.as_ref().and_then(|other| other.constants.get(name)) {
+                return Ok(constant.clone());
+            }
             match (self.positions.get(name), self.inputs.iter().position(|input| input == name)) {
                 (Some(&at), _) => self.parameters[at].1.data_on(context).map_err(|error| about(name, error)),
                 (_, Some(at)) => Ok(inputs[at].clone()),

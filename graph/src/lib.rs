@@ -40,6 +40,8 @@ mod sparse;
 mod symbol;
 
 pub use checkpoint::Checkpoint;
+#[doc(hidden)]
+pub use checkpoint::{Origin, Reimported};
 pub use executor::{Bindings, Executor, GradReq};
 pub use file_node::OLD_NOTES;
 pub use infer::{Inferred, Layer};
@@ -49,7 +51,7 @@ pub use limits::Limits;
 pub use mxrs_ops::{Array, Error, Op, Precision, Result, SparseArray, op};
 pub use mxrs_plan::PlanStats;
 pub use mxrs_storage::{Context, DType, Shape, Spec, StorageType};
-pub use onnx::{OnnxOptions, OnnxReport};
+pub use onnx::{OnnxInput, OnnxModel, OnnxOptions, OnnxReport};
 pub use predictor::Predictor;
 #[doc(hidden)]
 pub use quantize::entropy::entropy_threshold;

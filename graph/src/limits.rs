@@ -2,7 +2,7 @@
 //!
 //! MXNet passes over these notes.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use mxrs_base::ensure;
@@ -18,6 +18,8 @@ use crate::symbol::{Entry, Node, Symbol};
 pub(crate) const FIXED_SHAPE_NOTE: &str = "__fixed_shape__";
 /// The greatest length that an input may have along its first axis.
 const LARGEST_BATCH_NOTE: &str = "__largest_batch__";
+/// An input's place among those of the ONNX model that the graph was imported from.
+pub(crate) const POSITION_NOTE: &str = "__position__";
 /// The block did something else in training.
 const PREDICTS_ONLY_NOTE: &str = "__predicts_only__";
 
@@ -27,6 +29,7 @@ pub struct Limits {
     fixed_shapes: HashMap<String, Vec<isize>>,
     largest_batches: HashMap<String, usize>,
     predicts_only: bool,
+    imported: HashSet<String>,
 }
 
 impl Limits {
@@ -37,9 +40,15 @@ impl Limits {
             limits.fixed_shapes.extend(lengths.map(|lengths| (name.clone(), lengths)));
             let largest = notes.get(LARGEST_BATCH_NOTE).and_then(|text| usize::read(text.trim()));
             limits.largest_batches.extend(largest.map(|largest| (name.clone(), largest)));
+            limits.imported.extend(notes.contains_key(POSITION_NOTE).then(|| name.clone()));
             limits.predicts_only |= notes.contains_key(PREDICTS_ONLY_NOTE);
         }
         limits
+    }
+
+    /// Whether the graph came from an ONNX model.
+    pub fn is_imported(&self) -> bool {
+        !self.imported.is_empty()
     }
 
     /// Whether the graph takes this variable only in some shapes.
@@ -60,10 +69,13 @@ impl Limits {
         let Some(fixed) = self.fixed_shapes.get(variable) else { return Ok(()) };
         let fits = |(axis, &fixed): (usize, &isize)| usize::try_from(fixed).map_or(true, |fixed| fixed == shape[axis]);
         let shown = |len: &isize| if *len < 0 { "any".into() } else { len.to_string() };
+        let cause = match self.imported.contains(variable) {
+            true => "the graph was imported from ONNX for that; import it for this shape, if the model takes it",
+            false => "the block that was exported read its shape; export the block again after a call with this one",
+        };
         ensure!(
             fixed.len() == shape.len() && fixed.iter().enumerate().all(fits),
-            "input {variable:?} must have shape ({}), not {shape}, since the block that was exported read its shape; \
-             export the block again after a call with this one",
+            "input {variable:?} must have shape ({}), not {shape}, since {cause}",
             fixed.iter().map(shown).collect::<Vec<_>>().join(", ")
         );
         Ok(())

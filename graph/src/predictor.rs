@@ -65,7 +65,14 @@ impl Predictor {
     fn compile(checkpoint: Checkpoint, shapes: Vec<(String, Shape)>, options: PlanOptions) -> Result<Self> {
         let context = options.context;
         context.check()?;
-        let Checkpoint { symbol, mut arrays } = checkpoint;
+        let again = checkpoint.origin().map(|origin| origin.import(&shapes)).transpose()?.flatten();
+        let Checkpoint { mut symbol, mut arrays, origin } = checkpoint;
+        // It shares some of the arrays, which would have to be copied.
+        drop(origin);
+        if let Some((other, constants)) = again {
+            symbol = other;
+            arrays.extend(constants);
+        }
         let is_input = |name: &str| shapes.iter().any(|(input, _)| input == name);
         arrays.retain(|name, _| !is_input(name));
         let symbol = symbol.without_labels(|label| !arrays.contains_key(label) && !is_input(label))?;

@@ -7,15 +7,16 @@ use mxrs_ops::Result;
 use mxrs_ops::operator::{Role, Variant};
 
 use crate::flat::{Flat, FlatNode};
+use crate::limits::POSITION_NOTE;
 use crate::symbol::{Entry, Node, Symbol};
 
 /// By its name, or by the notes that Gluon writes for each parameter and constant.
 fn is_weight(Node { name, notes, .. }: &Node) -> bool {
     let is_gluons = ["__lr_mult__", "__wd_mult__", "__dtype__"].iter().all(|note| notes.contains_key(*note));
     let statistics = ["moving_mean", "moving_var", "running_mean", "running_var"];
-    is_gluons
-        || name.rsplit(['_', '.']).next().is_some_and(|word| Role::named(word).is_stored())
-        || statistics.iter().any(|end| name.ends_with(end))
+    let is_named_so = name.rsplit(['_', '.']).next().is_some_and(|word| Role::named(word).is_stored())
+        || statistics.iter().any(|end| name.ends_with(end));
+    (is_gluons || is_named_so) && !notes.contains_key(POSITION_NOTE)
 }
 
 fn is_loss_head(node: &Node) -> bool {

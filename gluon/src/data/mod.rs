@@ -34,6 +34,6 @@ pub use sampler::{BatchSampler, FilterSampler, IntervalSampler, LastBatch, Rando
 pub use vision::{Cifar10, Cifar100, Mnist, Split};
 #[cfg(feature = "image")]
 pub use vision::{
-    Color, ImageFolderDataset, ImageListDataset, ImageRecordDataset, ListEntry, decoder, imdecode, imread,
+    Color, ImageFolderDataset, ImageListDataset, ImageRecordDataset, ListEntry, decoder, imdecode, imread, imwrite,
     read_image_file,
 };

@@ -6,6 +6,7 @@ use mxrs_ops::operator::Role;
 use mxrs_storage::DType;
 
 use crate::checkpoint::Checkpoint;
+use crate::limits::POSITION_NOTE;
 use crate::symbol::Symbol;
 
 /// In the names that `mx.rnn`, Gluon and MXNet's examples give the begin states of unrolled cells.
@@ -43,7 +44,14 @@ impl Roles {
         );
         let labels: HashSet<_> = symbol.list_labels().into_iter().collect();
         let mut roles = Self { states: symbol.list_auxiliary_states(), ..Self::default() };
-        for name in symbol.list_arguments() {
+        // An ONNX model says what its inputs are, and in which order.
+        let positioned =
+            |it: &Symbol| Some((it.attr(POSITION_NOTE)?.parse::<usize>().ok()?, it.list_outputs().concat()));
+        let mut declared: Vec<_> = symbol.variables().iter().filter_map(positioned).collect();
+        declared.sort();
+        let declared: Vec<_> = declared.into_iter().map(|(_, name)| name).collect();
+        roles.states.retain(|name| !declared.contains(name));
+        for name in symbol.list_arguments().into_iter().filter(|name| !declared.contains(name)) {
             if labels.contains(&name) {
                 roles.labels.push(name);
             } else if arrays.contains_key(&name) || weights.contains(&name) {
@@ -57,6 +65,7 @@ impl Roles {
         for names in [&mut roles.inputs, &mut roles.begin_states, &mut roles.labels] {
             sort_numbered(names, |name| name);
         }
+        roles.inputs.splice(..0, declared);
         roles
     }
 

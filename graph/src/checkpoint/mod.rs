@@ -1,6 +1,7 @@
 //! A model as MXNet stores it: `PREFIX-symbol.json` and `PREFIX-EPOCH.params`.
 
 mod epochs;
+mod origin;
 
 use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
@@ -10,6 +11,7 @@ use mxrs_ops::{Array, Result};
 use mxrs_storage::file::{self, Kind, Staged, StoredView};
 use mxrs_storage::{Error as FileError, SparseHostArray};
 
+pub use self::origin::{Origin, Reimported};
 use crate::symbol::Symbol;
 
 /// A symbol and the arrays of its weights and states. A clone has copies of the arrays.
@@ -20,6 +22,7 @@ pub struct Checkpoint {
     pub symbol: Symbol,
     /// By variable name, without MXNet's `arg:` and `aux:`.
     pub arrays: BTreeMap<String, Array>,
+    pub(crate) origin: Option<Origin>,
 }
 
 /// Like a vector's, it panics if there is no memory. [`Checkpoint::copy`] gives an error then.
@@ -38,13 +41,20 @@ fn in_order<'a>(first: &'a Path, second: &'a Path) -> Result<(&'a Path, &'a Path
 impl Checkpoint {
     /// A checkpoint to be saved.
     pub fn new(symbol: Symbol, arrays: impl IntoIterator<Item = (String, Array)>) -> Self {
-        Self { symbol, arrays: arrays.into_iter().collect() }
+        Self { symbol, arrays: arrays.into_iter().collect(), origin: None }
+    }
+
+    /// The ONNX model that it came from, unless its graph has been changed since.
+    #[doc(hidden)]
+    pub fn origin(&self) -> Option<&Origin> {
+        self.origin.as_ref().filter(|origin| origin.gave(&self.symbol))
     }
 
     /// The same model with copies of the arrays, each on its own device.
     pub fn copy(&self) -> Result<Self> {
         let copy = |(name, array): (&String, &Array)| Ok((name.clone(), array.copy_to(array.context())?));
-        Ok(Self { symbol: self.symbol.clone(), arrays: self.arrays.iter().map(copy).collect::<Result<_>>()? })
+        let arrays = self.arrays.iter().map(copy).collect::<Result<_>>()?;
+        Ok(Self { symbol: self.symbol.clone(), arrays, origin: self.origin.clone() })
     }
 
     /// Reads a symbol file and an array file, given in either order, onto `cpu(0)`, and [checks](Self::check) them.
@@ -83,7 +93,7 @@ impl Checkpoint {
 
     /// This graph, with the arrays of a file.
     pub fn with_arrays_of(symbol: Symbol, params: &Path) -> Result<Self> {
-        let mut checkpoint = Self { symbol, arrays: Self::load_arrays(params)? };
+        let mut checkpoint = Self::new(symbol, Self::load_arrays(params)?);
         checkpoint.join_gates().map_err(|error| FileError::file(params, error))?;
         checkpoint.narrow_bfloat16_weights()?;
         Ok(checkpoint)
@@ -116,7 +126,7 @@ impl Checkpoint {
         let symbol = Symbol::group(&layers);
         let needed = symbol.variable_names(|_| true).into_iter();
         let arrays = needed.filter_map(|name| self.arrays.get(&name).cloned().map(|array| (name, array))).collect();
-        Ok(Self { symbol, arrays })
+        Ok(Self { symbol, arrays, origin: None })
     }
 
     /// Reads an array file onto `cpu(0)`, and takes `arg:` and `aux:` off its names.

@@ -36,6 +36,8 @@ macro_rules! messages {
     )*};
 }
 
+pub(super) use messages;
+
 messages! {
     Model {
         1 ir_version: i64 = (int64);

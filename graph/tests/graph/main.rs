@@ -4,6 +4,7 @@ mod checkpoints;
 mod common;
 mod depth;
 mod executor;
+mod formulas;
 mod json;
 mod old_models;
 mod onnx;

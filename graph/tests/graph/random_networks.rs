@@ -1,6 +1,6 @@
 //! Networks with enough channels and pixels for the plan to fuse, thin, join, chain and overwrite.
 
-use mxrs_graph::{Array, DType, Symbol};
+use mxrs_graph::{Array, Checkpoint, DType, OnnxOptions, Predictor, Symbol};
 use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::{Config, RngSeed};
@@ -207,6 +207,20 @@ proptest! {
     ) {
         let data = [batch, 4, height, width];
         assert_planned_equals_stepped(&network(data, &units, second_output), data, training);
+    }
+
+    #[test]
+    fn an_export_imports_as_the_same_network_at_any_batch(
+        units in units(1..6), [height, width] in [1..12usize, 1..12], batch in 1..4usize, is_fixed: bool,
+    ) {
+        let (data, folder) = ([batch, 4, height, width], tempfile::tempdir().unwrap());
+        let (symbol, path) = (network(data, &units, None), folder.path().join("model.onnx"));
+        let arrays = arrays_for(&symbol, data, DType::F32);
+        let options = OnnxOptions::new().input("data", [if is_fixed { batch } else { 2 }, 4, height, width]);
+        let options = if is_fixed { options.fixed_shapes() } else { options };
+        Checkpoint::new(symbol.clone(), arrays.clone()).export_onnx(&path, &options).unwrap();
+        let predictor = Predictor::new(Checkpoint::load_onnx(&path).unwrap(), [("data", data)], CPU).unwrap();
+        assert_agree(&predictor.forward(&[&arrays["data"]]).unwrap(), &one_by_one(&symbol, &arrays, false));
     }
 
     #[test]

@@ -59,6 +59,7 @@ pub enum Content {
     Page,
     PyTorch,
     Pickle,
+    Onnx,
     Other(&'static str),
     /// It starts as JSON does, and so may a name on a line.
     Json,
@@ -84,6 +85,8 @@ impl Content {
             [0x80, 2..=5, ..] => Self::Pickle,
             _ if TEXT_PICKLE_STARTS.iter().any(|start| bytes.starts_with(start)) => Self::Pickle,
             [0, 0, 0x08..=0x0E, 1..=4, ..] => Self::Other("an IDX file, as MNIST's are"),
+            // The version of the format, and then the producer's name or one of the fields after it.
+            [0x08, 3..=31, 0x12 | 0x1a | 0x22 | 0x28 | 0x32 | 0x3a, ..] => Self::Onnx,
             // GNU's variant.
             _ if bytes.get(257..265) == Some(b"ustar  \0") => Self::Archive("a tar"),
             _ if bytes.first_chunk().is_some_and(|head| *head == [0; HEAD_BYTES as usize]) => Self::Zeros,
@@ -151,6 +154,7 @@ impl fmt::Display for Content {
                 "this is a PyTorch checkpoint, a pickle that mxrs never evaluates; save its tensors as .safetensors"
             }
             Self::Pickle => "this is a Python pickle, such as MXNet's optimizer .states, which mxrs never evaluates",
+            Self::Onnx => "this is an ONNX model, which has its graph and its weights in one file",
             Self::Other(what) => return write!(f, "this is {what}"),
             Self::Json => "this is JSON text",
         })

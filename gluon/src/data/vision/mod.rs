@@ -9,7 +9,7 @@ mod mnist;
 pub use cifar::{Cifar10, Cifar100};
 #[cfg(feature = "image")]
 pub use encoded::{
-    Color, ImageFolderDataset, ImageListDataset, ImageRecordDataset, ListEntry, decoder, imdecode, imread,
+    Color, ImageFolderDataset, ImageListDataset, ImageRecordDataset, ListEntry, decoder, imdecode, imread, imwrite,
     read_image_file,
 };
 pub use mnist::Mnist;

@@ -1,6 +1,8 @@
 //! What exported models hold. `xtask/onnx/check.py` checks what they compute.
 
+mod import;
 mod model;
+mod writer;
 
 use std::fs;
 

@@ -1,6 +1,7 @@
 //! Data sets whose images are decoded when they are read.
 
 mod decode;
+mod encode;
 mod faces;
 mod folder;
 mod jpeg;
@@ -13,6 +14,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 pub use decode::{decoder, imdecode, imread, read_image_file};
+pub use encode::imwrite;
 pub use folder::ImageFolderDataset;
 pub use list::{ImageListDataset, ListEntry};
 use mxrs_autograd::{Context, NDArray, Result};

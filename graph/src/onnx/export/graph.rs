@@ -7,7 +7,7 @@ use std::ops::Range;
 use mxrs_ops::Array;
 use mxrs_storage::{DType, bf16, f16};
 
-use super::proto;
+use crate::onnx::proto;
 
 #[derive(Clone, Copy)]
 pub(super) struct Value<'g> {

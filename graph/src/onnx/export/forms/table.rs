@@ -3,8 +3,8 @@
 use mxrs_ops::Result;
 use mxrs_ops::operator::Operator;
 
-use crate::onnx::graph::Value;
-use crate::onnx::node::Node;
+use crate::onnx::export::graph::Value;
+use crate::onnx::export::node::Node;
 
 /// Adds the nodes that stand for an operator. Its result is cast to the operator's data type afterwards.
 ///

@@ -5,7 +5,7 @@ use std::ops;
 use mxrs_storage::DType;
 
 use super::graph::Value;
-use super::proto::Attribute;
+use crate::onnx::proto::Attribute;
 
 /// A value, or a number that takes the data type of the value beside it.
 pub(super) trait Operand<'g>: Copy {

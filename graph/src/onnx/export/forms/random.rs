@@ -3,6 +3,7 @@
 use mxrs_ops::op::Distribution;
 
 use super::prelude::*;
+use super::rejection::by_rejection;
 
 pub(super) fn add(forms: &mut Forms) {
     forms.add(|n, op: &op::RandomUniform| uniform(n, op.low, op.high));
@@ -11,7 +12,10 @@ pub(super) fn add(forms: &mut Forms) {
         (Distribution::Uniform, &[low, high]) => uniform(n, low, high),
         (Distribution::Normal, &[mean, scale]) => normal(n, mean, scale),
         (Distribution::Exponential, &[rate]) => Ok(exponential(n)? / rate),
-        _ => bail!(""),
+        (other, numbers) => {
+            let parameters = Vec::from_iter(numbers.iter().map(|&number| n.graph.numbers(&[number], &[], DType::F64)));
+            by_rejection(other, &parameters, n.output_shape()?)
+        }
     });
     forms.add(|n, op: &op::RandomInt| {
         let (low, high) = (op.low as i64, op.high as i64);
@@ -48,7 +52,14 @@ fn sample<'g>(n: &Node<'_, 'g>, op: &op::Sample) -> Result<Value<'g>> {
             Ok(parameter(n, 0, drawn) + drawn * parameter(n, 1, drawn))
         }
         Distribution::Exponential => exponential(n).map(|drawn| drawn / parameter(n, 0, drawn)),
-        _ => bail!(""),
+        other => {
+            let like = n.graph.numbers(&[0.0], &[], DType::F64);
+            by_rejection(
+                other,
+                &Vec::from_iter((0..n.inputs.len()).map(|at| parameter(n, at, like))),
+                n.output_shape()?,
+            )
+        }
     }
 }
 

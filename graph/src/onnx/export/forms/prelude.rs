@@ -5,8 +5,8 @@ pub(super) use mxrs_ops::op;
 pub(super) use mxrs_storage::DType;
 
 pub(super) use super::table::Forms;
-pub(super) use crate::onnx::graph::Value;
-pub(super) use crate::onnx::node::Node;
+pub(super) use crate::onnx::export::graph::Value;
+pub(super) use crate::onnx::export::node::Node;
 
 /// The end of a slice that runs to the end of its axis.
 pub(super) const END: i64 = i64::MAX;

@@ -9,10 +9,10 @@ use mxrs_storage::Spec;
 use super::graph::{Graph, Stored, Value};
 use super::lengths::{Symbolic, layouts};
 use super::node::Known;
-use super::proto;
 use super::steps::Translator;
 use crate::analysis::open::{Length, Sampled};
 use crate::flat::Flat;
+use crate::onnx::proto;
 use crate::symbol::Symbol;
 
 /// A whole model, with its weights kept apart.

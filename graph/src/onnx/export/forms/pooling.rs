@@ -1,4 +1,5 @@
-//! Pooling. ONNX's own operators serve where they agree with MXNet's at the edges; elsewhere the padding is spelled out.
+//! Pooling. ONNX's own operators serve where they agree with MXNet's at the edges; elsewhere the padding is spelled
+//! out.
 
 use mxrs_ops::op::{PoolConvention, PoolType};
 

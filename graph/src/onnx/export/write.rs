@@ -11,8 +11,8 @@ use prost::Message;
 use prost::encoding::{WireType, encode_key, encode_varint};
 
 use super::graph::Stored;
-use super::proto;
 use super::translate::Translated;
+use crate::onnx::proto;
 
 /// No protocol buffer may be larger.
 const MOST_BYTES: usize = i32::MAX as usize;

@@ -17,6 +17,7 @@ mod product;
 mod random;
 mod reduce;
 mod regions;
+mod rejection;
 mod sequence;
 mod shape;
 mod source;
