@@ -29,6 +29,7 @@ mod preprocessing;
 mod pretrained;
 #[cfg(feature = "download")]
 mod published;
+mod pytorch;
 
 /// The manual's whole programs, so that they go on compiling.
 #[cfg(doctest)]

@@ -9,6 +9,7 @@ use mxrs_gluon::prelude::*;
 use mxrs_gluon::{Children, LoadOptions, Visitor, storage};
 
 use crate::networks::{alexnet, densenet, inception, mobilenet, resnet, resnet_v1b, squeezenet, vgg};
+use crate::pytorch;
 
 /// Lists each name once, beside what builds its network.
 macro_rules! zoo {
@@ -90,16 +91,20 @@ impl Model {
         Self::build(name, classes)
     }
 
-    /// A network with the weights that `save_parameters` or `export` wrote for it, here or in MXNet.
+    /// A network with the weights that `save_parameters` or `export` wrote for it, here or in MXNet, or with a
+    /// safetensors file of the same network from torchvision or timm.
     ///
     /// The file tells the number of classes.
     pub fn load(name: &str, path: impl AsRef<Path>, context: Context) -> Result<Self> {
         context.check()?;
         // With no classes the last layer's length is open, and takes that of the file.
-        let parameters = Self::build(name, 0)?.parameters();
+        let open = Self::build(name, 0)?;
+        let (network, parameters) = (open.name, open.parameters());
+        drop(open);
         let arrays = Checkpoint::load_arrays(&path)?;
         let fit = || {
             parameters.set_grad_req(GradReq::Null)?;
+            let arrays = pytorch::renamed(network, &parameters, arrays)?;
             parameters.load_arrays(arrays, Context::default(), LoadOptions::new())?;
             let last = parameters.iter().last().and_then(|(_, parameter)| parameter.shape());
             let model = Self::new(name, last.map_or(0, |shape| shape[0]))?;

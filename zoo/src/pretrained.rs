@@ -21,37 +21,54 @@ pub struct Pretrained {
 
 /// Loads a network's weights from MXNet's model folder, `$MXNET_HOME/models` or `~/.mxnet/models`.
 ///
-/// If they are not there, those of `resnet18_v1` and `resnet50_v1b` are downloaded once from Hugging Face.
+/// If they are not there, they are downloaded once. Those of `resnet18_v1`, `resnet34_v1`, `resnet50_v1b` and
+/// `densenet121` come from Hugging Face, and the others from MXNet's model repository or `$MXNET_GLUON_REPO`.
 pub fn pretrained(name: &str, context: Context) -> Result<Pretrained> {
     pretrained_with_progress(name, context, |_, _| ())
 }
 
 /// Like [`pretrained`]. During a download, `progress` is told the bytes that have come and the total.
-#[cfg_attr(not(feature = "download"), expect(unused_variables))]
-pub fn pretrained_with_progress(name: &str, context: Context, progress: impl FnMut(u64, u64)) -> Result<Pretrained> {
+pub fn pretrained_with_progress(
+    name: &str,
+    context: Context,
+    mut progress: impl FnMut(u64, u64),
+) -> Result<Pretrained> {
     context.check()?;
-    let model = get_model(name)?;
-    let (name, folder) = (model.name(), folders::mxnet_models());
-    if let Some(path) = folder.as_ref().and_then(|folder| folders::weights_in(folder, name)) {
-        let preprocessing = Preprocessing::new(model.input_size());
-        return Ok(Pretrained {
-            model: Model::load(name, &path, context)?,
-            preprocessing,
-            optimizer_name: "sgd",
-            path,
-        });
-    }
-    #[cfg(feature = "download")]
+    let (model, folder) = (get_model(name)?, folders::mxnet_models());
+    let (name, as_mxnet) = (model.name(), (Preprocessing::new(model.input_size()), "sgd"));
+    let (path, (preprocessing, optimizer_name)) = match folder.as_ref().and_then(|it| folders::weights_in(it, name)) {
+        Some(path) => (path, as_mxnet),
+        None => download(name, folder.as_deref(), &mut progress).map(|(path, own)| (path, own.unwrap_or(as_mxnet)))?,
+    };
+    Ok(Pretrained { model: Model::load(name, &path, context)?, preprocessing, optimizer_name, path })
+}
+
+/// The file, with its preprocessing and its optimizer unless those are MXNet's.
+type Downloaded = (PathBuf, Option<(Preprocessing, &'static str)>);
+
+fn by_hand(name: &str, folder: Option<&Path>) -> String {
+    let folder = folder.unwrap_or(Path::new("$MXNET_HOME/models")).display();
+    format!("there are no weights for {name}: put MXNet's {name}-HASH.params or {name}.params in {folder}")
+}
+
+#[cfg(feature = "download")]
+fn download(name: &str, folder: Option<&Path>, progress: &mut dyn FnMut(u64, u64)) -> Result<Downloaded> {
     if let Some(weights) = published::weights_of(name) {
-        let path = weights.load_into(&model, context, progress)?;
-        return Ok(Pretrained { model, preprocessing: published::preprocessing(), optimizer_name: "adam", path });
+        match weights.fetch(progress) {
+            Ok(path) => return Ok((path, Some((weights.preprocessing(), weights.optimizer_name)))),
+            // A failure that passes must not bring other weights, unless the user has named a mirror for them.
+            Err(error) if std::env::var_os("MXNET_GLUON_REPO").is_none() => return Err(error),
+            Err(_) => {}
+        }
     }
-    let folder = folder.unwrap_or_else(|| "$MXNET_HOME/models".into());
-    let others = if cfg!(feature = "download") { "; only resnet18_v1 and resnet50_v1b are downloaded" } else { "" };
-    Err(Error::Invalid(format!(
-        "there are no weights for {name}: put MXNet's {name}-HASH.params or {name}.params in {}{others}",
-        folder.display()
-    )))
+    let target = folder.ok_or_else(|| Error::Invalid(by_hand(name, None)))?;
+    let fetched = crate::download::fetch_from_repository(name, target, progress);
+    Ok((fetched.map_err(|error| Error::Invalid(format!("{}; {error}", by_hand(name, folder))))?, None))
+}
+
+#[cfg(not(feature = "download"))]
+fn download(name: &str, folder: Option<&Path>, _: &mut dyn FnMut(u64, u64)) -> Result<Downloaded> {
+    Err(Error::Invalid(by_hand(name, folder)))
 }
 
 impl Pretrained {
@@ -67,7 +84,7 @@ impl Pretrained {
 
     /// The optimizer that fine-tunes these weights well at its own default rate, for [`optim::create`].
     ///
-    /// The downloaded weights are about ten times the usual size, so SGD hardly moves them, and they take Adam.
+    /// timm's ResNets have weights of about ten times the usual size, so SGD hardly moves them, and they take Adam.
     #[doc(hidden)]
     pub fn optimizer_name(&self) -> &'static str {
         self.optimizer_name

@@ -9,6 +9,13 @@ use ureq::{Body, Error};
 
 pub(super) type Progress<'a> = &'a mut dyn FnMut(u64, u64);
 
+/// The largest weights of the zoo have about half as much.
+pub(super) const LARGEST_UNPINNED: u64 = 1 << 30;
+
+pub(super) fn hexadecimal(digest: &[u8]) -> String {
+    digest.iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
 /// One file at one revision of a repository.
 pub(crate) struct Pinned<'a> {
     pub(crate) repository: &'a str,
@@ -49,7 +56,9 @@ impl From<Error> for Setback {
 
 /// The part of a file that has gone to `target`.
 pub(super) struct Transfer<'a, W> {
-    file: &'a Pinned<'a>,
+    /// Without it, the server says how long the file is, and the caller checks what has come.
+    file: Option<&'a Pinned<'a>>,
+    total: u64,
     target: W,
     hasher: Sha256,
     pub(super) done: u64,
@@ -67,8 +76,8 @@ fn asked_pause(response: &Response<Body>) -> Option<Duration> {
 }
 
 impl<'a, W: Write> Transfer<'a, W> {
-    pub(super) fn new(file: &'a Pinned<'a>, target: W) -> Self {
-        Self { file, target, hasher: Sha256::new(), done: 0 }
+    pub(super) fn new(file: Option<&'a Pinned<'a>>, target: W) -> Self {
+        Self { file, total: file.map_or(0, |file| file.bytes), target, hasher: Sha256::new(), done: 0 }
     }
 
     /// Takes the answer to a request for the rest.
@@ -83,18 +92,23 @@ impl<'a, W: Write> Transfer<'a, W> {
                     range.and_then(|range| range.split_once('-')?.0.parse().ok()).filter(|&start| start <= self.done);
                 start.ok_or_else(|| Setback::Lasting(format!("{answer}, but not from byte {}", self.done)))?
             }
-            StatusCode::TOO_MANY_REQUESTS => {
+            StatusCode::TOO_MANY_REQUESTS if self.file.is_some() => {
                 return Err(Setback::Passing(
                     format!("{answer} (it allows more with HF_TOKEN)"),
                     asked_pause(&response),
                 ));
             }
-            status if status.is_server_error() || status == StatusCode::REQUEST_TIMEOUT => {
+            status if status.is_server_error() || matches!(status.as_u16(), 408 | 429) => {
                 return Err(Setback::Passing(answer, asked_pause(&response)));
             }
             _ => return Err(Setback::Lasting(answer)),
         };
-        let total = self.file.bytes;
+        if self.total == 0 {
+            let claimed = response.body().content_length().filter(|len| (1..=LARGEST_UNPINNED).contains(len));
+            let refusal = || format!("the server does not give it a length of at most {LARGEST_UNPINNED} bytes");
+            self.total = claimed.ok_or_else(|| Setback::Lasting(refusal()))?;
+        }
+        let total = self.total;
         if let Some(len) = response
             .body()
             .content_length()
@@ -110,7 +124,7 @@ impl<'a, W: Write> Transfer<'a, W> {
 
     /// Fails unless `source` holds exactly the rest of the file. It stops reading once there is too much.
     pub(super) fn append(&mut self, mut source: impl Read, progress: Progress) -> Result<(), Setback> {
-        let (mut buffer, total) = (vec![0; 1 << 16], self.file.bytes);
+        let (mut buffer, total) = (vec![0; 1 << 16], self.total);
         loop {
             progress(self.done, total);
             let chunk = match source.read(&mut buffer) {
@@ -130,15 +144,15 @@ impl<'a, W: Write> Transfer<'a, W> {
         if self.done < total {
             return Err(self.cut_off(None));
         }
-        let digest: String = self.hasher.finalize_reset().iter().map(|byte| format!("{byte:02x}")).collect();
-        if digest != self.file.sha256 {
-            return Err(Setback::Lasting(format!("its SHA-256 is {digest}, not the published {}", self.file.sha256)));
+        let digest = hexadecimal(&self.hasher.finalize_reset());
+        if let Some(Pinned { sha256, .. }) = self.file.filter(|file| file.sha256 != digest) {
+            return Err(Setback::Lasting(format!("its SHA-256 is {digest}, not the published {sha256}")));
         }
         Ok(())
     }
 
     fn cut_off(&self, error: Option<io::Error>) -> Setback {
         let cause = error.map_or(String::new(), |error| format!(": {error}"));
-        Setback::Passing(format!("it was cut off after {} of {} bytes{cause}", self.done, self.file.bytes), None)
+        Setback::Passing(format!("it was cut off after {} of {} bytes{cause}", self.done, self.total), None)
     }
 }

@@ -18,6 +18,8 @@ mod networks;
 #[cfg(feature = "cli")]
 mod old_models;
 #[cfg(feature = "cli")]
+mod onnx;
+#[cfg(feature = "cli")]
 mod outputs;
 #[cfg(feature = "cli")]
 mod pack;
@@ -30,5 +32,7 @@ mod quantize;
 mod released;
 #[cfg(feature = "cli")]
 mod resuming;
+#[cfg(feature = "cli")]
+mod scenes;
 #[cfg(feature = "cli")]
 mod train;

@@ -197,14 +197,15 @@ fn pack_replaces_only_an_earlier_pack_of_the_same_images() {
 fn an_ending_never_names_another_format() {
     let folder = with_input();
     for arguments in [
-        &format!("{RUN} scores.PNG"),
-        &format!("{RUN} scores.csv"),
-        &format!("{RUN} green.png"),
+        &format!("{RUN} scores.CSV"),
         "inspect tiny --svg graph.pdf",
         "bench tiny --input x.npz --profile trace.npz",
         "convert tiny model.tflite",
     ] {
         assert_refused(&folder, arguments, &["mxrs writes no"]);
+    }
+    for picture in ["scores.PNG", "green.png"] {
+        assert_refused(&folder, &format!("{RUN} {picture}"), &["which is no picture"]);
     }
     ["scores", "scores.bin"].iter().for_each(|name| drop(folder.mxrs(&format!("{RUN} {name}"), 0)));
 }

@@ -12,6 +12,7 @@ use mxrs_gluon::prelude::*;
 use mxrs_gluon::storage::{HostArray, Pool};
 use serde_json::json;
 
+use crate::onnx::Sizes;
 use crate::options::{Compute, ModelFiles, NamedShape, Products};
 use crate::outputs::{Format, Outputs};
 use crate::profile;
@@ -102,12 +103,14 @@ fn to_host(array: &NDArray) -> Result<HostArray> {
 impl Bench {
     fn workload(&self) -> Result<Workload> {
         self.products.refuse_for_imperative(self.imperative)?;
-        let (context, checkpoint) = (self.compute.start()?, self.model.load()?);
+        let context = self.compute.start()?;
         let drawn = |it: &NamedShape| Ok((it.name.clone(), NDArray::normal(0.0, 1.0, &it.shape, context)?));
         let given = match &self.input {
             Some(path) => autograd::load(path)?,
             None => self.shape.iter().map(drawn).collect::<Result<_>>()?,
         };
+        let sizes = Sizes::Shapes(given.iter().map(|(name, array)| (name.clone(), array.shape().clone())).collect());
+        let checkpoint = self.model.load(&sizes)?;
         let shapes = || given.iter().map(|(name, array)| (name, array.shape()));
         let arguments = checkpoint.symbol.infer_shape(shapes())?.arguments;
         let mut inputs = Vec::new();
@@ -116,6 +119,9 @@ impl Bench {
                 .iter()
                 .find(|(known, _)| known == name)
                 .with_context(|| format!("{name:?} is not an input"))?;
+            // Integers are tokens or masks, and ones are valid as both.
+            let is_drawn_whole = self.input.is_none() && !spec.dtype().is_float() && spec.dtype().size() > 1;
+            let array = if is_drawn_whole { NDArray::ones(array.shape(), context)? } else { array.clone() };
             inputs.push(to_host(&array.astype(spec.dtype())?)?);
         }
         if !self.train && !self.imperative {

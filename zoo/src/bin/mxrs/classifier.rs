@@ -8,6 +8,7 @@ use clap::error::ErrorKind;
 use mxrs_gluon::graph::Checkpoint;
 use mxrs_zoo::{ClassifierInfo, NAMES, Preprocessing};
 
+use crate::onnx::{Sizes, fixed_image_size};
 use crate::pixels::Pixels;
 
 pub const USUAL_SIZE: usize = 224;
@@ -15,7 +16,8 @@ pub const USUAL_SIZE: usize = 224;
 /// The name, unless the argument is a path. A word that is neither counts as a name, for which the zoo offers others.
 pub fn zoo_name(model: &Path) -> Option<&str> {
     let name = model.to_str()?;
-    let looks_like_a_path = name.contains(std::path::is_separator) || name.ends_with(".json");
+    let looks_like_a_path =
+        name.contains(std::path::is_separator) || name.ends_with(".json") || name.ends_with(".onnx");
     let is_path = looks_like_a_path || model.is_file() || Path::new(&format!("{name}-symbol.json")).exists();
     (NAMES.contains(&name) || !is_path).then_some(name)
 }
@@ -63,7 +65,25 @@ pub fn wrong_usage(message: &str) -> ! {
     clap::Error::raw(ErrorKind::ValueValidation, format!("{message}\n")).exit()
 }
 
+/// Scales a photo until it just covers this size.
+pub fn whole_image(height: usize, width: usize) -> Preprocessing {
+    Preprocessing::new(height).with_width(width).with_shorter_side(height.min(width))
+}
+
 impl ImageOptions {
+    /// The size that the options or a side file give.
+    pub fn size(&self, info: Option<&ClassifierInfo>) -> Option<(usize, usize)> {
+        self.size.or(info.map(|info| info.preprocessing().shape()).map(|[_, height, width]| (height, width)))
+    }
+
+    pub fn sizes(&self, info: Option<&ClassifierInfo>) -> Sizes {
+        self.size(info).map_or(Sizes::Unknown, |(height, width)| Sizes::Image(height, width))
+    }
+
+    pub fn shorter_side(&self) -> Option<usize> {
+        self.resize.map(usize::from)
+    }
+
     /// How photos become a checkpoint's `input`, as the options and otherwise its side file or its graph say.
     ///
     /// Without a side file, the sizes are those of `usual` unless the options give others.
@@ -77,7 +97,8 @@ impl ImageOptions {
         if let Some(info) = info {
             return Ok(self.adjust(info.preprocessing()));
         }
-        let adjusted = self.adjust(usual()?);
+        let fixed = fixed_image_size(checkpoint, input).map(|(height, width)| whole_image(height, width));
+        let adjusted = self.adjust(fixed.map_or_else(usual, Ok)?);
         Ok(self.pixels_of(checkpoint, input)?.map_or(adjusted, |pixels| pixels.scale(adjusted)))
     }
 

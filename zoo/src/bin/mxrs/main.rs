@@ -11,6 +11,7 @@ mod inspect;
 #[cfg(unix)]
 mod interrupts;
 mod labels;
+mod onnx;
 mod options;
 mod outputs;
 mod pack;

@@ -2,14 +2,15 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context as _, Result, ensure};
+use anyhow::{Context as _, Result, bail, ensure};
 use clap::Args;
 use mxrs_engine::Engine;
-use mxrs_gluon::graph::Checkpoint;
+use mxrs_gluon::graph::{Checkpoint, OnnxModel};
 use mxrs_gluon::prelude::*;
 use mxrs_gluon::storage::file::{self, Kind};
 use mxrs_zoo::ClassifierInfo;
 
+use crate::onnx::{self, Sizes, is_onnx};
 use crate::side_file::{info_beside, with_side_file};
 use crate::terminal::report;
 
@@ -87,7 +88,7 @@ impl Products {
 /// A model's files.
 #[derive(Args)]
 pub struct ModelFiles {
-    /// The symbol file, or the prefix of a checkpoint, whose newest epoch is taken
+    /// The symbol file, an ONNX file, or the prefix of a checkpoint, whose newest epoch is taken
     symbol: PathBuf,
     /// The weights
     params: Option<PathBuf>,
@@ -97,13 +98,23 @@ pub struct ModelFiles {
 
 impl ModelFiles {
     /// The model, checked against its weights if it has a file of them.
-    pub fn load(&self) -> Result<Checkpoint> {
-        self.changes.load(&self.symbol, self.params.as_deref())
+    pub fn load(&self, sizes: &Sizes) -> Result<Checkpoint> {
+        self.changes.load(&self.symbol, self.params.as_deref(), sizes)
     }
 
     /// The model, and the file of its weights.
-    pub fn load_unchecked(&self) -> Result<(Checkpoint, Option<PathBuf>)> {
-        self.changes.open(&self.symbol, self.params.as_deref())
+    pub fn load_unchecked(&self, sizes: &Sizes) -> Result<(Checkpoint, Option<PathBuf>)> {
+        self.changes.open(&self.symbol, self.params.as_deref(), sizes)
+    }
+
+    /// The model, if it is an ONNX file.
+    pub fn onnx(&self) -> Result<Option<OnnxModel>> {
+        let (path, _) = locate(&self.symbol, self.params.as_deref())?;
+        Ok(is_onnx(&path).then(|| OnnxModel::load(path)).transpose()?)
+    }
+
+    pub fn changes(&self) -> &GraphChanges {
+        &self.changes
     }
 
     /// The side file for a copy of the model.
@@ -133,15 +144,16 @@ impl GraphChanges {
         self.layer.is_empty() && !self.old_pooling
     }
 
-    /// The side file for a copy of the model with these files. An inner layer takes the same images, but has no classes.
+    /// The side file for a copy of the model with these files. An inner layer takes the same images, but has no
+    /// classes.
     pub fn side_file(&self, files: &[PathBuf]) -> Result<Option<ClassifierInfo>> {
         Ok(info_beside(files)?
             .map(|info| if self.layer.is_empty() { info } else { ClassifierInfo::new(info.preprocessing()) }))
     }
 
-    /// Opens two files in either order, a prefix, or a symbol file that is to run without weights.
-    pub fn load(&self, first: &Path, second: Option<&Path>) -> Result<Checkpoint> {
-        let (checkpoint, params) = self.open(first, second)?;
+    /// Opens two files in either order, a prefix, an ONNX file, or a symbol file that is to run without weights.
+    pub fn load(&self, first: &Path, second: Option<&Path>, sizes: &Sizes) -> Result<Checkpoint> {
+        let (checkpoint, params) = self.open(first, second, sizes)?;
         check(&checkpoint, params.as_deref())?;
         Ok(checkpoint)
     }
@@ -153,8 +165,11 @@ impl GraphChanges {
     }
 
     /// The changed model, unchecked, and the file of its weights.
-    pub fn open(&self, first: &Path, second: Option<&Path>) -> Result<(Checkpoint, Option<PathBuf>)> {
+    pub fn open(&self, first: &Path, second: Option<&Path>, sizes: &Sizes) -> Result<(Checkpoint, Option<PathBuf>)> {
         let (symbol, params) = locate(first, second)?;
+        if is_onnx(&symbol) {
+            return Ok((self.apply(onnx::import(&OnnxModel::load(&symbol)?, sizes)?)?, None));
+        }
         // What follows the chosen layers never runs, so it may have any operator.
         let symbol = if self.layer.is_empty() { Symbol::load(symbol) } else { Symbol::load_with_stand_ins(symbol) };
         let checkpoint = self.apply(with_weights(symbol?, params.as_deref())?)?;
@@ -192,6 +207,10 @@ pub fn files_of(first: &Path, second: Option<&Path>) -> Result<Vec<PathBuf>> {
 /// The symbol file, and the file of the weights.
 fn locate(first: &Path, second: Option<&Path>) -> Result<(PathBuf, Option<PathBuf>)> {
     Ok(match second {
+        None if is_onnx(first) => (first.into(), None),
+        Some(second) if is_onnx(first) => {
+            bail!("{} is an ONNX model, which has its own weights; leave {} out", first.display(), second.display())
+        }
         Some(second) if file::identify(first)? != Kind::Json && file::identify(second)? == Kind::Json => {
             (second.into(), Some(first.into()))
         }
@@ -213,6 +232,10 @@ pub struct NamedShape {
 }
 
 impl NamedShape {
+    pub fn sizes(all: &[Self]) -> Sizes {
+        Sizes::Shapes(all.iter().map(|it| (it.name.clone(), it.shape.clone())).collect())
+    }
+
     /// Also takes the shape of an empty array.
     pub fn parse_any(text: &str) -> Result<Self, &'static str> {
         const FORM: &str = "write it as NAME=1,3,224,224";

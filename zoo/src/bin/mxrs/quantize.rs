@@ -11,9 +11,11 @@ use mxrs_gluon::graph::{Agreement, Array, Checkpoint, QuantizeOptions, Quantized
 use mxrs_gluon::prelude::*;
 use mxrs_zoo::ClassifierInfo;
 
+use crate::onnx::Sizes;
 use crate::options::{Compute, ModelFiles};
 use crate::outputs::{Format, Group, Outputs, commit_group};
 use crate::run::inputs::Inputs;
+use crate::run::onnx_inputs::onnx_arrays;
 use crate::run::photos::{PhotoOptions, PhotoSet, is_photo};
 use crate::terminal::{printable, progress_bar};
 use crate::train::sources;
@@ -79,7 +81,7 @@ impl Quantize {
         Format::Checkpoint.check(&self.out)?;
         let outputs = Outputs::default().reading(&files).reading(&self.input).reading(self.photos.paths());
         let _claim = outputs.claim_checkpoint(&self.out, 0, info.is_some())?;
-        let (mut checkpoint, params) = self.model.load_unchecked()?;
+        let (mut checkpoint, params) = self.model.load_unchecked(&self.sizes(info.as_ref())?)?;
         let samples = self.samples(&mut checkpoint, &files, params.as_deref())?;
 
         let mut options = QuantizeOptions::default();
@@ -100,6 +102,26 @@ impl Quantize {
         describe(out, &checkpoint, &quantized)?;
         let mut written = [symbol, params].into_iter().chain(info.map(|_| ClassifierInfo::path_of(&self.out)));
         Ok(written.try_for_each(|path| writeln!(out, "{}", printable(path.display())))?)
+    }
+
+    /// For an ONNX model: the size of the photos, or the shapes of one sample.
+    fn sizes(&self, info: Option<&ClassifierInfo>) -> Result<Sizes> {
+        let Some(model) = self.model.onnx()?.filter(|_| self.data.is_none() && self.photos.paths().is_empty()) else {
+            return Ok(self.photos.sizes(info));
+        };
+        let one = |(name, array): (String, Array)| {
+            let mut shape = array.shape().clone();
+            shape.iter_mut().take(1).for_each(|batch| *batch = 1);
+            (name, shape)
+        };
+        let is_batched = |name: &str| {
+            model
+                .inputs()
+                .iter()
+                .any(|it| it.name == name && it.shape.as_ref().is_none_or(|it| it.first() == Some(&None)))
+        };
+        let shapes = onnx_arrays(&model, &self.input)?.into_iter().filter(|(name, _)| is_batched(name));
+        Ok(Sizes::Shapes(shapes.map(one).collect()))
     }
 
     fn samples(

@@ -11,7 +11,10 @@ fn prefix_of(files: &[PathBuf]) -> Option<PathBuf> {
     let of_weights = |path: &PathBuf| Some(Checkpoint::prefix_and_epoch(path)?.0);
     let of_symbol =
         |path: &PathBuf| Some(path.with_file_name(path.file_name()?.to_str()?.strip_suffix("-symbol.json")?));
-    let mut prefixes = files.iter().filter_map(of_weights).chain(files.iter().filter_map(of_symbol));
+    let of_onnx =
+        files.iter().filter(|path| path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("onnx")));
+    let of_onnx = of_onnx.map(|path| path.with_extension(""));
+    let mut prefixes = of_onnx.chain(files.iter().filter_map(of_weights)).chain(files.iter().filter_map(of_symbol));
     prefixes.find(|prefix| ClassifierInfo::path_of(prefix).exists())
 }
 

@@ -6,6 +6,7 @@ use mxrs_gluon::graph::analysis::{Fitting, Roles, Specs, sort_numbered};
 use mxrs_gluon::graph::{Checkpoint, OnnxOptions, Spec};
 use mxrs_gluon::prelude::*;
 
+use crate::onnx::Sizes;
 use crate::options::NamedShape;
 use crate::takes;
 
@@ -44,7 +45,15 @@ fn named_axis(text: &str) -> Result<(String, usize, String)> {
 
 impl Onnx {
     pub fn is_used(&self) -> bool {
-        self.shape.len() + self.dtype.len() + self.symbolic.len() > 0 || self.fixed_shapes || self.external_data
+        !self.shape.is_empty() || self.is_for_export()
+    }
+
+    pub fn is_for_export(&self) -> bool {
+        self.dtype.len() + self.symbolic.len() > 0 || self.fixed_shapes || self.external_data
+    }
+
+    pub fn sizes(&self) -> Sizes {
+        NamedShape::sizes(&self.shape)
     }
 
     /// Whether the weights get a file of their own, as they do near the 2 GiB that a model's file can hold.
@@ -76,7 +85,8 @@ impl Onnx {
         if let ([], [name], Some([channels, height, width])) = (&inputs[..], &roles.inputs[..], image) {
             inputs.push((name.clone(), [1, channels, height, width].into()));
         }
-        // The export names a variable that the graph lacks, which is likelier to be the fault than one that is left out.
+        // The export names a variable that the graph lacks, which is likelier to be the fault than one that is left
+        // out.
         let arguments = checkpoint.symbol.list_arguments();
         if inputs.iter().any(|(name, _)| !arguments.contains(name)) {
             return Ok(inputs);

@@ -27,7 +27,14 @@ pub fn write(out: &mut impl Write, symbol: &Symbol, inferred: &Inferred, roles: 
     };
     field(out, "parameters", count(weights.values().map(|spec| spec.size())))?;
     field(out, "FLOPs", flops(inferred.layers.iter().map(|layer| layer.flops).sum()))?;
-    field(out, "memory", format!("{} for inference, {} for training, besides the weights", arena(false), arena(true)))?;
+    let follows_values = |_: &str, op: &mxrs_gluon::autograd::Op, inputs: &[bool]| {
+        Ok(vec![op.properties().decided_by.is_some() || inputs.contains(&true); op.ports().output_count])
+    };
+    let memory = match symbol.evaluate(|_| Ok(false), follows_values)?.contains(&true) {
+        true => "not known, since a shape depends on values".into(),
+        false => format!("{} for inference, {} for training, besides the weights", arena(false), arena(true)),
+    };
+    field(out, "memory", memory)?;
     writeln!(out)?;
 
     let rows = inferred.layers.iter().map(|layer| {

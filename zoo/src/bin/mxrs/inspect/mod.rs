@@ -12,11 +12,12 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail, ensure};
 use clap::Args;
 use mxrs_gluon::graph::analysis::{Fitting, Roles, Specs, dtype_of};
-use mxrs_gluon::graph::{Checkpoint, Inferred, Spec, StorageType, Unsupported};
+use mxrs_gluon::graph::{Checkpoint, Inferred, OnnxModel, Spec, StorageType, Unsupported};
 use mxrs_gluon::prelude::*;
 use mxrs_gluon::storage::file::{self, ArrayFile, Kind};
 
 use self::text::{count, field, list, size, table};
+use crate::onnx::{self, is_onnx};
 use crate::options::{GraphChanges, NamedShape, check, with_weights};
 use crate::outputs::{Format, Outputs};
 use crate::takes;
@@ -29,7 +30,7 @@ const LAST_LAYERS_SHOWN: usize = 6;
 /// Says what a file is: an array file's contents, or a model's inputs, layers, parameters, FLOPs and memory
 #[derive(Args)]
 pub struct Inspect {
-    /// Array files, symbol files or prefixes of checkpoints. A symbol file and an array file alone are one model
+    /// Array, symbol or ONNX files, or prefixes of checkpoints. A symbol file and an array file alone are one model
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
     /// An input's shape, such as data=1,3,224,224, from which every other follows. Give it once for each input
@@ -71,6 +72,9 @@ impl Inspect {
     }
 
     fn file(&self, out: &mut impl Write, path: &Path) -> Result<()> {
+        if is_onnx(path) {
+            return self.onnx(out, path);
+        }
         let (symbol, _) = Checkpoint::paths_of(path, 0);
         if !path.is_file() && symbol.exists() {
             let params = Checkpoint::files_of(path).ok().map(|(_, params)| params);
@@ -90,11 +94,26 @@ impl Inspect {
         !self.shape.is_empty() || self.svg.is_some() || !self.changes.is_empty()
     }
 
+    fn check_svg(&self, inputs: &[&Path]) -> Result<()> {
+        self.svg.as_ref().map_or(Ok(()), |path| Outputs::default().reading(inputs).check_result(path, Format::Drawing))
+    }
+
+    /// The model's own inputs, and then the graph that it becomes.
+    fn onnx(&self, out: &mut impl Write, path: &Path) -> Result<()> {
+        self.check_svg(&[path])?;
+        let model = OnnxModel::load(path)?;
+        writeln!(out, "{}: ONNX model, opset {}", printable(path.display()), model.opset())?;
+        model.inputs().iter().try_for_each(|input| field(out, "input", format!("{}: {input}", input.name)))?;
+        list(out, "outputs", model.output_names())?;
+        let checkpoint = self.changes.apply(onnx::import(&model, &NamedShape::sizes(&self.shape))?)?;
+        let bytes = checkpoint.arrays.values().map(|array| array.spec().bytes()).sum();
+        field(out, "weights", format!("{} arrays, {}", checkpoint.arrays.len(), size(bytes)))?;
+        self.graph(out, &checkpoint, &Roles::of(&checkpoint), true)
+    }
+
     /// Shows all that it can before it fails.
     fn model(&self, out: &mut impl Write, symbol_path: &Path, params: Option<&Path>) -> Result<()> {
-        if let Some(path) = &self.svg {
-            Outputs::default().reading([symbol_path]).reading(params).check_result(path, Format::Drawing)?;
-        }
+        self.check_svg(&Vec::from_iter([symbol_path].into_iter().chain(params)))?;
         let checkpoint = self.changes.apply(with_weights(Symbol::load_with_stand_ins(symbol_path)?, params)?)?;
         let (symbol, arrays, roles) = (&checkpoint.symbol, &checkpoint.arrays, Roles::of(&checkpoint));
         writeln!(out, "{}: MXNet symbol", printable(symbol_path.display()))?;
@@ -106,24 +125,34 @@ impl Inspect {
         list(out, "begin states", &roles.begin_states)?;
         list(out, "labels", &roles.labels)?;
         list(out, "outputs", symbol.list_outputs())?;
-        let spec =
-            |NamedShape { name, shape }: &NamedShape| Ok((name.clone(), Spec::new(shape, dtype_of(symbol, name))?));
-        let given: Specs = self.shape.iter().map(spec).collect::<Result<_>>()?;
+        let given = self.given(symbol)?;
         for input in roles.inputs.iter().filter(|name| !given.contains_key(*name)).take(MOST_INPUTS_DESCRIBED) {
             let taken = takes::describe(&checkpoint, &roles, input, &given);
             list(out, "takes", taken.map(|taken| format!("{input}: {taken}")))?;
         }
+        self.graph(out, &checkpoint, &roles, params.is_some())?;
+        check(&checkpoint, params)
+    }
+
+    fn given(&self, symbol: &Symbol) -> Result<Specs> {
+        let spec =
+            |NamedShape { name, shape }: &NamedShape| Ok((name.clone(), Spec::new(shape, dtype_of(symbol, name))?));
+        self.shape.iter().map(spec).collect()
+    }
+
+    fn graph(&self, out: &mut impl Write, checkpoint: &Checkpoint, roles: &Roles, has_weights: bool) -> Result<()> {
+        let (symbol, arrays, given) = (&checkpoint.symbol, &checkpoint.arrays, self.given(&checkpoint.symbol)?);
         operators(out, symbol)?;
         if given.is_empty() {
             last_layers(out, symbol)?;
         }
-        variables(out, &checkpoint, &roles, params.is_some())?;
+        variables(out, checkpoint, roles, has_weights)?;
 
-        let inferred = (!given.is_empty()).then(|| infer(&checkpoint, &roles, &given)).transpose();
+        let inferred = (!given.is_empty()).then(|| infer(checkpoint, roles, &given)).transpose();
         let shapes = inferred.as_ref().ok().and_then(Option::as_ref);
         match shapes {
-            Some((symbol, inferred)) => costs::write(out, symbol, inferred, &roles)?,
-            None if params.is_some() => {
+            Some((symbol, inferred)) => costs::write(out, symbol, inferred, roles)?,
+            None if has_weights => {
                 let stored = roles.weights.iter().filter_map(|name| arrays.get(name));
                 field(out, "parameters", count(stored.map(|array| array.spec().size())))?;
             }
@@ -133,8 +162,7 @@ impl Inspect {
             let (symbol, inferred) = shapes.map_or((symbol, None), |(symbol, inferred)| (symbol, Some(inferred)));
             svg::write(path, symbol, &roles.inputs, inferred)?;
         }
-        inferred?;
-        check(&checkpoint, params)
+        inferred.map(drop)
     }
 }
 

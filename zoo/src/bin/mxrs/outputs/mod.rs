@@ -13,7 +13,7 @@ use mxrs_gluon::graph::Checkpoint;
 use mxrs_gluon::storage::file::{self, Claim, Staged};
 use mxrs_zoo::ClassifierInfo;
 
-pub use self::format::{ARRAY_ENDINGS, Format};
+pub use self::format::{ARRAY_ENDINGS, Format, is_picture};
 
 /// What a group of files makes up.
 #[derive(Clone, Copy)]

@@ -2,7 +2,9 @@
 
 mod feed;
 pub mod inputs;
+pub mod onnx_inputs;
 pub mod photos;
+mod picture;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -15,9 +17,12 @@ use mxrs_gluon::prelude::*;
 
 use self::feed::{Batches, Feed};
 use self::inputs::Inputs;
-use self::photos::PhotoOptions;
+use self::onnx_inputs::onnx_arrays;
+use self::photos::{PhotoOptions, Photos};
 use crate::options::{Compute, ModelFiles, Products};
-use crate::outputs::{Format, Outputs};
+use crate::outputs::{Format, Outputs, is_picture};
+use crate::pixels::Pixels;
+use crate::side_file::info_beside;
 
 /// Runs a graph on named arrays, and writes out:0, out:1 and so on
 #[derive(Args)]
@@ -30,9 +35,12 @@ pub struct Run {
     /// The inputs, by name or in order: a .params, .npy, .npz or .safetensors file. Give it once for each file
     #[arg(long, value_name = "FILE")]
     input: Vec<PathBuf>,
-    /// Where the results go. Its ending picks the format
+    /// Where the results go. Its ending picks the format, and with .png or .jpg the first output is a picture
     #[arg(long, value_name = "FILE")]
     output: PathBuf,
+    /// How the pixels of that picture are scaled [default: as those of the photos]
+    #[arg(long, value_name = "KIND", ignore_case = true, hide_possible_values = true)]
+    output_pixels: Option<Pixels>,
     /// Runs in training mode, and also writes each updated state as aux:NAME
     #[arg(long)]
     train: bool,
@@ -63,6 +71,16 @@ struct Model {
     context: Context,
 }
 
+impl Model {
+    fn new(checkpoint: Checkpoint, sparse: Vec<(String, SparseArray)>, context: Context) -> Result<Self> {
+        let Checkpoint { symbol, mut arrays, .. } = checkpoint;
+        for array in arrays.values_mut().filter(|array| array.context() != context) {
+            *array = array.copy_to(context)?;
+        }
+        Ok(Self { symbol, arrays, sparse, context })
+    }
+}
+
 impl Run {
     pub fn run(self) -> Result<()> {
         self.products.refuse_for_imperative(self.imperative)?;
@@ -70,25 +88,43 @@ impl Run {
         self.seed.into_iter().for_each(random::seed);
         let files = self.model.files()?;
         let outputs = Outputs::default().reading(&files).reading(&self.input).reading(&self.backward);
-        outputs.reading(self.photos.paths()).check_result(&self.output, Format::Arrays)?;
-        let (mut checkpoint, params) = self.model.load_unchecked()?;
+        let format = if is_picture(&self.output) { Format::Picture } else { Format::Arrays };
+        ensure!(
+            is_picture(&self.output) || self.output_pixels.is_none(),
+            "--output-pixels is for a picture, such as .png"
+        );
+        outputs.reading(self.photos.paths()).check_result(&self.output, format)?;
+        if self.photos.paths().is_empty()
+            && let Some(onnx) = self.model.onnx()?
+        {
+            Outputs::default().reading(onnx.data_files()).check([&self.output])?;
+            let inputs = onnx_arrays(&onnx, &self.input)?;
+            let mut checkpoint = self.model.changes().apply(onnx.import_for_arrays(inputs.clone())?)?;
+            checkpoint.arrays.extend(inputs);
+            drop(onnx);
+            return self.save(self.pass(&Model::new(checkpoint, Vec::new(), context)?, Vec::new(), true)?, None);
+        }
+        let (mut checkpoint, params) = self.model.load_unchecked(&self.photos.sizes(info_beside(&files)?.as_ref()))?;
         let mut inputs = Inputs::new(&checkpoint, &files, &self.photos, self.photos.named())?;
         self.input.iter().try_for_each(|path| inputs.read(path, &checkpoint))?;
         if self.imperative || self.backward.is_some() {
             inputs.make_dense()?;
         }
         let (sparse, feed) = inputs.add_to(&mut checkpoint, params.as_deref(), self.backward.is_some())?;
-        let Checkpoint { symbol, mut arrays, .. } = checkpoint;
-        for array in arrays.values_mut().filter(|array| array.context() != context) {
-            *array = array.copy_to(context)?;
-        }
-        let model = Model { symbol, arrays, sparse, context };
+        let model = Model::new(checkpoint, sparse, context)?;
         // Gradients and updated states are those of the whole batch.
         let results = match (!self.train && self.backward.is_none()).then(|| feed.batches()).flatten() {
             Some(batches) => self.in_batches(&model, &feed, batches)?,
             None => self.pass(&model, feed.arrays(feed.all(), context)?, true)?,
         };
-        let results: Vec<_> = results.into_iter().map(|(name, array)| (name, array.into())).collect();
+        self.save(results, feed.photos.as_ref().map(|(_, photos, _)| photos))
+    }
+
+    fn save(&self, results: Named, photos: Option<&Photos>) -> Result<()> {
+        let mut results: Vec<_> = results.into_iter().map(|(name, array)| (name, array.into())).collect();
+        if is_picture(&self.output) {
+            return picture::write(&self.output, results.swap_remove(0).1, self.output_pixels, photos);
+        }
         Ok(autograd::save(&self.output, &results)?)
     }
 

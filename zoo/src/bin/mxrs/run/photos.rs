@@ -10,9 +10,10 @@ use clap::Args;
 use mxrs_gluon::data::transforms::Transform;
 use mxrs_gluon::graph::Checkpoint;
 use mxrs_gluon::prelude::*;
-use mxrs_zoo::Preprocessing;
+use mxrs_zoo::{ClassifierInfo, Preprocessing};
 
-use crate::classifier::ImageOptions;
+use crate::classifier::{ImageOptions, whole_image};
+use crate::onnx::Sizes;
 use crate::side_file::info_beside;
 
 #[derive(Args)]
@@ -49,11 +50,21 @@ impl PhotoOptions {
         &self.image
     }
 
+    /// The size that the photos will have, as far as that can be told without the model.
+    pub fn sizes(&self, info: Option<&ClassifierInfo>) -> Sizes {
+        let of_first =
+            || data::imread(self.image.first()?, data::Color::Rgb).ok().map(|it| (it.shape()[0], it.shape()[1]));
+        self.preparation
+            .size(info)
+            .or_else(of_first)
+            .map_or(Sizes::Unknown, |(height, width)| Sizes::Image(height, width))
+    }
+
     /// For the `input` of the checkpoint that has these `files`.
     pub fn open(&self, set: PhotoSet, checkpoint: &Checkpoint, files: &[PathBuf], input: &str) -> Result<Photos> {
         let as_the_first = || {
             let shape = (set.decode)(0)?.shape().clone();
-            Ok(Preprocessing::new(shape[0]).with_width(shape[1]).with_shorter_side(shape[0].min(shape[1])))
+            Ok(whole_image(shape[0], shape[1]))
         };
         let info = info_beside(files)?;
         let preprocessing = self.preparation.for_checkpoint(checkpoint, input, info.as_ref(), as_the_first)?;
@@ -77,16 +88,31 @@ pub struct Photos {
 
 #[derive(Clone, Copy)]
 pub struct PhotoLayout {
-    is_grey: bool,
+    pub is_grey: bool,
     has_channels_last: bool,
 }
 
-impl Photos {
+impl PhotoLayout {
     /// The likeliest first.
-    pub fn layouts(&self) -> impl Iterator<Item = PhotoLayout> {
-        let grey = self.preprocessing.is_grey();
+    pub fn all(grey: bool) -> [Self; 4] {
         let all = [(grey, false), (!grey, false), (grey, true), (!grey, true)];
-        all.into_iter().map(|(is_grey, has_channels_last)| PhotoLayout { is_grey, has_channels_last })
+        all.map(|(is_grey, has_channels_last)| Self { is_grey, has_channels_last })
+    }
+
+    pub fn shape(self, batch: usize, height: usize, width: usize) -> [usize; 4] {
+        let channels = if self.is_grey { 1 } else { 3 };
+        if self.has_channels_last { [batch, height, width, channels] } else { [batch, channels, height, width] }
+    }
+
+    /// From a batch that has its channels first.
+    pub fn arrange(self, batch: &NDArray) -> mxrs_gluon::Result<NDArray> {
+        if self.has_channels_last { batch.transpose([0, 2, 3, 1]) } else { Ok(batch.clone()) }
+    }
+}
+
+impl Photos {
+    pub fn layouts(&self) -> impl Iterator<Item = PhotoLayout> {
+        PhotoLayout::all(self.preprocessing.is_grey()).into_iter()
     }
 
     pub fn size(&self) -> [usize; 2] {
@@ -94,13 +120,21 @@ impl Photos {
         [height, width]
     }
 
+    pub fn preprocessing(&self) -> Preprocessing {
+        self.preprocessing
+    }
+
+    pub fn is_bgr(&self) -> bool {
+        self.is_bgr
+    }
+
     pub fn count(&self) -> usize {
         self.set.count
     }
 
     pub fn shape(&self, layout: PhotoLayout, batch: usize) -> [usize; 4] {
-        let [channels, height, width] = self.preprocessing.with_grey(layout.is_grey).shape();
-        if layout.has_channels_last { [batch, height, width, channels] } else { [batch, channels, height, width] }
+        let [height, width] = self.size();
+        layout.shape(batch, height, width)
     }
 
     pub fn read(&self, layout: PhotoLayout, range: Range<usize>) -> Result<NDArray> {
@@ -109,6 +143,6 @@ impl Photos {
         let photos = photos.collect::<Result<Vec<_>, _>>()?;
         let batch = NDArray::stack(&photos.iter().collect::<Vec<_>>(), 0)?;
         let batch = if self.is_bgr { batch.reverse(1)? } else { batch };
-        Ok(if layout.has_channels_last { batch.transpose([0, 2, 3, 1])? } else { batch })
+        Ok(layout.arrange(&batch)?)
     }
 }

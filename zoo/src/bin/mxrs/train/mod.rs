@@ -170,17 +170,18 @@ impl Train {
         kvstore: &KVStore,
     ) -> Result<(Learner, ClassifierInfo, Progress)> {
         let examples = self.examples(&self.settings, &self.reading())?;
-        let open = || Start::open(&self.model, self.params.as_deref(), self.pretrained, &self.changes);
+        let open = || Start::open(&self.model, self.params.as_deref(), self.pretrained, &self.changes, &self.images);
         let start = ranks::one_first(kvstore, open)?;
         self.settings.seed_epoch(0);
-        let optimizer = start.optimizer_name();
+        let optimizer = start.optimizer();
         let fitted = start.fit(&examples, &self.images, self.classes.map(|classes| classes as usize))?;
         let mut info = ClassifierInfo::new(fitted.preprocessing);
         if let Some(names) = self.class_names(&examples, &fitted)? {
             info = info.with_class_names(names);
         }
         store.map(|store| store.first_save(&fitted.checkpoint.symbol, &info)).transpose()?;
-        let settings = if fitted.adapts { self.settings.for_fine_tuning(optimizer) } else { self.settings.clone() };
+        let settings = optimizer.map_or(self.settings.clone(), |suited| self.settings.preferring(suited));
+        let settings = if fitted.adapts { settings.for_fine_tuning() } else { settings };
         let progress = Progress::new(settings, self.reading(), examples.class_names().map(<[String]>::to_vec));
         Ok((self.learner(fitted, examples, &progress, context, kvstore)?, info, progress))
     }

@@ -11,7 +11,8 @@ use mxrs_zoo::{ClassifierInfo, Model, Preprocessing, Pretrained};
 use super::examples::Examples;
 use super::network::scores_of;
 use super::sources::Format;
-use crate::classifier::{self, ImageOptions, USUAL_SIZE};
+use crate::classifier::{self, ImageOptions, USUAL_SIZE, whole_image};
+use crate::onnx::fixed_image_size;
 use crate::options::{GraphChanges, files_of};
 use crate::pixels::Pixels;
 use crate::side_file::info_beside;
@@ -52,7 +53,13 @@ impl Fitted {
 }
 
 impl Start {
-    pub fn open(model: &Path, params: Option<&Path>, pretrained: bool, changes: &GraphChanges) -> Result<Self> {
+    pub fn open(
+        model: &Path,
+        params: Option<&Path>,
+        pretrained: bool,
+        changes: &GraphChanges,
+        images: &ImageOptions,
+    ) -> Result<Self> {
         let name = classifier::zoo_name(model).filter(|_| params.is_none());
         name.map_or(Ok(()), |name| changes.refuse_for(name))?;
         match name {
@@ -60,17 +67,22 @@ impl Start {
             Some(name) => Ok(Self::Zoo(mxrs_zoo::get_model(name)?)),
             None if pretrained => bail!("--pretrained is for a network of the zoo, and {} is none", model.display()),
             None => {
-                let checkpoint = changes.load(model, params)?;
-                check_whole(&checkpoint).with_context(|| model.display().to_string())?;
                 let info = info_beside(&files_of(model, params)?)?;
+                let checkpoint = changes.load(model, params, &images.sizes(info.as_ref()))?;
+                check_whole(&checkpoint).with_context(|| model.display().to_string())?;
                 Ok(Self::Files(checkpoint, info))
             }
         }
     }
 
-    /// The optimizer that is known to suit its weights.
-    pub fn optimizer_name(&self) -> Option<&'static str> {
-        if let Self::Pretrained(pretrained) = self { Some(pretrained.optimizer_name()) } else { None }
+    /// The optimizer that is known to suit its weights, and its rate unless that is its own.
+    pub fn optimizer(&self) -> Option<(&'static str, Option<f64>)> {
+        match self {
+            Self::Pretrained(pretrained) => Some((pretrained.optimizer_name(), None)),
+            // Exporters fold BatchNorm into the weights. Without it, SGD diverges, and so does Adam at its own rate.
+            Self::Files(checkpoint, _) if checkpoint.symbol.limits().is_imported() => Some(("adam", Some(3e-5))),
+            _ => None,
+        }
     }
 
     /// `classes` is what the user asked for.
@@ -129,7 +141,12 @@ impl Start {
                     true => options.pixels_of(checkpoint, &input)?,
                     false => Pixels::shown_by(checkpoint, &input),
                 };
-                (declared_size(checkpoint), USUAL_SIZE, has_weights, pixels.unwrap_or(Pixels::Unit))
+                (
+                    declared_size(checkpoint).or(fixed_image_size(checkpoint, &input)),
+                    USUAL_SIZE,
+                    has_weights,
+                    pixels.unwrap_or(Pixels::Unit),
+                )
             }
         };
         let own = examples.shape.map(|[height, width, _]| (height, width));
@@ -144,9 +161,7 @@ impl Start {
             let likeliest = if from_imagenet(grey) { [declared, usual, own] } else { [declared, own, usual] };
             let others = (1..=512).filter(|_| matches!(self, Self::Files(..))).map(|size| (size, size));
             for (height, width) in likeliest.into_iter().flatten().chain(others) {
-                let whole =
-                    Preprocessing::new(height).with_width(width).with_shorter_side(height.min(width)).with_grey(grey);
-                candidates.push(options.adjust(pixels.scale(whole)));
+                candidates.push(options.adjust(pixels.scale(whole_image(height, width).with_grey(grey))));
             }
         }
         candidates.dedup();

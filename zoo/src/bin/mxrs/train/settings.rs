@@ -117,14 +117,22 @@ impl Settings {
         Ok(serde_json::to_value(self)?.as_object().into_iter().flatten().map(describe).collect())
     }
 
-    /// With the defaults for weights that were trained for another task, and for which an optimizer may be known.
-    pub fn for_fine_tuning(&self, suited: Option<&str>) -> Self {
+    /// With an optimizer and a rate that suit the weights, as far as the options leave those open.
+    pub fn preferring(&self, (name, rate): (&str, Option<f64>)) -> Self {
+        let mut settings = self.clone();
         // Whoever gives a rate or a momentum means SGD's.
-        let is_open = self.optimizer.is_none() && self.lr.is_none() && self.momentum.is_none();
-        let chosen = suited.filter(|&name| is_open && name != self.optimizer_name());
-        chosen.iter().for_each(|name| report(format_args!("these weights learn best with {name}; see --optimizer")));
-        let optimizer = chosen.map(String::from).or(self.optimizer.clone());
-        Self { optimizer, recalibrate: self.recalibrate.or(Some(16)), ..self.clone() }
+        if self.optimizer.is_none() && self.lr.is_none() && self.momentum.is_none() && name != self.optimizer_name() {
+            let at = rate.map_or(String::new(), |rate| format!(" at a rate of {rate}"));
+            report(format_args!("these weights learn best with {name}{at}; see --optimizer"));
+            settings.optimizer = Some(name.into());
+        }
+        settings.lr = settings.lr.or(rate.filter(|_| name == settings.optimizer_name()));
+        settings
+    }
+
+    /// With the defaults for weights that were trained for another task.
+    pub fn for_fine_tuning(self) -> Self {
+        Self { recalibrate: self.recalibrate.or(Some(16)), ..self }
     }
 
     fn optimizer_name(&self) -> &str {

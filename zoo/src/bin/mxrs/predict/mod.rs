@@ -1,5 +1,9 @@
 //! `mxrs predict`
 
+mod drawing;
+mod findings;
+mod scenes;
+
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
@@ -10,18 +14,22 @@ use mxrs_gluon::graph::analysis::{classifier_input, dtype_of, squashing};
 use mxrs_gluon::graph::{Checkpoint, Spec};
 use mxrs_gluon::prelude::*;
 use mxrs_zoo::{ClassifierInfo, Preprocessing};
-use serde_json::json;
 
+use self::findings::{Findings, Names};
+use self::scenes::{Scenes, Task};
 use crate::classifier::{self, ImageOptions, USUAL_SIZE, wrong_usage};
 use crate::labels;
+use crate::onnx::is_onnx;
 use crate::options::{Compute, GraphChanges, Products, files_of};
+use crate::outputs::{Format, Outputs};
+use crate::run::photos::PhotoLayout;
 use crate::side_file::info_beside;
-use crate::terminal::{self, printable, report};
+use crate::terminal::{self, report};
 
-/// Classifies photos
+/// Classifies photos, finds objects in them, or segments them
 #[derive(Args)]
 pub struct Predict {
-    /// A network of the zoo, the prefix of a checkpoint, or a symbol file followed by its weights
+    /// A network of the zoo, the prefix of a checkpoint, an ONNX file, or a symbol file followed by its weights
     model: PathBuf,
     /// Image files
     #[arg(required = true, value_name = "IMAGE")]
@@ -32,6 +40,12 @@ pub struct Predict {
     /// Prints a line of JSON for each image
     #[arg(long)]
     json: bool,
+    /// The least score of an object that a detector's list shows
+    #[arg(long, default_value_t = 0.5, value_name = "SCORE", value_parser = score)]
+    threshold: f32,
+    /// Writes the image with its boxes, its masks or its class drawn on it
+    #[arg(long, value_name = "FILE")]
+    draw: Option<PathBuf>,
     /// The classes' names, one on each line
     #[arg(long, value_name = "FILE")]
     labels: Option<PathBuf>,
@@ -43,6 +57,10 @@ pub struct Predict {
     products: Products,
     #[command(flatten)]
     images: ImageOptions,
+}
+
+fn score(text: &str) -> Result<f32, &'static str> {
+    text.parse().ok().filter(|score| (0.0..=1.0).contains(score)).ok_or("it must be a number from 0 to 1")
 }
 
 /// A plan first packs a copy of all the weights, which takes longer than one image does without a plan.
@@ -60,7 +78,7 @@ struct Classifier {
     net: Box<dyn Block>,
     preprocessing: Preprocessing,
     gives_probabilities: bool,
-    class_names: Option<Vec<String>>,
+    names: Names,
     context: Context,
 }
 
@@ -80,19 +98,37 @@ impl Classifier {
         ranking.sort_by(|a, b| b.1.total_cmp(&a.1));
         Ok(ranking)
     }
+}
 
-    fn label(&self, class: usize) -> String {
-        self.class_names.as_ref().map_or_else(|| class.to_string(), |names| names[class].clone())
+#[allow(clippy::large_enum_variant, reason = "there is one")]
+enum Model {
+    Classifier(Classifier),
+    Scenes(Scenes),
+}
+
+impl Model {
+    fn names(&self) -> &Names {
+        match self {
+            Self::Classifier(classifier) => &classifier.names,
+            Self::Scenes(scenes) => &scenes.names,
+        }
     }
 }
 
 impl Predict {
     pub fn run(self, out: &mut impl Write) -> Result<()> {
-        let (classifier, images) = self.classifier(self.compute.start()?)?;
+        let (model, images) = self.model(self.compute.start()?)?;
         let mut failures = 0;
         for image in images {
-            match classifier.rank(image) {
-                Ok(ranking) => self.show(out, image, &ranking, &classifier)?,
+            let found = match &model {
+                Model::Classifier(classifier) => classifier.rank(image).map(|mut ranking| {
+                    ranking.truncate(self.top as usize);
+                    Findings::Classes(ranking)
+                }),
+                Model::Scenes(scenes) => scenes.look_at(image, &self.images, self.threshold),
+            };
+            match found {
+                Ok(found) => self.show(out, image, &found, model.names())?,
                 Err(error) if images.len() == 1 => return Err(error),
                 Err(error) => {
                     report(format_args!("{error:#}"));
@@ -104,34 +140,42 @@ impl Predict {
         Ok(())
     }
 
-    fn show(&self, out: &mut impl Write, image: &Path, ranking: &[(usize, f32)], names: &Classifier) -> Result<()> {
-        let top = ranking.iter().take(self.top as usize);
-        if self.json {
-            let entry = |&(index, probability): &(usize, f32)| json!({"index": index, "label": names.label(index), "probability": probability});
-            let line = json!({"image": image.to_string_lossy(), "top": top.map(entry).collect::<Vec<_>>()});
-            return Ok(writeln!(out, "{}", printable(line))?);
+    fn show(&self, out: &mut impl Write, image: &Path, found: &Findings, names: &Names) -> Result<()> {
+        if let Some(path) = &self.draw {
+            data::imwrite(path, &drawing::drawn(&data::imread(image, data::Color::Rgb)?, found, names)?)?;
         }
-        writeln!(out, "{}", printable(image.display()))?;
-        for &(index, probability) in top {
-            writeln!(out, "{:>7.1}%  {index:>4}  {}", 100.0 * probability, printable(names.label(index)))?;
-        }
-        Ok(())
+        if self.json { found.write_json(out, image, names) } else { found.write(out, image, names) }
     }
 
     /// The model that the first arguments name, and the images that follow it.
-    fn classifier(&self, context: Context) -> Result<(Classifier, &[PathBuf])> {
-        if let Some(name) = classifier::zoo_name(&self.model) {
-            self.changes.refuse_for(name)?;
-            return Ok((self.open_zoo(name, context, &self.files)?, &self.files));
-        }
+    fn model(&self, context: Context) -> Result<(Model, &[PathBuf])> {
+        let zoo_name = classifier::zoo_name(&self.model);
         let (params, images) = match &self.files[..] {
-            images if !self.model.is_file() => (None, images),
+            images if zoo_name.is_some() || !self.model.is_file() || is_onnx(&self.model) => (None, images),
             [second, images @ ..] if !images.is_empty() => (Some(second.as_path()), images),
             _ => wrong_usage("give the symbol file, its weights, and then the images"),
         };
-        let checkpoint = self.changes.load(&self.model, params)?;
+        if let Some(path) = &self.draw {
+            if images.len() > 1 {
+                wrong_usage("--draw writes one picture, so give one image");
+            }
+            let outputs = Outputs::default().reading(&self.files).reading([&self.model]).reading(&self.labels);
+            outputs.check_result(path, Format::Picture)?;
+        }
+        if let Some(name) = zoo_name {
+            self.changes.refuse_for(name)?;
+            return Ok((Model::Classifier(self.open_zoo(name, context, images)?), images));
+        }
         let info = info_beside(&files_of(&self.model, params)?)?;
-        Ok((self.open_checkpoint(checkpoint, info, context, images)?, images))
+        let mut checkpoint = self.changes.load(&self.model, params, &self.images.sizes(info.as_ref()))?;
+        checkpoint.symbol = checkpoint.symbol.without_labels(|label| !checkpoint.arrays.contains_key(label))?;
+        let Some(task) = Task::of(&checkpoint, self.images.size(info.as_ref())) else {
+            return Ok((Model::Classifier(self.open_checkpoint(checkpoint, info, context, images)?), images));
+        };
+        let stored = info.as_ref().and_then(ClassifierInfo::class_names).map(<[String]>::to_vec);
+        let names = Names(self.labels.as_deref().map(labels::read_any).transpose()?.or(stored));
+        let scenes = Scenes::new(checkpoint, task, (info, names), (context, self.products.precision))?;
+        Ok((Model::Scenes(scenes), images))
     }
 
     fn open_zoo(&self, name: &str, context: Context, images: &[PathBuf]) -> Result<Classifier> {
@@ -143,18 +187,17 @@ impl Predict {
         };
         let net = ready_for(pretrained.model().clone(), images, self.products.precision);
         let preprocessing = self.images.adjust(pretrained.preprocessing());
-        Ok(Classifier { net, preprocessing, gives_probabilities: false, class_names, context })
+        Ok(Classifier { net, preprocessing, gives_probabilities: false, names: Names(class_names), context })
     }
 
     fn open_checkpoint(
         &self,
-        mut checkpoint: Checkpoint,
+        checkpoint: Checkpoint,
         info: Option<ClassifierInfo>,
         context: Context,
         images: &[PathBuf],
     ) -> Result<Classifier> {
         let input = &classifier_input(&checkpoint)?;
-        checkpoint.symbol = checkpoint.symbol.without_labels(|label| !checkpoint.arrays.contains_key(label))?;
         let usual = || Ok(Preprocessing::new(USUAL_SIZE));
         let preprocessing = self.images.for_checkpoint(&checkpoint, input, info.as_ref(), usual)?;
         let symbol = checkpoint.symbol.clone();
@@ -163,15 +206,18 @@ impl Predict {
 
         let ([_, height, width], parameters) = (preprocessing.shape(), block.parameters());
         let dtype = dtype_of(&symbol, input);
-        let classes_for = |grey: bool| {
-            let mut specs = vec![(input.as_str(), Spec::new([1, if grey { 1 } else { 3 }, height, width], dtype)?)];
+        let classes_for = |layout: PhotoLayout| {
+            let mut specs = vec![(input.as_str(), Spec::new(layout.shape(1, height, width), dtype)?)];
             for (name, parameter) in parameters.iter() {
                 specs.push((name, parameter.data()?.spec().clone()));
             }
-            Ok::<_, Error>((grey, symbol.infer(specs)?.outputs[0].size()))
+            Ok::<_, Error>((layout, symbol.infer(specs)?.outputs[0].size()))
         };
-        let (grey, classes) = classes_for(preprocessing.is_grey())
-            .or_else(|error| classes_for(!preprocessing.is_grey()).map_err(|other| more_helpful(error, other)))
+        let [likeliest, others @ ..] = PhotoLayout::all(preprocessing.is_grey());
+        let next = |found: Result<_, _>, layout| {
+            found.or_else(|error| classes_for(layout).map_err(|it| more_helpful(error, it)))
+        };
+        let (layout, classes) = (others.into_iter().fold(classes_for(likeliest), next))
             .with_context(|| format!("the model takes no image of {height}x{width}; give its size with --size"))?;
         let class_names = match (&self.labels, info.as_ref().and_then(ClassifierInfo::class_names)) {
             (Some(path), _) => Some(labels::read(path, classes)?),
@@ -180,12 +226,12 @@ impl Predict {
             }
             (None, names) => names.map(<[String]>::to_vec),
         };
-        let cast = nn::Lambda::new(move |image| image.astype(dtype));
+        let cast = nn::Lambda::new(move |image| layout.arrange(image)?.astype(dtype));
         Ok(Classifier {
             net: ready_for(nn::Sequential::new().add(cast).add(block), images, self.products.precision),
-            preprocessing: preprocessing.with_grey(grey),
+            preprocessing: preprocessing.with_grey(layout.is_grey),
             gives_probabilities: squashing(&symbol)?.is_some(),
-            class_names,
+            names: Names(class_names),
             context,
         })
     }
