@@ -2,8 +2,8 @@
 """Times mxrs beside MXNet, PyTorch, ONNX Runtime, OpenVINO and ncnn: same graph, same weights, one run.
 
 WORK is MODE:MODEL:BATCH:SIDE[:PRECISION], such as infer:resnet50_v1:1:224:int8; the name of a list, which is `infer`,
-`train`, `sequences`, `int8` or `bf16`; or `targets` for the measures in targets.py. The default is all but `bf16`,
-which needs a processor that multiplies in it.
+`train`, `sequences`, `int8` or `bf16`; `onnx` for the models of imported.py; or `targets` for the measures in
+targets.py. The default is all but `bf16`, which needs a processor that multiplies in it.
 
 Before a model is timed, mxrs's answer is checked against MXNet's in f32. Then every contestant runs in a process of its
 own, in turn, `rounds` times, and keeps its best median. `speed` is the fastest peer's time over mxrs's. `memory` is
@@ -20,6 +20,7 @@ import sys
 from pathlib import Path
 
 import chart
+import imported
 import targets
 from contest import ENVIRONMENT, HERE, Work, best_of, peer_command, run
 
@@ -68,7 +69,7 @@ def arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="cargo xtask bench", description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("work", nargs="*", metavar="WORK", default=["infer", "train", "sequences", "int8", "targets"])
+    parser.add_argument("work", nargs="*", metavar="WORK", default=["infer", "train", "sequences", "int8", "onnx", "targets"])
     parser.add_argument("--mxrs", required=True, help=argparse.SUPPRESS)
     parser.add_argument("--xtask", required=True, help=argparse.SUPPRESS)
     parser.add_argument("--rounds", type=int, default=3)
@@ -89,16 +90,20 @@ def arguments() -> argparse.Namespace:
 
 def main() -> int:
     args = arguments()
-    words = [word for word in args.work if word != "targets"]
+    words = [word for word in args.work if word not in ("onnx", "targets")]
     works = [Work.parse(row) for word in words for row in LISTS.get(word, word).split()]
     environments = {"mxnet"} | {ENVIRONMENT[peer] for peer in args.peers}
     environments |= {"torch" for work in works if work.is_sequence}
+    environments |= {"torch", "runtimes"} if "onnx" in args.work else set()
     if subprocess.run([HERE / "install-peers", *sorted(environments)], check=False).returncode:
         return 1
 
     rows = [race(work, args) for work in works]
     groups = dict.fromkeys(work.group for work in works)
     reached = [summarise(group, [row for row in rows if row.work.group == group], args) for group in groups]
+    if "onnx" in args.work:
+        speeds = imported.measure_all(args)
+        reached.append(args.need is None or (statistics.geometric_mean(speeds) >= args.need and min(speeds) >= args.floor))
     if args.chart and rows:
         args.chart.write_text(chart.draw(rows))
     if "targets" in args.work:

@@ -2,7 +2,8 @@
 """Converts with `mxrs convert`, checks with onnx.checker, and compares what ONNX Runtime computes.
 
 At the size that it was converted with, a recorded case is compared with MXNet's answer. Each model then runs at three
-times that batch size, and is compared with `mxrs run`. Needs numpy, onnx and onnxruntime.
+times that batch size, and is compared with `mxrs run`. At the first size, mxrs also imports it again.
+Needs numpy, onnx and onnxruntime.
 """
 
 import argparse
@@ -14,7 +15,7 @@ import sys
 import tempfile
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -122,6 +123,7 @@ def check(case: Case, args: argparse.Namespace, scratch: Path) -> tuple[str, flo
     inputs, runner = {name: case.inputs[name] for name in declared}, args.runner or args.mxrs
     expected = case.expected or mxrs_outputs(runner, case, case.inputs, scratch)
     error = compare(expected, session.run(None, inputs), case, "at the given size")
+    compare(expected, mxrs_outputs(runner, replace(case, files=[path]), inputs, scratch), case, "imported again")
 
     larger = {name: enlarged(array, declared[name]) for name, array in inputs.items()}
     if all(larger[name].shape == inputs[name].shape for name in inputs):

@@ -6,8 +6,22 @@ use anyhow::Result;
 
 use crate::process::{build_mxrs, cargo, cargo_command, execute, root};
 
-const PARITY_GROUPS: [&str; 11] =
-    ["core", "graphs", "tensor", "layers", "detection", "gluon", "contrib", "special", "linalg", "numpy", "quantized"];
+const PARITY_GROUPS: [&str; 14] = [
+    "core",
+    "graphs",
+    "tensor",
+    "layers",
+    "detection",
+    "gluon",
+    "contrib",
+    "special",
+    "linalg",
+    "statistics",
+    "windows",
+    "control",
+    "numpy",
+    "quantized",
+];
 const PACKAGES: &str = "mxrs-storage mxrs-engine mxrs-base mxrs-cpu mxrs-cuda mxrs-int8 mxrs-ops mxrs-plan mxrs-graph \
     mxrs-autograd mxrs-gluon mxrs-capi mxrs-photos mxrs-zoo xtask";
 /// Names a file of cases on other people's checkpoints, which the repository cannot hold.
@@ -60,6 +74,9 @@ pub fn run() -> Result<()> {
     let mxrs = build_mxrs()?;
     let mut onnx = Command::new("python3");
     execute(onnx.args(["-B", "xtask/onnx/check.py", "--allow-refusals"]).arg(&mxrs).args(&cases))?;
+    for script in [&["xtask/onnx/imports.py", "--standard", "--need", "0.95"][..], &["xtask/onnx/variants.py"]] {
+        execute(Command::new("python3").arg("-B").args(script).arg(&mxrs))?;
+    }
     for (isa, flags) in [("", &[][..]), ("", &["--", "--imperative"]), ("portable", &[])] {
         let mut check = Command::new("python3");
         execute(check.args(["-B", "xtask/parity/check.py"]).arg(&mxrs).args(&cases).args(flags).env("MXRS_ISA", isa))?;

@@ -7,7 +7,7 @@ use clap::Args;
 
 use crate::process::{cargo_command, execute, root};
 
-const PARSERS: [&str; 6] = ["operator", "symbol", "arrays", "records", "idx", "list"];
+const PARSERS: [&str; 7] = ["operator", "symbol", "onnx", "arrays", "records", "idx", "list"];
 const LIMITS: &str = "-rss_limit_mb=1024 -malloc_limit_mb=512 -timeout=10 -max_len=8192 -print_final_stats=1";
 
 /// Fuzzes the parsers under a memory cap. It needs `cargo install cargo-fuzz` and a C++ compiler

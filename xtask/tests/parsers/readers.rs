@@ -4,6 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use mxrs_gluon::data::{IRHeader, ImageListDataset, Mnist, RecordFileDataset};
+use mxrs_gluon::graph::Checkpoint;
 use mxrs_gluon::prelude::*;
 use mxrs_gluon::storage::file::ArrayFile;
 use mxrs_plan::{PlanInput, PlanOptions};
@@ -15,10 +16,11 @@ pub const BETWEEN_FILES: &[u8] = b"<next file>";
 /// It may write files to the folder.
 pub type Reader = fn(&[u8], &Path) -> Result<()>;
 
-pub const READERS: [(&str, Reader); 6] = [
+pub const READERS: [(&str, Reader); 7] = [
     ("arrays", arrays),
     ("symbol", symbol),
     ("operator", operator),
+    ("onnx", onnx),
     ("records", records),
     ("idx", idx),
     ("list", list),
@@ -72,6 +74,15 @@ fn operator(bytes: &[u8], folder: &Path) -> Result<()> {
     let (count, inputs) = (nodes.len(), Vec::from_iter((0..nodes.len()).map(|at| [at, 0, 0])));
     nodes.push(json!({"op": name, "name": "node", "attrs": attributes, "inputs": inputs}));
     symbol(json!({"nodes": nodes, "heads": [[count, 0, 0]]}).to_string().as_bytes(), folder)
+}
+
+/// What imports must be a good symbol.
+fn onnx(bytes: &[u8], folder: &Path) -> Result<()> {
+    write(&folder.join("model.onnx"), bytes);
+    let imported = Checkpoint::load_onnx(folder.join("model.onnx"))?.symbol;
+    Symbol::from_json(&imported.to_json()).expect("an imported symbol loads");
+    drop(symbol(imported.to_json().as_bytes(), folder));
+    Ok(())
 }
 
 /// A `.rec` file, and perhaps its `.idx`.

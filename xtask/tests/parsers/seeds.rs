@@ -3,6 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use mxrs_gluon::graph::{Checkpoint, OnnxOptions, Op, Symbol};
 use serde_json::Value;
 
 use crate::cases;
@@ -28,6 +29,7 @@ pub fn of(parser: &str) -> Vec<Vec<u8>> {
         }
         "symbol" => symbols(),
         "operator" => cases::all().into_iter().filter(can_be_noted).map(operator).collect(),
+        "onnx" => exports(),
         "records" => ["images", "raw"].into_iter().flat_map(records).collect(),
         "idx" => {
             let images = [&b"\0\0\x08\x03\0\0\0\x02\0\0\0\x02\0\0\0\x03"[..], &[7; 12]].concat();
@@ -54,6 +56,23 @@ fn symbols() -> Vec<Vec<u8>> {
     };
     let lines = String::from_utf8(fixture("autograd/tests/fixtures/graphs.jsonl")).unwrap();
     lines.lines().map(symbol).filter(|symbol| symbol.len() < 3000).collect()
+}
+
+/// The operators' cases that ONNX has a form for, and that are imported without their inputs' values.
+fn exports() -> Vec<Vec<u8>> {
+    let folder = tempfile::tempdir().unwrap();
+    let export = |(text, shapes): cases::Case| {
+        let (mut words, path) = (text.split(' '), folder.path().join("model.onnx"));
+        let op = Op::parse(words.next()?, words.filter_map(|word| word.split_once('='))).ok()?;
+        let names = Vec::from_iter((0..shapes.len()).map(|at| format!("x{at}")));
+        let symbol =
+            Symbol::apply("node", op, &Vec::from_iter(&Vec::from_iter(names.iter().map(Symbol::variable)))).ok()?;
+        let options =
+            names.iter().zip(shapes.iter()).fold(OnnxOptions::new(), |all, (name, shape)| all.input(name, &shape[..]));
+        Checkpoint::new(symbol, []).export_onnx(&path, &options).ok()?;
+        Checkpoint::load_onnx(&path).ok().and_then(|_| fs::read(&path).ok())
+    };
+    cases::all().into_iter().filter(can_be_noted).step_by(3).filter_map(export).collect()
 }
 
 /// In a note, a zero and an empty shape both stand for lengths that are still open.
