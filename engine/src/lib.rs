@@ -41,6 +41,6 @@ pub use engine::Engine;
 pub use error::{Error, Failure, Result};
 pub use job::{Job, JobResult};
 pub use lane::Lane;
-pub use parallel::{parallel_chunks, parallel_for, parallel_for_lanes, parallelism, sequentially};
+pub use parallel::{parallel_chunks, parallel_for, parallel_for_lanes, parallel_shares, parallelism, sequentially};
 pub use profile::{Profile, Span};
 pub use var::{Access, Var};

@@ -7,7 +7,23 @@ mod chosen {
 
     pub(crate) use crossbeam::queue::SegQueue;
     pub(crate) use crossbeam::sync::Parker;
-    pub(crate) use crossbeam::utils::Backoff;
+
+    /// Polls at a steady pace. Pauses that grow would make each layer of a network start a microsecond late.
+    pub(crate) struct Backoff(std::cell::Cell<usize>);
+
+    impl Backoff {
+        /// A few microseconds' worth, after which a thread that has no core may need this one.
+        const POLLS: usize = 128;
+
+        pub(crate) fn new() -> Self {
+            Self(0.into())
+        }
+
+        pub(crate) fn snooze(&self) {
+            self.0.update(|polls| (polls + 1) % Self::POLLS);
+            if self.0.get() == 0 { thread::yield_now() } else { std::hint::spin_loop() }
+        }
+    }
 }
 
 #[cfg(loom)]

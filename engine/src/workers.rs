@@ -5,6 +5,7 @@ use std::sync::{Arc, PoisonError};
 use std::time::{Duration, Instant};
 
 use crossbeam::utils::CachePadded;
+use smallvec::SmallVec;
 
 use crate::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use crate::sync::{self, Backoff, Condvar, Mutex, RwLock, SegQueue, lock};
@@ -22,7 +23,7 @@ pub(crate) struct Workers {
     pub(crate) count: usize,
     ready: SegQueue<Box<dyn FnOnce() + Send>>,
     /// All workers look here at once when a loop starts, so they must not have to take turns.
-    shared: RwLock<Vec<Arc<dyn Shared>>>,
+    shared: CachePadded<RwLock<SmallVec<[Arc<dyn Shared>; 2]>>>,
     /// Moves whenever there is something new to do.
     news: CachePadded<AtomicUsize>,
     sleepers: AtomicUsize,
@@ -48,6 +49,11 @@ impl Seat {
         SEAT.try_with(|seat| seat.borrow().clone()).ok().flatten()
     }
 
+    /// How many the current seat's engine has.
+    pub(crate) fn workers() -> Option<usize> {
+        SEAT.try_with(|seat| seat.borrow().as_ref().map(|seat| seat.workers.count)).ok().flatten()
+    }
+
     pub(crate) fn is_taken() -> bool {
         SEAT.try_with(|seat| seat.borrow().is_some()).unwrap_or(false)
     }
@@ -69,7 +75,7 @@ impl Workers {
         Self {
             count,
             ready: SegQueue::new(),
-            shared: RwLock::default(),
+            shared: CachePadded::default(),
             news: CachePadded::default(),
             sleepers: AtomicUsize::new(0),
             bed: Mutex::new(()),

@@ -3,7 +3,9 @@
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Barrier, mpsc};
 
-use mxrs_engine::{Access, Builder, Engine, Error, Job, Var, parallel_chunks, parallel_for, parallel_for_lanes};
+use mxrs_engine::{
+    Access, Builder, Engine, Error, Job, Var, parallel_chunks, parallel_for, parallel_for_lanes, parallel_shares,
+};
 
 fn threaded(threads: usize) -> Builder {
     Engine::builder().naive(false).threads(threads)
@@ -102,6 +104,10 @@ fn nested_loops_visit_each_index_once_and_lanes_are_exclusive() {
                 busy[lane].store(false, SeqCst);
             });
             assert!(visits.iter().all(|count| count.load(SeqCst) == 1));
+
+            // A body that takes at most three indices is called again for the rest.
+            parallel_shares(visits.len(), |indices| indices.take(3).for_each(|at| _ = visits[at].fetch_add(1, SeqCst)));
+            assert!(visits.iter().all(|count| count.load(SeqCst) == 2));
 
             let mut values = [0; 100];
             parallel_chunks(&mut values, 7, |index, chunk| chunk.fill(index));
