@@ -68,14 +68,8 @@ fn spanning<S: Isa>(s: S, x: &[f32]) -> Grid {
         let nought = s.mul_add(a, zero, s.mul(b, zero));
         totals = [s.min(totals[0], s.min(a, b)), s.max(totals[1], s.max(a, b)), s.mul_add(nought, zero, totals[2])];
     }
-    let mut lanes = [[0.0; MOST_LANES]; 3];
-    for (total, lanes) in totals.into_iter().zip(&mut lanes) {
-        // SAFETY: no vector has more lanes.
-        unsafe { s.store_floats(total, lanes.as_mut_ptr()) }
-    }
     let (mut low, mut high, mut is_finite) = (0.0, 0.0, true);
-    let of_lanes = (0..S::LANES).map(|lane| [lanes[0][lane], lanes[1][lane], lanes[2][lane]]);
-    for [least, most, nought] in of_lanes.chain(rest.iter().map(|&x| [x, x, x * 0.0])) {
+    for [least, most, nought] in std::iter::once(s.fold_lanes(totals)).chain(rest.iter().map(|&x| [x, x, x * 0.0])) {
         (low, high) = (if least < low { least } else { low }, if most > high { most } else { high });
         is_finite &= nought == 0.0;
     }

@@ -1,10 +1,14 @@
 //! The last step of every kernel: scales each column, adds a residual, clamps, and stores floats or levels.
 
+use std::hint::black_box;
+use std::mem::MaybeUninit;
+
 use mxrs_base::epilogue::Clamp;
 use mxrs_cpu::memory::Disjoint;
+use mxrs_cpu::prefetch;
 
 use crate::grid::Grid;
-use crate::isa::{Isa, MOST_LANES};
+use crate::isa::Isa;
 
 /// The most columns that are finished at once.
 pub(crate) const BLOCK: usize = 64;
@@ -33,9 +37,8 @@ pub struct Ending<'a> {
 /// Where rows of at most [`BLOCK`] columns come from.
 #[derive(Clone, Copy)]
 pub(crate) enum Rows<'a> {
-    Sums(&'a [i32]),
-    /// With a grid for each row, whose zero counts for each column's sum of weights.
-    SumsOnGrids(&'a [i32], &'a [Grid]),
+    /// With a grid for each row.
+    Sums(&'a [i32], &'a [Grid]),
     /// The scale is the columns' to apply.
     Values(Values<'a>),
 }
@@ -76,31 +79,6 @@ pub(crate) struct Finish<'a> {
     gelu: bool,
     residual: Option<Values<'a>>,
     clamp: Clamp<f32>,
-}
-
-/// Where one row is read and written. Each is for floats, sums or levels, as the block and the ending say.
-#[derive(Clone, Copy)]
-struct Places {
-    source: *const u8,
-    residual: *const u8,
-    target: *mut u8,
-}
-
-impl Columns {
-    /// The scales, the shifts and the sums from `column` on.
-    #[inline(always)]
-    #[allow(clippy::needless_range_loop, reason = "constant ranges unroll, which keeps the values in registers")]
-    fn vectors<S: Isa, const N: usize>(&self, s: S, column: usize) -> [[S::Floats; N]; 3] {
-        let (mut vectors, all) = ([[s.splat_float(0.0); N]; 3], [&self.scales, &self.shifts, &self.sums]);
-        for kind in 0..3 {
-            for vector in 0..N {
-                // SAFETY: the slice is a whole vector.
-                vectors[kind][vector] =
-                    unsafe { s.load_floats(all[kind][column + vector * S::LANES..][..S::LANES].as_ptr()) };
-            }
-        }
-        vectors
-    }
 }
 
 impl Values<'_> {
@@ -159,161 +137,224 @@ impl<'a> Finish<'a> {
         columns
     }
 
+    /// The place of so many `rows` of these columns, from element `at` of the target on.
+    pub(crate) fn sink(&self, (at, rows): (usize, usize), columns: &'a Columns, grids: Option<&'a [Grid]>) -> Sink<'a> {
+        let written = rows.checked_sub(1).map_or(0, |last| last * self.pitch + columns.count);
+        let residual = self.residual.map_or((std::ptr::null(), 0), |residual| residual.skip(at).span(written));
+        let target = match self.target {
+            Shared::Floats(floats) => (floats.place(at, written).cast::<u8>(), 4),
+            Shared::Levels(levels) => (levels.place(at, written), 1),
+        };
+        let Self { pitch, factor, offset, gelu, clamp, .. } = *self;
+        let residual_factor = factor * self.residual.map_or(0.0, |residual| residual.scale());
+        let is_plain = target.1 == 1 && residual.1 <= 1 && !gelu && grids.is_none();
+        Sink { columns, grids, target, residual, pitch, factor, offset, residual_factor, gelu, clamp, is_plain }
+    }
+
     /// # Safety
     /// No other thread may use the block's place in the target.
-    pub(crate) unsafe fn block<S: Isa>(&self, s: S, block: Block<'_>, columns: &Columns) {
-        let (Some(last), count) = (block.rows.checked_sub(1), columns.count) else { return };
-        let (read, written) = (last * block.pitch + count, last * self.pitch + count);
-        let source = match block.source {
-            Rows::Sums(sums) | Rows::SumsOnGrids(sums, _) => (sums[..read].as_ptr().cast(), 4),
-            Rows::Values(values) => values.span(read),
+    pub(crate) unsafe fn block<S: Isa>(&self, s: S, Block { source, pitch, rows, at }: Block<'_>, columns: &Columns) {
+        let (Some(last), count) = (rows.checked_sub(1), columns.count) else { return };
+        let (start, grids) = match source {
+            Rows::Sums(sums, grids) => (sums[..last * pitch + count].as_ptr().cast(), Some(grids)),
+            Rows::Values(values) => (values.span(last * pitch + count).0, None),
         };
-        let residual = self.residual.map_or((std::ptr::null(), 0), |residual| residual.skip(block.at).span(written));
-        let target = match self.target {
-            Shared::Floats(floats) => (floats.place(block.at, written).cast::<u8>(), 4),
-            Shared::Levels(levels) => (levels.place(block.at, written), 1),
-        };
-        let (this, pitch) = (*self, self.pitch);
+        let sink = self.sink((at, rows), columns, grids);
         s.vectorize(
             #[inline(always)]
-            // SAFETY: the spans above cover `count` columns of every row, and a vector that is not whole is a copy.
+            // SAFETY: the span above, and the sink, cover `count` columns of every row.
             move || unsafe {
-                let (mut column, whole) = (0, count / S::LANES * S::LANES);
-                let places = |row: usize, column: usize| Places {
-                    source: source.0.add((row * block.pitch + column) * source.1),
-                    residual: residual.0.wrapping_add((row * pitch + column) * residual.1),
-                    target: target.0.add((row * pitch + column) * target.1),
-                };
-                macro_rules! whole_vectors {
-                    ($count:literal, $this:expr, $source:expr) => {{
-                        let constants = columns.vectors::<S, $count>(s, column);
-                        for row in 0..block.rows {
-                            $this.vectors::<S, $count>(s, ($source, row), &constants, places(row, column));
+                let mut column = 0;
+                macro_rules! for_rows {
+                    ($vectors:literal, $lanes:expr) => {{
+                        for row in 0..rows {
+                            let mut x = [s.splat_float(0.0); $vectors];
+                            for (vector, x) in x.iter_mut().enumerate() {
+                                *x = source.read(s, start, row * pitch + column + vector * S::LANES, $lanes);
+                            }
+                            sink.row::<S, $vectors, false>(s, x, (row, column), $lanes);
                         }
-                        column += $count * S::LANES;
+                        column += $vectors * S::LANES;
                     }};
                 }
-                // What lies between two convolutions gets loops of its own, in which nothing is left to decide.
-                macro_rules! for_each_kind {
-                    ($count:literal) => {
-                        match (block.source, this.gelu, this.residual, this.target) {
-                            (source @ Rows::Sums(_), false, None, Shared::Levels(_)) => {
-                                whole_vectors!($count, this, source)
-                            }
-                            (source @ Rows::Sums(_), false, Some(Values::Levels(..)), Shared::Levels(_)) => {
-                                whole_vectors!($count, this, source)
-                            }
-                            (source, ..) => whole_vectors!($count, this, source),
-                        }
-                    };
-                }
                 while column + 4 * S::LANES <= count {
-                    for_each_kind!(4);
+                    for_rows!(4, S::LANES);
                 }
-                if column + 2 * S::LANES <= count {
-                    for_each_kind!(2);
-                }
-                let mut spare = [[0u8; 4 * MOST_LANES]; 3];
-                let [read, added, written] = spare.each_mut().map(|bytes| bytes.as_mut_ptr());
-                let copies = Places { source: read, residual: added, target: written };
                 while column < count {
-                    let constants = columns.vectors::<S, 1>(s, column);
-                    for row in 0..block.rows {
-                        let (own, rest) = (places(row, column), count - whole);
-                        if column == whole {
-                            copy_ragged(own.source, read, rest * source.1);
-                            copy_ragged(own.residual, added, rest * residual.1);
-                        }
-                        let places = if column == whole { copies } else { own };
-                        this.vectors::<S, 1>(s, (block.source, row), &constants, places);
-                        if column == whole {
-                            copy_ragged(copies.target, own.target, rest * target.1);
-                        }
-                    }
-                    column += S::LANES;
+                    for_rows!(1, S::LANES.min(count - column));
                 }
             },
         );
     }
+}
 
+impl Rows<'_> {
     /// # Safety
-    /// The places have `N` vectors.
+    /// `start` is its first element, and it has so many `lanes` from element `at` on.
     #[inline(always)]
-    #[allow(clippy::needless_range_loop, reason = "constant ranges unroll, which keeps the values in registers")]
-    unsafe fn vectors<S: Isa, const N: usize>(
-        &self,
-        s: S,
-        (source, row): (Rows<'_>, usize),
-        [scales, shifts, sums]: &[[S::Floats; N]; 3],
-        places: Places,
-    ) {
-        let mut x = [s.splat_float(0.0); N];
-        macro_rules! each {
-            (|$x:pat_param, $at:ident| $value:expr) => {
-                for vector in 0..N {
-                    let ($x, $at) = (x[vector], vector * S::LANES);
-                    x[vector] = $value;
-                }
-            };
-        }
+    unsafe fn read<S: Isa>(self, s: S, start: *const u8, at: usize, lanes: usize) -> S::Floats {
         // SAFETY: the caller's promise.
         unsafe {
-            match source {
-                Rows::Sums(_) => each!(|_, at| s.to_floats(s.load(places.source.cast::<i32>().add(at)))),
-                Rows::SumsOnGrids(_, grids) => {
-                    let (less, scale) = (s.splat_float(-grids[row].zero), s.splat_float(grids[row].scale));
-                    each!(|_, at| s.to_floats(s.load(places.source.cast::<i32>().add(at))));
-                    each!(|x, at| s.mul(s.mul_add(sums[at / S::LANES], less, x), scale));
-                }
-                Rows::Values(Values::Floats(_)) => each!(|_, at| s.load_floats(places.source.cast::<f32>().add(at))),
-                Rows::Values(Values::Levels(_, grid)) => {
-                    let (one, less) = (s.splat_float(1.0), s.splat_float(-grid.zero));
-                    each!(|_, at| s.mul_add(s.to_floats(s.widen(places.source.add(at))), one, less));
-                }
-            }
-            each!(|x, at| s.mul_add(x, scales[at / S::LANES], shifts[at / S::LANES]));
-            if self.gelu {
-                each!(|x, _at| s.mul_add(gelu(s, x), s.splat_float(self.factor), s.splat_float(self.offset)));
-            }
-            match self.residual {
-                None => {}
-                Some(Values::Floats(_)) => {
-                    let factor = s.splat_float(self.factor);
-                    each!(|x, at| s.mul_add(s.load_floats(places.residual.cast::<f32>().add(at)), factor, x));
-                }
-                Some(Values::Levels(_, grid)) => {
-                    let factor = s.splat_float(self.factor * grid.scale);
-                    each!(|x, at| s.mul_add(s.to_floats(s.widen(places.residual.add(at))), factor, x));
-                }
-            }
-            let (low, high) = (s.splat_float(self.clamp.low), s.splat_float(self.clamp.high));
-            match self.target {
-                Shared::Levels(_) => {
-                    each!(|x, _at| s.min(s.max(x, low), high));
-                    match x[..] {
-                        [a, b, c, d] => s.narrow_four([a, b, c, d], places.target),
-                        [a, b] => s.narrow_two([a, b], places.target),
-                        _ => s.narrow(x[0], places.target),
-                    }
-                }
-                Shared::Floats(_) => {
-                    each!(|x, _at| s.min(high, if self.clamp.drops_nan { s.max(x, low) } else { s.max(low, x) }));
-                    for vector in 0..N {
-                        s.store_floats(x[vector], places.target.cast::<f32>().add(vector * S::LANES));
-                    }
+            match self {
+                Self::Sums(..) => s.to_floats(s.load_part(start.cast::<i32>().add(at), lanes)),
+                Self::Values(Values::Floats(_)) => s.load_floats_part(start.cast::<f32>().add(at), lanes),
+                Self::Values(Values::Levels(_, grid)) => {
+                    let levels = s.to_floats(s.widen_part(start.add(at), lanes));
+                    s.mul_add(levels, s.splat_float(1.0), s.splat_float(-grid.zero))
                 }
             }
         }
     }
 }
 
-/// # Safety
-/// Both have `len` bytes.
-#[inline(always)]
-unsafe fn copy_ragged(from: *const u8, to: *mut u8, len: usize) {
-    if len > 0 {
-        // SAFETY: the caller's promise.
-        unsafe { from.copy_to_nonoverlapping(to, len) }
+/// Some rows of a block of columns, whose bounds have been checked.
+#[derive(Clone, Copy)]
+pub(crate) struct Sink<'a> {
+    columns: &'a Columns,
+    /// One for each row, whose zero counts for each column's sum of weights.
+    grids: Option<&'a [Grid]>,
+    /// Where each starts, and the size of its elements. That is zero without a residual.
+    target: (*mut u8, usize),
+    residual: (*const u8, usize),
+    pitch: usize,
+    factor: f32,
+    offset: f32,
+    residual_factor: f32,
+    gelu: bool,
+    clamp: Clamp<f32>,
+    /// Whether it only takes sums on one grid, and perhaps levels, to levels. That is what lies between convolutions.
+    is_plain: bool,
+}
+
+#[allow(clippy::needless_range_loop, reason = "constant ranges unroll, which keeps the values in registers")]
+impl Sink<'_> {
+    /// Fetches what [`tile`](Self::tile) will use.
+    #[inline(always)]
+    pub(crate) fn prefetch<S: Isa, const ROWS: usize, const N: usize>(&self, (first, column): (usize, usize)) {
+        for (start, size) in [(self.target.0.cast_const(), self.target.1), self.residual] {
+            let (start, pitch) = (start.wrapping_add((first * self.pitch + column) * size), self.pitch * size);
+            if size == 1 {
+                (0..ROWS).for_each(|row| prefetch::<true>(start.wrapping_add(row * pitch)));
+            } else if size == 4 {
+                for row in 0..ROWS {
+                    for line in 0..(4 * N * S::LANES).div_ceil(64) {
+                        prefetch::<true>(start.wrapping_add(row * pitch + 64 * line));
+                    }
+                }
+            }
+        }
+    }
+
+    /// Finishes so many `rows` of a tile, which has this first row and column.
+    ///
+    /// # Safety
+    /// Those rows are the sink's, each vector has some of its columns, and no other thread uses their place.
+    #[inline(always)]
+    pub(crate) unsafe fn tile<S: Isa, const ROWS: usize, const N: usize>(
+        &self,
+        s: S,
+        sums: [[S::Ints; N]; ROWS],
+        (first, column): (usize, usize),
+        rows: usize,
+    ) {
+        let lanes = S::LANES.min(self.columns.count - column - (N - 1) * S::LANES);
+        macro_rules! finish {
+            ($sums:expr, $row:expr, $plain:literal, $lanes:expr) => {{
+                let mut x = [s.splat_float(0.0); N];
+                for vector in 0..N {
+                    x[vector] = s.to_floats($sums[vector]);
+                }
+                // SAFETY: the caller's promise.
+                unsafe { self.row::<S, N, $plain>(s, x, (first + $row, column), $lanes) }
+            }};
+        }
+        if self.is_plain && rows == ROWS && lanes == S::LANES {
+            // Written out, since the compiler would keep a loop, and the sums in memory.
+            macro_rules! each_row {
+                ($($row:literal)*) => {$(if let Some(sums) = sums.get($row) { finish!(sums, $row, true, S::LANES) })*};
+            }
+            const { assert!(ROWS <= 7) };
+            each_row!(0 1 2 3 4 5 6);
+        } else {
+            // A copy may go to memory without taking the sums there while they grow.
+            let mut copy = [[MaybeUninit::uninit(); N]; ROWS];
+            for row in 0..ROWS {
+                for vector in 0..N {
+                    copy[row][vector].write(sums[row][vector]);
+                }
+            }
+            for (row, sums) in black_box(&copy)[..rows].iter().enumerate() {
+                // SAFETY: all have been written.
+                let sums = unsafe { &*std::ptr::from_ref(sums).cast::<[S::Ints; N]>() };
+                finish!(sums, row, false, lanes);
+            }
+        }
+    }
+
+    /// The last vector has so many `lanes`.
+    ///
+    /// # Safety
+    /// As for [`tile`](Self::tile).
+    #[inline(always)]
+    unsafe fn row<S: Isa, const N: usize, const PLAIN: bool>(
+        &self,
+        s: S,
+        mut x: [S::Floats; N],
+        (row, column): (usize, usize),
+        lanes: usize,
+    ) {
+        macro_rules! each {
+            (|$x:pat_param, $at:pat_param, $lanes:pat_param| $value:expr) => {
+                for vector in 0..N {
+                    let ($x, $at, $lanes) =
+                        (x[vector], vector * S::LANES, if vector + 1 < N { S::LANES } else { lanes });
+                    x[vector] = $value;
+                }
+            };
+        }
+        let place = row * self.pitch + column;
+        // SAFETY: the caller's promise, and the constants fill a whole block.
+        unsafe {
+            let Columns { scales, shifts, sums, .. } = self.columns;
+            let [scales, shifts, sums] = [scales, shifts, sums].map(|all| all.as_ptr().add(column));
+            if !PLAIN && let Some(grids) = self.grids {
+                let (less, scale) = (s.splat_float(-grids[row].zero), s.splat_float(grids[row].scale));
+                each!(|x, at, _| s.mul(s.mul_add(s.load_floats(sums.add(at)), less, x), scale));
+            }
+            each!(|x, at, _| s.mul_add(x, s.load_floats(scales.add(at)), s.load_floats(shifts.add(at))));
+            if !PLAIN && self.gelu {
+                each!(|x, _, _| s.mul_add(gelu(s, x), s.splat_float(self.factor), s.splat_float(self.offset)));
+            }
+            let ((added, size), factor) = (self.residual, s.splat_float(self.residual_factor));
+            if size == 1 {
+                each!(|x, at, lanes| s.mul_add(s.to_floats(s.widen_part(added.add(place + at), lanes)), factor, x));
+            } else if !PLAIN && size == 4 {
+                each!(|x, at, lanes| s.mul_add(
+                    s.load_floats_part(added.cast::<f32>().add(place + at), lanes),
+                    factor,
+                    x
+                ));
+            }
+            let (low, high) = (s.splat_float(self.clamp.low), s.splat_float(self.clamp.high));
+            if PLAIN || self.target.1 == 1 {
+                each!(|x, _, _| s.min(s.max(x, low), high));
+                let target = self.target.0.add(place);
+                match x[..] {
+                    [a, b, c, d] if lanes == S::LANES => s.narrow_four([a, b, c, d], target),
+                    [a, b] if lanes == S::LANES => s.narrow_two([a, b], target),
+                    _ => each!(|x, at, lanes| {
+                        s.narrow_part(x, target.add(at), lanes);
+                        x
+                    }),
+                }
+            } else {
+                each!(|x, _, _| s.min(high, if self.clamp.drops_nan { s.max(x, low) } else { s.max(low, x) }));
+                each!(|x, at, lanes| {
+                    s.store_floats_part(x, self.target.0.cast::<f32>().add(place + at), lanes);
+                    x
+                });
+            }
+        }
     }
 }
 

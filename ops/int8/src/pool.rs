@@ -108,7 +108,7 @@ impl Pooling {
             );
             let mut columns = finish.columns(count, std::iter::repeat((1.0, 0.0)));
             columns.sums.fill(1.0);
-            let source = Rows::SumsOnGrids(sums.as_flattened(), &grids);
+            let source = Rows::Sums(sums.as_flattened(), &grids);
             // SAFETY: each task has its own channels of its own pixels.
             unsafe { finish.block(s, Block { source, pitch: BLOCK, rows, at: start * channels + first }, &columns) }
         });

@@ -15,8 +15,8 @@ use mxrs_storage::Context;
 
 use self::stage::Reading;
 pub use self::stage::Source;
-use self::tile::{Ahead, CHUNK, Product, SPARE_ROWS};
-use crate::finish::{BLOCK, Block, Ending, Finish, Rows, Target};
+use self::tile::{Ahead, CHUNK, Product};
+use crate::finish::{BLOCK, Ending, Finish, Target};
 use crate::grid::{Grid, Grids};
 use crate::isa::Isa;
 use crate::weights::{Filter, Packed};
@@ -105,10 +105,9 @@ impl Convolution<'_> {
         };
 
         let copied = (0..bands.count).map(|band| reading.copied_bytes(&bands.get(band))).max().unwrap_or(0);
-        let scratch = [copied.div_ceil(4), (CHUNK + SPARE_ROWS) * BLOCK];
         // Blocks vary fastest, so a thread's next task usually finds its band already prepared.
-        parallel_with_scratch(context, bands.count * blocks, scratch, |prepared: &mut Prepared, [copy, sums], task| {
-            let (band, block, copy) = (bands.get(task / blocks), task % blocks, bytemuck::cast_slice_mut(copy));
+        let compute = |prepared: &mut Prepared, copy: &mut [u8], task: usize| {
+            let (band, block) = (bands.get(task / blocks), task % blocks);
             if prepared.band.replace(task / blocks) != Some(task / blocks) {
                 self.prepare(&reading, &band, copy, prepared);
             }
@@ -118,30 +117,28 @@ impl Convolution<'_> {
             let mut columns = finish.columns(own.len(), affine.map(|(own, &bias)| (own * scale, bias)));
             columns.sums[..own.len()].copy_from_slice(&packed.sums[own.clone()]);
             let levels = if reading.is_staged { &*copy } else { source.levels };
+            let grids = matches!(source.grids, Grids::Many(_)).then_some(&prepared.grids[..]);
             let product = Product {
                 levels: &levels[if filter.is_depthwise() { first } else { group * filter.reads() }..],
                 runs: &runs,
                 weights: weights_of(block),
                 start: columns.sums.map(|sum| -zero * sum as i32),
                 vectors: own.len().div_ceil(S::LANES),
+                sink: finish.sink((band.start * pitch + own.start, band.len()), &columns, grids),
             };
-            let mut ahead = Ahead::over::<S>(weights_of((block + 1) % blocks), band.len(), product.vectors);
-            let mut done = 0;
-            while done < band.len() {
-                let (starts, at) = (&prepared.starts[done..], (band.start + done) * pitch + own.start);
-                let rows = match filter.is_depthwise() {
-                    true => depthwise::sums(s, &product, &reading, (starts, band.start + done), sums),
-                    false => product.sums(s, &starts[..starts.len().min(CHUNK)], &mut ahead, sums),
-                };
-                let source = match source.grids {
-                    Grids::One(_) => Rows::Sums(sums),
-                    Grids::Many(_) => Rows::SumsOnGrids(sums, &prepared.grids[done..]),
-                };
-                let block = Block { source, pitch: BLOCK, rows, at };
-                // SAFETY: no other task has these filters of this band.
-                unsafe { finish.block(s, block, &columns) };
-                done += rows;
+            // SAFETY: no other task has these filters of this band.
+            unsafe {
+                if filter.is_depthwise() {
+                    return depthwise::compute(s, &product, &reading, &prepared.starts);
+                }
+                let mut ahead = Ahead::over::<S>(weights_of((block + 1) % blocks), band.len(), product.vectors);
+                product.compute(s, &prepared.starts, &mut ahead);
             }
+        };
+        // A depthwise block takes less time than another thread would to copy its band.
+        let together = if filter.is_depthwise() && bands.count.is_multiple_of(parallelism()) { blocks } else { 1 };
+        parallel_with_scratch(context, bands.count * blocks / together, [copied], |prepared, [copy], group| {
+            (group * together..(group + 1) * together).for_each(|task| compute(prepared, copy, task));
         })
     }
 }

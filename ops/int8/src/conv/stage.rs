@@ -88,8 +88,10 @@ impl Reading {
         let (width, rows) = (self.geometry.width, self.rows_of(band));
         let skipped = if self.is_staged { rows.start } else { 0 };
         starts.clear();
-        // A dense layer's rows are one line.
+        // A dense layer's rows are one line, and so are a pointwise filter's pixels.
+        let is_pointwise = [self.geometry.height, width].iter().all(|axis| *axis == Axis::pointwise(axis.input));
         let (line, step) = match (width.output, self.geometry.batch) {
+            _ if is_pointwise => (usize::MAX, self.pixel),
             (1, 1) => (usize::MAX, self.geometry.height.stride * self.row),
             _ => (width.output, width.stride * self.pixel),
         };

@@ -2,14 +2,11 @@
 
 use mxrs_cpu::prefetch;
 
-use crate::finish::BLOCK;
+use crate::finish::{BLOCK, Sink};
 use crate::isa::Isa;
 
-/// The pixels whose sums are finished at once, while they are in the first cache.
+/// The pixels that go through all of a block's panels at once, while they are in the first cache.
 pub(super) const CHUNK: usize = 48;
-
-/// The rows that a tile may write past the last.
-pub(super) const SPARE_ROWS: usize = 8;
 
 /// A stretch of a window. Each step takes four bytes.
 pub(super) struct Run {
@@ -25,6 +22,8 @@ pub(super) struct Product<'a> {
     /// What each column's sums start from.
     pub(super) start: [i32; BLOCK],
     pub(super) vectors: usize,
+    /// It has a row for each window, and these vectors' columns. They are this thread's alone.
+    pub(super) sink: Sink<'a>,
 }
 
 /// Fetches the next block's weights into the cache, a few bytes in each step of this one's.
@@ -41,8 +40,11 @@ impl Ahead {
 }
 
 impl Product<'_> {
-    /// Writes a row of [`BLOCK`] sums for each window, and returns how many those are. Their starts ascend.
-    pub(super) fn sums<S: Isa>(&self, s: S, starts: &[usize], ahead: &mut Ahead, sums: &mut [i32]) -> usize {
+    /// The windows' starts ascend.
+    ///
+    /// # Safety
+    /// The sink is as its field says.
+    pub(super) unsafe fn compute<S: Isa>(&self, s: S, starts: &[usize], ahead: &mut Ahead) {
         let (steps, reach) = self
             .runs
             .iter()
@@ -50,64 +52,47 @@ impl Product<'_> {
         debug_assert!(starts.is_sorted());
         assert!(starts.last().is_some_and(|last| last + reach <= self.levels.len()));
         assert!(self.weights.len() == steps * self.vectors * S::LANES && self.vectors * S::LANES <= BLOCK);
-        assert!(sums.len() >= (starts.len() + SPARE_ROWS) * BLOCK);
-        for first in (0..self.vectors).step_by(S::TILE.1) {
-            let (weights, column) = (&self.weights[first * S::LANES * steps..], first * S::LANES);
-            let panel = (weights, &self.start[column..], &mut sums[column..]);
-            // SAFETY: the assertions above.
-            unsafe {
-                match S::TILE.1.min(self.vectors - first) {
-                    4 if const { S::TILE.1 == 4 } => self.panel::<S, 4>(s, starts, ahead, panel),
-                    3 if const { S::TILE.1 == 4 } => self.panel::<S, 3>(s, starts, ahead, panel),
-                    2 => self.panel::<S, 2>(s, starts, ahead, panel),
-                    _ => self.panel::<S, 1>(s, starts, ahead, panel),
+        let chunk = if self.vectors > S::TILE.1 { CHUNK } else { starts.len() };
+        for (row, starts) in (0..).step_by(chunk).zip(starts.chunks(chunk)) {
+            for first in (0..self.vectors).step_by(S::TILE.1) {
+                let panel = (&self.weights[first * S::LANES * steps..], (row, first * S::LANES));
+                // SAFETY: the assertions above, and the caller's promise.
+                unsafe {
+                    match S::TILE.1.min(self.vectors - first) {
+                        4 if const { S::TILE.1 == 4 } => self.panel::<S, 4>(s, starts, ahead, panel),
+                        3 if const { S::TILE.1 == 4 } => self.panel::<S, 3>(s, starts, ahead, panel),
+                        2 => self.panel::<S, 2>(s, starts, ahead, panel),
+                        _ => self.panel::<S, 1>(s, starts, ahead, panel),
+                    }
                 }
             }
         }
-        starts.len()
     }
 
     /// # Safety
-    /// Every window lies in the levels, the weights have `VECTORS` for each step, and the sums have spare rows.
+    /// Every window lies in the levels, the weights have `VECTORS` for each step, and the sink has the results' place
+    /// from this row and column on.
     unsafe fn panel<S: Isa, const VECTORS: usize>(
         &self,
         s: S,
         starts: &[usize],
         ahead: &mut Ahead,
-        (weights, start, sums): (&[i32], &[i32], &mut [i32]),
+        (weights, (row, column)): (&[i32], (usize, usize)),
     ) {
         s.vectorize(
             #[inline(always)]
             // SAFETY: the caller's promise.
             move || unsafe {
                 let mut done = 0;
-                macro_rules! whole_tiles {
-                    ($rows:literal) => {
-                        for starts in starts.as_chunks::<$rows>().0 {
-                            let target = sums.as_mut_ptr().add(done * BLOCK);
-                            done += self.tile::<S, $rows, VECTORS>(
-                                s,
-                                (starts, weights.as_ptr(), start.as_ptr(), target),
-                                ahead,
-                            );
-                        }
-                    };
-                }
-                if const { S::TILE.0 == 4 } {
-                    whole_tiles!(4)
-                } else {
-                    whole_tiles!(6)
-                }
                 while done < starts.len() {
-                    let operands =
-                        (&starts[done..], weights.as_ptr(), start.as_ptr(), sums[done * BLOCK..].as_mut_ptr());
+                    let (starts, corner) = (&starts[done..], (row + done, column));
                     // A few rows that are left go one by one. More take a whole tile, which repeats the last.
-                    done += if 2 * (starts.len() - done) < S::TILE.0 {
-                        self.tile::<S, 1, VECTORS>(s, operands, ahead)
+                    done += if 2 * starts.len() < S::TILE.0 {
+                        self.tile::<S, 1, VECTORS>(s, (starts, weights.as_ptr(), corner), ahead)
                     } else if const { S::TILE.0 == 4 } {
-                        self.tile::<S, 4, VECTORS>(s, operands, ahead)
+                        self.tile::<S, 4, VECTORS>(s, (starts, weights.as_ptr(), corner), ahead)
                     } else {
-                        self.tile::<S, 6, VECTORS>(s, operands, ahead)
+                        self.tile::<S, 6, VECTORS>(s, (starts, weights.as_ptr(), corner), ahead)
                     };
                 }
             },
@@ -121,7 +106,7 @@ impl Product<'_> {
     unsafe fn tile<S: Isa, const ROWS: usize, const VECTORS: usize>(
         &self,
         s: S,
-        (starts, mut weights, start, target): (&[usize], *const i32, *const i32, *mut i32),
+        (starts, mut weights, corner): (&[usize], *const i32, (usize, usize)),
         ahead: &mut Ahead,
     ) -> usize {
         // SAFETY: the caller's promise.
@@ -130,9 +115,10 @@ impl Product<'_> {
             for row in 0..ROWS {
                 windows[row] = windows[row].add(starts[row.min(starts.len() - 1)]);
                 for vector in 0..VECTORS {
-                    sums[row][vector] = s.load(start.add(vector * S::LANES));
+                    sums[row][vector] = s.load(self.start.as_ptr().add(corner.1 + vector * S::LANES));
                 }
             }
+            self.sink.prefetch::<S, ROWS, VECTORS>(corner);
             let (mut upcoming, stride) = (ahead.address, ahead.stride);
             for run in self.runs {
                 let (mut at, end) = (run.start, weights.add(run.steps * VECTORS * S::LANES));
@@ -152,11 +138,7 @@ impl Product<'_> {
                 }
             }
             ahead.address = upcoming;
-            for row in 0..ROWS {
-                for vector in 0..VECTORS {
-                    s.store(sums[row][vector], target.add(row * BLOCK + vector * S::LANES));
-                }
-            }
+            self.sink.tile(s, sums, corner, ROWS.min(starts.len()));
         }
         ROWS
     }

@@ -48,6 +48,21 @@ pub(crate) trait Isa: Copy + Send + Sync + 'static {
     /// `b` if either is a NaN.
     fn min(self, a: Self::Floats, b: Self::Floats) -> Self::Floats;
 
+    /// The least lane of the first, the greatest of the second, and the sum of the third's.
+    #[inline(always)]
+    fn fold_lanes(self, vectors: [Self::Floats; 3]) -> [f32; 3] {
+        let mut lanes = [[0.0; MOST_LANES]; 3];
+        for (vector, lanes) in vectors.into_iter().zip(&mut lanes) {
+            // SAFETY: no vector has more lanes.
+            unsafe { self.store_floats(vector, lanes.as_mut_ptr()) }
+        }
+        let [firsts, seconds, thirds] = lanes;
+        (1..Self::LANES).fold([firsts[0], seconds[0], thirds[0]], |[least, most, sum], at| {
+            let (first, second) = (firsts[at], seconds[at]);
+            [if first < least { first } else { least }, if second > most { second } else { most }, sum + thirds[at]]
+        })
+    }
+
     /// A byte for each lane.
     unsafe fn widen(self, bytes: *const u8) -> Self::Ints;
     /// Rounds values from 0 to 255, with ties to even, and stores a byte for each.
@@ -78,12 +93,6 @@ pub(crate) trait Isa: Copy + Send + Sync + 'static {
     }
 
     #[inline(always)]
-    unsafe fn store(self, vector: Self::Ints, ints: *mut i32) {
-        // SAFETY: as for `load`.
-        unsafe { ints.cast::<Self::Ints>().write_unaligned(vector) }
-    }
-
-    #[inline(always)]
     unsafe fn load_floats(self, floats: *const f32) -> Self::Floats {
         // SAFETY: as for `load`.
         unsafe { floats.cast::<Self::Floats>().read_unaligned() }
@@ -94,6 +103,68 @@ pub(crate) trait Isa: Copy + Send + Sync + 'static {
         // SAFETY: as for `load`.
         unsafe { floats.cast::<Self::Floats>().write_unaligned(vector) }
     }
+
+    // These use only the first `lanes` elements.
+
+    #[inline(always)]
+    unsafe fn widen_part(self, bytes: *const u8, lanes: usize) -> Self::Ints {
+        // SAFETY: the caller has so many there, and the copy has a whole vector.
+        unsafe { if lanes == Self::LANES { self.widen(bytes) } else { self.widen(padded(bytes, lanes).as_ptr()) } }
+    }
+
+    #[inline(always)]
+    unsafe fn load_part(self, ints: *const i32, lanes: usize) -> Self::Ints {
+        // SAFETY: as for `widen_part`.
+        unsafe { if lanes == Self::LANES { self.load(ints) } else { self.load(padded(ints, lanes).as_ptr()) } }
+    }
+
+    #[inline(always)]
+    unsafe fn load_floats_part(self, floats: *const f32, lanes: usize) -> Self::Floats {
+        // SAFETY: as for `widen_part`.
+        unsafe {
+            if lanes == Self::LANES {
+                self.load_floats(floats)
+            } else {
+                self.load_floats(padded(floats, lanes).as_ptr())
+            }
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn narrow_part(self, levels: Self::Floats, bytes: *mut u8, lanes: usize) {
+        // SAFETY: as for `widen_part`.
+        unsafe {
+            if lanes == Self::LANES {
+                return self.narrow(levels, bytes);
+            }
+            let mut all = [0; MOST_LANES];
+            self.narrow(levels, all.as_mut_ptr());
+            bytes.copy_from_nonoverlapping(all.as_ptr(), lanes);
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn store_floats_part(self, vector: Self::Floats, floats: *mut f32, lanes: usize) {
+        // SAFETY: as for `widen_part`.
+        unsafe {
+            if lanes == Self::LANES {
+                return self.store_floats(vector, floats);
+            }
+            let mut all = [0.0; MOST_LANES];
+            self.store_floats(vector, all.as_mut_ptr());
+            floats.copy_from_nonoverlapping(all.as_ptr(), lanes);
+        }
+    }
 }
 
 pub(crate) const MOST_LANES: usize = 16;
+
+/// # Safety
+/// `values` has so many `lanes`.
+#[inline(always)]
+unsafe fn padded<T: Copy + Default>(values: *const T, lanes: usize) -> [T; MOST_LANES] {
+    let mut all = [T::default(); MOST_LANES];
+    // SAFETY: the caller's promise.
+    all[..lanes].copy_from_slice(unsafe { std::slice::from_raw_parts(values, lanes) });
+    all
+}

@@ -83,6 +83,16 @@ impl<const VNNI: bool> Isa for Avx2<VNNI> {
     }
 
     #[inline(always)]
+    unsafe fn narrow_two(self, [a, b]: [__m256; 2], bytes: *mut u8) {
+        // SAFETY: `self` proves the instructions, and the caller has 16 bytes there.
+        unsafe {
+            let shorts = _mm256_packs_epi32(_mm256_cvtps_epi32(a), _mm256_cvtps_epi32(b));
+            let mixed = _mm_packus_epi16(_mm256_castsi256_si128(shorts), _mm256_extracti128_si256::<1>(shorts));
+            _mm_storeu_si128(bytes.cast(), _mm_shuffle_epi32::<0b11_01_10_00>(mixed));
+        }
+    }
+
+    #[inline(always)]
     unsafe fn narrow_four(self, [a, b, c, d]: [__m256; 4], bytes: *mut u8) {
         // SAFETY: `self` proves the instructions, and the caller has 32 bytes there.
         unsafe {
@@ -104,6 +114,11 @@ impl Avx512Vnni {
         (has_base && is_x86_feature_detected!("avx512vl") && is_x86_feature_detected!("avx512vnni"))
             .then_some(&Self(()))
     }
+}
+
+#[inline(always)]
+fn first_lanes(count: usize) -> __mmask16 {
+    ((1u32 << count) - 1) as __mmask16
 }
 
 impl Isa for Avx512Vnni {
@@ -133,6 +148,8 @@ impl Isa for Avx512Vnni {
         fn mul_add(a: __m512, b: __m512, c: __m512) -> __m512 = _mm512_fmadd_ps(a, b, c);
         fn max(a: __m512, b: __m512) -> __m512 = _mm512_max_ps(a, b);
         fn min(a: __m512, b: __m512) -> __m512 = _mm512_min_ps(a, b);
+        fn fold_lanes(all: [__m512; 3]) -> [f32; 3] =
+            [_mm512_reduce_min_ps(all[0]), _mm512_reduce_max_ps(all[1]), _mm512_reduce_add_ps(all[2])];
     }
 
     #[inline(always)]
@@ -145,6 +162,32 @@ impl Isa for Avx512Vnni {
     unsafe fn narrow(self, levels: __m512, bytes: *mut u8) {
         // SAFETY: as for `widen`.
         unsafe { _mm_storeu_si128(bytes.cast(), _mm512_cvtepi32_epi8(_mm512_cvtps_epi32(levels))) }
+    }
+
+    #[inline(always)]
+    unsafe fn widen_part(self, bytes: *const u8, lanes: usize) -> __m512i {
+        // SAFETY: `self` proves the instructions, and the mask leaves out what the caller does not have.
+        unsafe { _mm512_cvtepu8_epi32(_mm_maskz_loadu_epi8(first_lanes(lanes), bytes.cast())) }
+    }
+
+    #[inline(always)]
+    unsafe fn load_floats_part(self, floats: *const f32, lanes: usize) -> __m512 {
+        // SAFETY: as for `widen_part`.
+        unsafe { _mm512_maskz_loadu_ps(first_lanes(lanes), floats) }
+    }
+
+    #[inline(always)]
+    unsafe fn narrow_part(self, levels: __m512, bytes: *mut u8, lanes: usize) {
+        // SAFETY: as for `widen_part`.
+        unsafe {
+            _mm_mask_storeu_epi8(bytes.cast(), first_lanes(lanes), _mm512_cvtepi32_epi8(_mm512_cvtps_epi32(levels)))
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn store_floats_part(self, vector: __m512, floats: *mut f32, lanes: usize) {
+        // SAFETY: as for `widen_part`.
+        unsafe { _mm512_mask_storeu_ps(floats, first_lanes(lanes), vector) }
     }
 
     #[inline(always)]
