@@ -45,6 +45,11 @@ impl<'b> Call<'_, 'b> {
         numbers(self.inputs[input])
     }
 
+    /// An input of any data type, as counts. What is negative counts as zero.
+    pub(crate) fn counts(&self, input: usize) -> Vec<usize> {
+        self.numbers(input).into_iter().map(|number| number as usize).collect()
+    }
+
     /// Fills an output of any data type.
     pub(crate) fn set(&mut self, output: usize, values: &[f64]) {
         let output = &mut self.outputs[output];

@@ -1,14 +1,18 @@
 //! Makes one step of two products and the softmax and masks between them, where nothing else reads the scores.
 
+use mxrs_base::Precision;
 use mxrs_base::epilogue::PostOp;
 use mxrs_base::geometry::Selection;
 use mxrs_cpu::attention::{Adjustment, Attention, Mask, Matrices};
+use mxrs_cpu::machine::multiplies_bf16;
 use mxrs_cpu::tensor::product::Products;
+use mxrs_engine::Engine;
 use mxrs_ops::kernel::{Attend, Select};
-use mxrs_ops::op;
 use mxrs_ops::operator::Kernel;
+use mxrs_ops::{Result, op};
 use mxrs_storage::DType;
 
+use super::gradient::Wanted;
 use super::program::{Program, Step, Value};
 
 /// On each side of the softmax.
@@ -18,18 +22,22 @@ const FEWEST_QUERIES: usize = 12;
 /// The most steps that are looked through for the array that holds the heads.
 const MOST_REARRANGEMENTS: usize = 8;
 
-pub(super) fn fuse_attention(program: &mut Program) {
+/// In a plan that has a backward pass, `wanted` says whether each input's gradient is.
+pub(super) fn fuse_attention(program: &mut Program, precision: Precision, wanted: Option<Wanted<'_>>) -> Result<()> {
     if !program.steps.iter().any(|step| matches!(program.kernel(step), Some(Kernel::Products(_)))) {
-        return;
+        return Ok(());
     }
     drop_reads_of_shapes(program);
     let (readers, producers) = (program.readers([]), program.producers());
-    let matcher = Matcher { program, readers: &readers, producers: &producers };
+    let (needed, threads) = (wanted.map(|wanted| wanted.values(program)), Engine::global()?.threads());
+    let matcher =
+        Matcher { program, readers: &readers, producers: &producers, precision, needed: needed.as_deref(), threads };
     let fused: Vec<_> = program.steps.iter().map(|step| matcher.fused(step)).collect();
     for (step, fused) in program.steps.iter_mut().zip(fused).filter_map(|(step, fused)| Some((step, fused?))) {
         *step = fused;
     }
     program.drop_unread_steps();
+    Ok(())
 }
 
 /// Masks are made like the scores, which would have to be stored for that.
@@ -72,6 +80,10 @@ struct Matcher<'a> {
     program: &'a Program,
     readers: &'a [usize],
     producers: &'a [Option<usize>],
+    precision: Precision,
+    /// If there is a backward pass, whether each value gets a gradient.
+    needed: Option<&'a [bool]>,
+    threads: usize,
 }
 
 /// What has been found from the last product back.
@@ -104,15 +116,26 @@ impl<'a> Matcher<'a> {
         let (first, Kernel::Products(scores), found) = self.unadjusted(softmax.inputs[0], found)? else { return None };
         let fits = are_in_a_row(scores, mixing)
             && program.specs[softmax.inputs[0]].shape().last() == Some(&found.keys)
-            && is_ordinary(temperature);
+            && is_ordinary(temperature)
+            // The backward pass has a task for each matrix, and gives the masks nothing.
+            && self.needed.is_none_or(|needed| scores.outer >= self.threads && !found.masks.iter().any(|&mask| needed[mask]));
         fits.then_some(())?;
 
         let Products { outer, rows, depth, columns, .. } = scores;
         let results = places.then(&Selection::whole(&[outer, rows, mixing.columns]))?;
         let results = Matrices::new(results, (rows, mixing.columns)).filter(Matrices::has_dense_rows)?;
         let queries = self.factor(first.inputs[0], [outer, rows, depth], false, Matrices::has_dense_rows)?;
-        let keys = self.factor(first.inputs[1], [outer, depth, columns], scores.transposed[1], |_| true)?;
-        let values = self.factor(second.inputs[1], [outer, columns, mixing.columns], mixing.transposed[1], |_| true)?;
+        let is_dense: [fn(&Matrices) -> bool; 2] = match self.needed {
+            Some(_) => [Matrices::has_dense_columns, Matrices::has_dense_rows],
+            None => [|_| true; 2],
+        };
+        let keys = self.factor(first.inputs[1], [outer, depth, columns], scores.transposed[1], is_dense[0])?;
+        let values =
+            self.factor(second.inputs[1], [outer, columns, mixing.columns], mixing.transposed[1], is_dense[1])?;
+        let is_coarse = self.precision == Precision::BF16
+            || [&queries, &keys, &values].iter().all(|it| self.is_from_int8(it.array));
+        let precision =
+            if is_coarse && self.needed.is_none() && multiplies_bf16() { Precision::BF16 } else { Precision::F32 };
         let mut scales = [scores.scale * queries.scale * keys.scale, mixing.scale * values.scale];
         let mut before = found.adjustments;
         if temperature < 0.0 {
@@ -125,11 +148,14 @@ impl<'a> Matcher<'a> {
             before.pop();
         }
         before.reverse();
-        let inputs = [queries.array, keys.array, values.array].into_iter().chain(found.masks.iter().copied()).collect();
+        let (others, lengths) = (found.masks.iter().chain(&softmax.inputs[1..]).copied(), softmax.inputs.len() - 1);
+        let inputs = [queries.array, keys.array, values.array].into_iter().chain(others).collect();
         let (queries, keys, values, temperature) =
             (queries.matrices, keys.matrices, values.matrices, temperature.abs());
-        let attention = Attention { queries, keys, values, results, scales, before, temperature, after };
-        let op = Attend { attention, masks: found.masks.len(), shape: output.shape().clone() }.into();
+        let attention = Attention { queries, keys, values, results, scales, before, temperature, after, precision };
+        let op =
+            Attend { attention, masks: found.masks.len(), has_lengths: lengths > 0, shape: output.shape().clone() }
+                .into();
         Some(Step { op, inputs, outputs: last.outputs.clone(), origin: second.origin.clone() })
     }
 
@@ -148,6 +174,7 @@ impl<'a> Matcher<'a> {
         let (mut scale, mut best) = (1.0, None);
         for _ in 0..MOST_REARRANGEMENTS {
             let matrices = Matrices::new(selection.clone(), (rows, columns)).filter(usable);
+            let matrices = matrices.filter(|it| self.needed.is_none() || it.make_up(self.program.specs[array].size()));
             best = matrices.map(|matrices| Factor { array, matrices, scale }).or(best);
             let Some(step) = self.source(array, false) else { break };
             match self.program.kernel(step) {
@@ -163,6 +190,13 @@ impl<'a> Matcher<'a> {
             }
         }
         best
+    }
+
+    /// Whether a layer that mxrs has quantised gives it, so that it is far less exact than bfloat16 anyway.
+    fn is_from_int8(&self, value: Value) -> bool {
+        let layer = self.source(value, false).filter(|step| matches!(self.program.kernel(step), Some(Kernel::Conv(_))));
+        let weights = layer.and_then(|layer| self.program.kernel(self.source(layer.inputs[1], false)?));
+        matches!(weights, Some(Kernel::Int8Weights(weights)) if weights.paired)
     }
 
     /// The elements of its first input that a step copies, if that is all that it does.

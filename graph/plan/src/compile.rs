@@ -10,13 +10,14 @@ use super::bias_gradient::zero_biases_before_norms;
 use super::chain::chain_bands;
 use super::elementwise::{fuse_chains, split_biases};
 use super::formulas::{name_formulas, name_silus};
-use super::fuse::{fuse_epilogues, fuse_gatings, fuse_prologues};
+use super::fuse::{absorb_views, fuse_epilogues, fuse_gatings, fuse_prologues};
 use super::gradient::{Backward, Wanted, differentiate};
 use super::graph::Graph;
 use super::in_place::write_in_place;
 use super::join::join_in_place;
 use super::layout::store_channels_last;
 use super::levels::store_levels;
+use super::pieces::run_in_pieces;
 use super::pool_order::pool_where_it_is_cheaper;
 use super::precision::set_precision;
 use super::prepack::{Pack, Packing, pack_in_passing, prepack};
@@ -120,7 +121,7 @@ pub(super) fn compile(graph: &Graph, inputs: &[PlanInput], options: PlanOptions)
 /// Returns what packs the weights.
 fn without_gradients(program: &mut Program, options: PlanOptions) -> Result<Vec<Packing>> {
     name_silus(program);
-    fuse_attention(program);
+    fuse_attention(program, options.precision, None)?;
     skip_unread_pixels(program)?;
     set_precision(program, options.precision)?;
     store_channels_last(program, LAID_OUT)?;
@@ -128,6 +129,7 @@ fn without_gradients(program: &mut Program, options: PlanOptions) -> Result<Vec<
         fold_scales(program)?;
     }
     let packs = prepack(program, options.packs_in_passing)?;
+    absorb_views(program);
     fuse_epilogues(program, 0, &[], false, TUNED);
     program.drop_unread_steps();
     fuse_gatings(program);
@@ -137,12 +139,14 @@ fn without_gradients(program: &mut Program, options: PlanOptions) -> Result<Vec<
     program.drop_unread_steps();
     join_in_place(program);
     chain_bands(program)?;
+    run_in_pieces(program, 0, &[])?;
     write_in_place(program, 0, &[]);
     Ok(packs)
 }
 
 /// Also returns where the backward pass starts.
 fn with_gradients(program: &mut Program, wanted: Wanted<'_>, precision: Precision) -> Result<(usize, Backward)> {
+    fuse_attention(program, precision, Some(wanted))?;
     set_precision(program, precision)?;
     store_channels_last(program, LAID_OUT)?;
     fuse_epilogues(program, 0, &[], true, TUNED);
@@ -152,6 +156,7 @@ fn with_gradients(program: &mut Program, wanted: Wanted<'_>, precision: Precisio
     zero_biases_before_norms(program, split);
     fuse_epilogues(program, split, &gradients, false, TUNED);
     fuse_prologues(program, &gradients)?;
+    let split = run_in_pieces(program, split, &gradients)?;
     write_in_place(program, split, &gradients);
     Ok((split, backward))
 }

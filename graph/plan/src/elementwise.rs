@@ -1,4 +1,4 @@
-//! Turns each chain of element-wise steps into one kernel. A GPU compiles those as it needs them, which a CPU cannot.
+//! Turns each chain of element-wise steps into one kernel, which a GPU compiles as it needs it.
 
 use mxrs_cuda::{Expression, fused};
 use mxrs_ops::kernel::{Conv, Fused};

@@ -10,6 +10,30 @@ use mxrs_storage::DType;
 
 use super::program::{Program, Value};
 
+/// Has each dense layer give the shape that its rows are viewed in, so that the step after the view can join it.
+pub(super) fn absorb_views(program: &mut Program) {
+    let (readers, mut producers) = (program.readers([]), program.producers());
+    let mut absorbed = vec![false; program.steps.len()];
+    for (at, absorbed) in absorbed.iter_mut().enumerate() {
+        let step = &program.steps[at];
+        if let (&[rows], &[view]) = (&step.inputs[..], &step.outputs[..])
+            && let Some(host) = producers[rows].filter(|_| readers[rows] == 1)
+            && step.op.is_view(&[&program.specs[rows]])
+            && let Some(Kernel::Conv(conv)) = program.kernel(&program.steps[host])
+            && let shape = program.specs[view].shape().clone()
+            && conv.packed.is_some()
+            && !conv.on_images
+            && conv.target_layout() == Layout::ChannelsLast
+            && conv.shape.last() == shape.last()
+        {
+            (program.steps[host].op, program.steps[host].outputs[0]) = (Conv { shape, ..conv }.into(), view);
+            (producers[view], *absorbed) = (Some(host), true);
+        }
+    }
+    let mut absorbed = absorbed.into_iter();
+    program.steps.retain(|_| absorbed.next() == Some(false));
+}
+
 /// Fuses among the steps from `start` on, on arrays of these `dtypes`. `kept` are values that are read from outside
 /// the steps.
 pub(super) fn fuse_epilogues(

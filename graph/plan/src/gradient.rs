@@ -24,19 +24,26 @@ pub(super) struct Wanted<'a> {
     pub(super) through_integers: bool,
 }
 
-pub(super) fn differentiate(program: &mut Program, wanted: Wanted<'_>) -> Result<Backward> {
-    let has_gradient = |program: &Program, value: Value| {
-        let dtype = program.specs[value].dtype();
-        dtype.is_float() || (wanted.through_integers && dtype != DType::Bool)
-    };
-    let mut needed: Vec<_> = (0..program.specs.len())
-        .map(|value| wanted.inputs.get(value) == Some(&true) && has_gradient(program, value))
-        .collect();
-    for step in &program.steps {
-        let reached = step.inputs.iter().any(|&input| needed[input]);
-        step.outputs.iter().for_each(|&output| needed[output] = reached && has_gradient(program, output));
+impl Wanted<'_> {
+    /// Whether each value lies on a way from a wanted input.
+    pub(super) fn values(self, program: &Program) -> Vec<bool> {
+        let has_gradient = |value: Value| {
+            let dtype = program.specs[value].dtype();
+            dtype.is_float() || (self.through_integers && dtype != DType::Bool)
+        };
+        let mut needed: Vec<_> = (0..program.specs.len())
+            .map(|value| self.inputs.get(value) == Some(&true) && has_gradient(value))
+            .collect();
+        for step in &program.steps {
+            let reached = step.inputs.iter().any(|&input| needed[input]);
+            step.outputs.iter().for_each(|&output| needed[output] = reached && has_gradient(output));
+        }
+        needed
     }
+}
 
+pub(super) fn differentiate(program: &mut Program, wanted: Wanted<'_>) -> Result<Backward> {
+    let needed = wanted.values(program);
     let (forward, mut sums) =
         (program.steps.clone(), Sums { totals: vec![None; program.specs.len()], of_inputs: Vec::new() });
     let mut heads = Vec::new();

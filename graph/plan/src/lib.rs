@@ -22,6 +22,7 @@ mod join;
 mod layout;
 mod levels;
 mod nested;
+mod pieces;
 mod plan;
 mod pool_order;
 mod precision;

@@ -1,5 +1,6 @@
 //! Symbols, their files and their plans, through the public interface.
 
+mod attention;
 mod checkpoints;
 mod common;
 mod depth;

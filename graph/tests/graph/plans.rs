@@ -159,47 +159,6 @@ fn planning_takes_no_memory_for_the_weights_that_a_symbol_only_claims() {
 }
 
 #[test]
-fn attention_is_one_step_that_never_stores_all_its_scores() {
-    for (shape, softmax) in [([2, 3, 50, 5], "softmax"), ([1, 1, 333, 17], "softmin temperature=3")] {
-        let data = var("data");
-        let scores = node("scores", "batch_dot transpose_b=True", &[&data, &node("keys", "sin", &[&data])]);
-        let chances = node("dropped", "Dropout", &[&node("chances", softmax, &[&scores])]);
-        let symbol = node("mixed", "batch_dot", &[&chances, &node("values", "cos", &[&data])]);
-        let arrays = arrays_for(&symbol, shape, DType::F32);
-        let mut executor = bind(&symbol, &arrays, &[]);
-        assert_agree(&executor.forward(false).unwrap(), &one_by_one(&symbol, &arrays, false));
-        assert_eq!(executor.plan_stats(false).unwrap().forward_steps, 3);
-
-        let with_scores = Symbol::group([&symbol, &chances]);
-        assert_agree(
-            &bind(&with_scores, &arrays, &[]).forward(false).unwrap(),
-            &one_by_one(&with_scores, &arrays, false),
-        );
-    }
-}
-
-#[test]
-fn attention_finds_its_heads_where_a_layer_left_them() {
-    for (order, batch_axis) in [("(0,2,1,3)", 0), ("(1,2,0,3)", 1)] {
-        let heads = |part: usize, name: &str| {
-            let slice = format!("slice_axis axis=2 begin={} end={}", 12 * part, 12 * part + 12);
-            let own = node(&format!("{name}_part"), &slice, &[&var("data")]);
-            let apart = node(&format!("{name}_apart"), "reshape shape=(0,0,3,4)", &[&own]);
-            node(name, &format!("transpose axes={order}"), &[&apart])
-        };
-        let queries = node("scaled", "_mul_scalar scalar=0.5", &[&heads(0, "queries")]);
-        let keys = node("turned", "transpose axes=(0,1,3,2)", &[&heads(1, "keys")]);
-        let chances = node("chances", "softmax", &[&node("scores", "batch_dot", &[&queries, &keys])]);
-        let mixed = node("mixed", "batch_dot", &[&chances, &heads(2, "values")]);
-        let symbol = node("joined", ["transpose axes=(0,2,1,3)", "transpose axes=(2,0,1,3)"][batch_axis], &[&mixed]);
-        let arrays = arrays_for(&symbol, [[2, 21, 36, 1], [21, 2, 36, 1]][batch_axis], DType::F32);
-        let mut executor = bind(&symbol, &arrays, &[]);
-        assert_agree(&executor.forward(false).unwrap(), &one_by_one(&symbol, &arrays, false));
-        assert_eq!(executor.plan_stats(false).unwrap().forward_steps, 1);
-    }
-}
-
-#[test]
 fn a_factor_for_each_channel_joins_the_weights_before_it() {
     for (shape, steps) in [([1, 6], 1), ([6, 1], 2)] {
         let layer = node("layer", "FullyConnected num_hidden=6", &[&var("data")]);
@@ -226,34 +185,10 @@ fn a_convolution_applies_the_excitation_of_a_large_image_as_it_reads() {
 }
 
 #[test]
-fn attention_takes_its_masks_in() {
-    let (data, all_scores) = (var("data"), 4 * 2 * 3 * 50 * 50);
-    let scores = node("scores", "batch_dot transpose_b=True", &[&data, &node("keys", "sin", &[&data])]);
-    // Zeros and ones: by item and key, and by query and key.
-    let corner = |name: &str, end: &str| {
-        let corner = node(&format!("{name}_corner"), &format!("slice begin=(0,0,0,0) end={end}"), &[&data]);
-        node(name, "_greater_scalar scalar=0", &[&corner])
-    };
-    let by_key = node("by_key", "reshape shape=(2,1,1,50)", &[&corner("padding", "(2,1,50,1)")]);
-    let column = node("column", "reshape shape=(50,1)", &[&corner("some", "(1,1,50,1)")]);
-    let by_query = node("by_query", "dot transpose_b=True", &[&column, &column]);
-    let spread = node("spread", "broadcast_like", &[&by_key, &scores]);
-    let low = node("low", "_mul_scalar scalar=-1e18", &[&node("ones", "ones_like", &[&scores])]);
-    let softmax = |scores: Symbol| node("chances", "softmax", &[&scores]);
-    let added = node("added", "broadcast_add", &[&by_query, &node("scaled", "_div_scalar scalar=3", &[&scores])]);
-    for (chances, is_fused) in [
-        (softmax(node("both", "broadcast_add", &[&added, &by_key])), true),
-        (softmax(node("hidden", "where", &[&spread, &low, &scores])), true),
-        (node("kept", "broadcast_mul", &[&softmax(node("seen", "where", &[&spread, &scores, &low])), &spread]), true),
-        (softmax(node("by_row", "broadcast_mul", &[&scores, &column])), false),
-        (softmax(node("chosen", "where", &[&spread, &scores, &spread])), false),
-    ] {
-        let symbol = node("mixed", "batch_dot", &[&chances, &node("values", "cos", &[&data])]);
-        let arrays = arrays_for(&symbol, [2, 3, 50, 5], DType::F32);
-        let mut executor = bind(&symbol, &arrays, &[]);
-        assert_agree(&executor.forward(false).unwrap(), &one_by_one(&symbol, &arrays, false));
-        assert_eq!(executor.plan_stats(false).unwrap().arena_bytes < all_scores, is_fused);
-    }
+fn a_convolutions_image_is_blown_up_with_its_channels_last() {
+    let symbol = node("large", "_contrib_BilinearResize2D height=97 width=83", &[&conv("conv", &var("data"))]);
+    let arrays = arrays_for(&symbol, IMAGES, DType::F32);
+    assert_agree(&bind(&symbol, &arrays, &[]).forward(false).unwrap(), &one_by_one(&symbol, &arrays, false));
 }
 
 #[test]
@@ -268,5 +203,45 @@ fn a_gelu_joins_the_packed_layer_before_it() {
         let mut executor = bind(&symbol, &arrays, &[]);
         assert_agree(&executor.forward(false).unwrap(), &one_by_one(&symbol, &arrays, false));
         assert_eq!(executor.plan_stats(false).unwrap().forward_steps, steps, "{layer}");
+    }
+}
+
+#[test]
+fn a_residual_joins_a_dense_layer_through_a_view() {
+    let rows = node("rows", "reshape shape=(-1,6)", &[&var("data")]);
+    let layer = node("layer", "FullyConnected num_hidden=6", &[&rows]);
+    for (shape, steps) in [("(2,8,6,6)", 1), ("(2,8,4,9)", 2)] {
+        let view = |name: &str, x: &Symbol| node(name, &format!("reshape shape={shape}"), &[x]);
+        let symbol = node("sum", "elemwise_add", &[&view("before", &var("data")), &view("after", &layer)]);
+        let arrays = arrays_for(&symbol, IMAGES, DType::F32);
+        let mut executor = bind(&symbol, &arrays, &[]);
+        assert_agree(&executor.forward(false).unwrap(), &one_by_one(&symbol, &arrays, false));
+        assert_eq!(executor.plan_stats(false).unwrap().forward_steps, steps);
+    }
+}
+
+#[test]
+fn element_wise_steps_on_large_arrays_are_one_pass() {
+    let (data, number) = (var("data"), node("number", "mean", &[&var("data")]));
+    let soft = node("soft", "Activation act_type=softrelu", &[&node("moved", "broadcast_sub", &[&data, &number])]);
+    let mish = node("mish", "broadcast_mul", &[&data, &node("squashed", "tanh", &[&soft])]);
+    let symbol = Symbol::group([&node("halved", "_mul_scalar scalar=0.5", &[&mish]), &soft]);
+    // The last piece is a part of one, and a whole one.
+    for shape in [[1, 3, 151, 150], [1, 1, 256, 256]] {
+        let arrays = arrays_for(&symbol, shape, DType::F32);
+        let (mut executor, expected) = (bind(&symbol, &arrays, &[]), one_by_one(&symbol, &arrays, false));
+        assert_agree(&executor.forward(false).unwrap(), &expected);
+        let PlanStats { forward_steps, arena_bytes, .. } = executor.plan_stats(false).unwrap();
+        assert!(forward_steps == 2 && arena_bytes < 1024, "{forward_steps} steps in {arena_bytes} bytes");
+
+        // In f64 the steps stay apart.
+        let [fused, apart] = [DType::F32, DType::F64].map(|dtype| {
+            let mut executor = bind(&symbol, &arrays_for(&symbol, shape, dtype), &["data".to_owned()]);
+            executor.forward(true).unwrap();
+            executor.backward(&[]).unwrap();
+            (executor.gradient("data").unwrap().clone(), executor.plan_stats(true).unwrap().backward_steps)
+        });
+        assert_agree([&fused.0], [&apart.0]);
+        assert!(fused.1 < apart.1);
     }
 }

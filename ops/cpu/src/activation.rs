@@ -3,7 +3,7 @@
 use mxrs_base::epilogue::Gating;
 
 use crate::elementwise::for_chunks;
-use crate::simd::{ABREAST, MAX_LANES, Simd, Vector, map_vectors};
+use crate::simd::{ABREAST, MAX_LANES, Simd, Vector, map_vectors, with_abreast};
 
 #[derive(Clone, Copy)]
 pub enum Curve<'a, T> {
@@ -20,14 +20,14 @@ pub(crate) fn activate<S: Simd>(s: S, curve: Curve<'_, S::T>, x: &[S::T], y: &mu
             #[inline(always)]
             move || match curve {
                 Curve::Gated(gating) => gate(s, gating, Some(x), y),
-                Curve::GeluGradient(dy) => map_vectors(
+                Curve::GeluGradient(dy) => map_vectors::<S, ABREAST, _, _>(
                     s,
                     [x, &dy[start..]],
                     [y],
                     #[inline(always)]
                     |[x, dy], _| [dy * x.gelu_slope()],
                 ),
-                Curve::SoftRelu => map_vectors(
+                Curve::SoftRelu => map_vectors::<S, ABREAST, _, _>(
                     s,
                     [x],
                     [y],
@@ -41,12 +41,16 @@ pub(crate) fn activate<S: Simd>(s: S, curve: Curve<'_, S::T>, x: &[S::T], y: &mu
 
 /// Without `x`, it reads `y`.
 pub(crate) fn gate<S: Simd>(s: S, gating: Gating, x: Option<&[S::T]>, y: &mut [S::T]) {
-    let (group, mut spare) = (ABREAST * S::LANES, [S::T::default(); ABREAST * MAX_LANES]);
+    with_abreast!(ABREAST, N => gate_abreast::<S, N>(s, gating, x, y));
+}
+
+fn gate_abreast<S: Simd, const N: usize>(s: S, gating: Gating, x: Option<&[S::T]>, y: &mut [S::T]) {
+    let (group, mut spare) = (N * S::LANES, [S::T::default(); 2 * ABREAST * MAX_LANES]);
     s.vectorize(
         #[inline(always)]
         move || {
             for (start, y) in (0..).step_by(group).zip(y.chunks_mut(group)) {
-                let (len, mut values) = (y.len(), [s.zero(); ABREAST]);
+                let (len, mut values) = (y.len(), [s.zero(); N]);
                 let mut x = x.map_or(&*y, |x| &x[start..][..len]);
                 if len < group {
                     spare[..len].copy_from_slice(x);

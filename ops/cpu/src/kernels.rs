@@ -9,9 +9,10 @@ use mxrs_base::{Precision, Result};
 use mxrs_storage::Context;
 
 use crate::activation::{self, Curve};
-use crate::attention::Attention;
+use crate::attention::{self, Attention};
 use crate::conv::{BoundEpilogue, Filter, Method, Operands, TapOrder};
 use crate::layout::Transposes;
+use crate::local_norm::LocalNorm;
 use crate::norm::{Affine, Followed, Source};
 use crate::pooling::Volume;
 use crate::regions::Pooled;
@@ -151,8 +152,19 @@ pub trait Kernels<T: Float>: Transposes<T> + Sync {
 
     fn softmax(&self, context: Context, softmax: &Softmax<'_, T>, x: &[T], y: &mut [T]) -> Result<()>;
 
-    /// `inputs` are the queries, the keys and the values.
-    fn attend(&self, context: Context, how: &Attention, inputs: [&[T]; 3], masks: &[&[T]], y: &mut [T]) -> Result<()>;
+    fn attend(&self, context: Context, how: &Attention, given: attention::Given<'_, T>, y: &mut [T]) -> Result<()>;
+
+    /// With `dy`, to the gradients of the three factors' arrays.
+    fn attend_backward(
+        &self,
+        context: Context,
+        how: &Attention,
+        given: (attention::Given<'_, T>, &[T]),
+        gradients: [&mut [T]; 3],
+    ) -> Result<()>;
+
+    /// To the output and the norms. Returns whether any of those has overflowed.
+    fn local_norm(&self, how: LocalNorm, x: &[T], outputs: [&mut [T]; 2]) -> bool;
 
     fn activate(&self, curve: Curve<'_, T>, x: &[T], y: &mut [T]);
 
@@ -315,8 +327,22 @@ impl<T: Float, S: Simd<T = T>> Kernels<T> for S {
         softmax.compute(*self, context, x, y)
     }
 
-    fn attend(&self, context: Context, how: &Attention, inputs: [&[T]; 3], masks: &[&[T]], y: &mut [T]) -> Result<()> {
-        how.compute(*self, context, inputs, masks, y)
+    fn attend(&self, context: Context, how: &Attention, given: attention::Given<'_, T>, y: &mut [T]) -> Result<()> {
+        how.forward(*self, context, given, y)
+    }
+
+    fn attend_backward(
+        &self,
+        context: Context,
+        how: &Attention,
+        given: (attention::Given<'_, T>, &[T]),
+        gradients: [&mut [T]; 3],
+    ) -> Result<()> {
+        how.backward(*self, context, given, gradients)
+    }
+
+    fn local_norm(&self, how: LocalNorm, x: &[T], outputs: [&mut [T]; 2]) -> bool {
+        how.forward(*self, x, outputs)
     }
 
     fn activate(&self, curve: Curve<'_, T>, x: &[T], y: &mut [T]) {

@@ -15,6 +15,7 @@ pub mod elementwise;
 pub mod image;
 mod kernels;
 pub mod layout;
+pub mod local_norm;
 pub mod machine;
 mod matmul;
 pub mod memory;

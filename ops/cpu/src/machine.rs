@@ -27,6 +27,11 @@ fn reported_cache_bytes() -> Option<usize> {
     None
 }
 
+/// Whether products of bfloat16 are faster than those of f32.
+pub fn multiplies_bf16() -> bool {
+    Isa::current().is_ok_and(Isa::multiplies_pairs)
+}
+
 /// Measures the floating-point operations a second that all threads reach on nothing but multiply-adds.
 pub fn peak_flops() -> Result<f64> {
     const TRIALS: usize = 20;

@@ -1,13 +1,16 @@
 //! Workspace from the pool, and outputs that threads write in disjoint parts.
 
+use std::cell::RefCell;
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
-use std::sync::{Mutex, PoisonError};
+use std::sync::OnceLock;
 
-use bytemuck::Pod;
+use bytemuck::{Pod, Zeroable};
 use mxrs_base::Result;
-use mxrs_engine::{parallel_for_lanes, parallelism};
+use mxrs_engine::parallel_shares;
 use mxrs_storage::{Buffer, Context};
+
+use crate::machine::cache_bytes;
 
 /// Elements with unspecified values.
 pub struct Workspace<T> {
@@ -35,25 +38,67 @@ impl<T: Pod> DerefMut for Workspace<T> {
     }
 }
 
+/// A cache line.
+#[derive(Clone, Copy)]
+#[repr(C, align(64))]
+struct Line([u8; 64]);
+
+// SAFETY: it is only bytes.
+unsafe impl Zeroable for Line {}
+// SAFETY: as for `Zeroable`.
+unsafe impl Pod for Line {}
+
+/// Calls `body` with so many bytes of unspecified values.
+///
+/// Each thread keeps what fits in its core's cache. A block from the pool may last have been in another core's.
+fn with_scratch(context: Context, bytes: usize, body: &mut dyn FnMut(&mut [u8])) -> Result<()> {
+    thread_local! {
+        /// One for each level of nested loops.
+        static KEPT: RefCell<Vec<Vec<Line>>> = const { RefCell::new(Vec::new()) };
+    }
+    let (mut kept, lines) =
+        (KEPT.try_with(|all| all.borrow_mut().pop()).ok().flatten().unwrap_or_default(), bytes.div_ceil(64));
+    // The kernels' tests make the pool's memory dirty.
+    let fits =
+        !cfg!(test) && bytes <= cache_bytes() && kept.try_reserve_exact(lines.saturating_sub(kept.len())).is_ok();
+    let outcome = if fits {
+        kept.resize(lines.max(kept.len()), Line::zeroed());
+        body(&mut bytemuck::cast_slice_mut(&mut kept)[..bytes]);
+        Ok(())
+    } else {
+        Workspace::new(context, bytes).map(|mut workspace| body(&mut workspace))
+    };
+    let _ = KEPT.try_with(|all| all.borrow_mut().push(kept));
+    outcome
+}
+
 /// Runs `body(state, scratch, task)` in parallel. Each thread keeps one `State`, and `N` aligned scratch slices of the
 /// given lengths, from one of its tasks to the next.
-pub fn parallel_with_scratch<T: Pod + Send, State: Default + Send, const N: usize>(
+pub fn parallel_with_scratch<T: Pod + Send, State: Default, const N: usize>(
     context: Context,
     tasks: usize,
     lengths: [usize; N],
     body: impl Fn(&mut State, [&mut [T]; N], usize) + Sync,
 ) -> Result<()> {
-    let lengths = lengths.map(|len| len.max(1).checked_next_multiple_of(16).unwrap_or(usize::MAX));
-    let per_lane = lengths.iter().fold(0usize, |sum, &len| sum.saturating_add(len));
-    let lanes = if tasks > 1 { parallelism() } else { 1 };
-    let mut workspace = Workspace::<T>::new(context, per_lane.saturating_mul(lanes))?;
-    let lanes: Vec<_> = workspace.chunks_mut(per_lane).map(|scratch| Mutex::new((State::default(), scratch))).collect();
-    parallel_for_lanes(tasks, |lane, task| {
-        let (state, scratch) = &mut *lanes[lane].lock().unwrap_or_else(PoisonError::into_inner);
-        let mut rest = &mut **scratch;
-        body(state, lengths.map(|len| rest.split_off_mut(..len).unwrap_or_default()), task);
+    let lengths = lengths.map(|len| {
+        len.max(1).checked_next_multiple_of(size_of::<Line>().div_ceil(size_of::<T>())).unwrap_or(usize::MAX)
     });
-    Ok(())
+    let bytes = lengths.iter().fold(0usize, |sum, &len| sum.saturating_add(len)).saturating_mul(size_of::<T>());
+    let failure = OnceLock::new();
+    parallel_shares(tasks, |tasks| {
+        let outcome = with_scratch(context, bytes, &mut |scratch| {
+            let mut state = State::default();
+            for task in &mut *tasks {
+                let mut rest = bytemuck::cast_slice_mut(scratch);
+                body(&mut state, lengths.map(|len| rest.split_off_mut(..len).unwrap_or_default()), task);
+            }
+        });
+        if let Err(error) = outcome {
+            let _ = failure.set(error);
+            tasks.for_each(drop);
+        }
+    });
+    failure.into_inner().map_or(Ok(()), Err)
 }
 
 /// Part `index` of `0..len` cut into `parts` that differ by at most one.

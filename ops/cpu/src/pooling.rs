@@ -2,11 +2,14 @@
 
 mod volume;
 
-use mxrs_base::geometry::{Axis, Direction, Divisor};
+use mxrs_base::geometry::{Axis, Channels, Direction, Divisor};
+use mxrs_base::number::Number;
 use mxrs_engine::parallel_for;
 use num_traits::Float;
 
 pub use self::volume::Volume;
+use super::channels;
+use super::elementwise::CHUNK;
 use super::memory::Disjoint;
 use super::simd::{Simd, for_vectors};
 use super::window::{Fold, Lanes, Link, Pixel, Reach, Windows};
@@ -96,9 +99,15 @@ impl Pool {
     }
 
     fn average<S: Simd>(&self, s: S, divisor: Divisor, x: &[S::T], y: &mut [S::T]) {
-        let fold =
-            Weighted::<_, false> { rows: &divisor.weights(&self.height), columns: &divisor.weights(&self.width) };
-        self.windows(Direction::Forward).gather(s, &fold, x, y);
+        let Self { batch, channels, height, width } = *self;
+        let fold = Weighted::<_, false> { rows: &divisor.weights(&height), columns: &divisor.weights(&width) };
+        let is_global = |axis: Axis| axis.output == 1 && axis.pad == 0 && axis.kernel >= axis.input;
+        if batch > 1 || !is_global(height) || !is_global(width) || x.len() < 2 * CHUNK {
+            return self.windows(Direction::Forward).gather(s, &fold, x, y);
+        }
+        // One window would be one task, on a core that has only a part of the image.
+        let sums = channels::sums(s, Channels { outer: height.input * width.input, count: channels, inner: 1 }, x);
+        y.iter_mut().zip(sums).for_each(|(y, sum)| *y = S::T::from_f64(sum) * fold.rows[0] * fold.columns[0]);
     }
 
     pub(crate) fn average_backward<S: Simd>(&self, s: S, divisor: Divisor, dy: &[S::T], dx: &mut [S::T]) {

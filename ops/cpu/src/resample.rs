@@ -34,6 +34,16 @@ fn resample_line<T: Float>(taps: &Taps<T>, fill: T, source: &[T], line: &mut [T]
     }
 }
 
+/// [`resample_line`] for pixels of any width, with zeros where it reads nothing.
+fn stretch<T: Float>(taps: &Taps<T>, channels: usize, source: &[T], line: &mut [T]) {
+    if channels == 1 {
+        return resample_line(taps, T::zero(), source, line);
+    }
+    for (place, out) in line.chunks_exact_mut(channels).enumerate() {
+        mix(taps.of(place).iter().map(|&(at, weight)| (at * channels, weight)), T::zero(), source, out);
+    }
+}
+
 /// Maps volumes whose elements are `channels` wide along their three axes, or going backward applies the transposed
 /// map. What reads nothing becomes `fill`.
 pub fn resample<T: Float>(
@@ -50,6 +60,26 @@ pub fn resample<T: Float>(
         pairs(deep.of(line / down.len() % deep.len()), (down.of(line % down.len()), down.source_len))
             .map(move |(at, weight)| ((first + at) * source_line, weight))
     };
+    let per_task = rows_per_task(line_len.max(source_line));
+    // Going along a line is the slow part, so an image that is blown up has that done to its few lines first.
+    if down.len() > down.source_len && down.taps.len() > down.len() && deep.source_len == 1 && fill == T::zero() {
+        let per_task = per_task.max(2 * down.len() / down.source_len);
+        return parallel_chunks(target, per_task * line_len, |task, lines| {
+            let (mut starts, mut stretched, mut terms) = (Vec::new(), Vec::new(), Vec::new());
+            for (line, out) in (task * per_task..).zip(lines.chunks_exact_mut(line_len)) {
+                for (start, weight) in lines_for(line) {
+                    let index = starts.iter().rposition(|&known| known == start).unwrap_or_else(|| {
+                        stretched.resize((starts.len() + 1) * line_len, fill);
+                        stretch(&across, channels, &source[start..], &mut stretched[starts.len() * line_len..]);
+                        starts.push(start);
+                        starts.len() - 1
+                    });
+                    terms.push((index * line_len, weight));
+                }
+                mix(terms.drain(..), fill, &stretched, out);
+            }
+        });
+    }
     if channels > 1 {
         return for_rows(target, line_len, |line, out| {
             let lines: Vec<_> = lines_for(line).collect();
@@ -61,7 +91,6 @@ pub fn resample<T: Float>(
             }
         });
     }
-    let per_task = rows_per_task(line_len.max(source_line));
     parallel_chunks(target, per_task * line_len, |task, lines| {
         let mut mixed = vec![fill; source_line];
         for (line, out) in (task * per_task..).zip(lines.chunks_exact_mut(line_len)) {

@@ -45,7 +45,12 @@ pub(super) fn totals<S: Simd, const N: usize>(
             },
         );
         for index in 0..N {
-            totals[index] += s.lanes(sums[index])[..S::LANES].iter().map(|sum| sum.as_f64()).sum::<f64>();
+            totals[index] += s.lanes(s.fold_lanes(
+                sums[index],
+                #[inline(always)]
+                |s, a, b| s.add(a, b),
+            ))[0]
+                .as_f64();
         }
     }
     totals

@@ -59,13 +59,15 @@ pub struct PoolLevels {
 #[derive(Debug)]
 pub struct PlaceChannels(pub ChannelRange);
 
-/// From queries, keys, values and masks, all float32.
-#[derive(Debug)]
+/// From queries, keys, values and masks, all float32, and perhaps lengths.
+#[derive(Clone, Debug)]
 pub struct Attend {
     /// What it computes.
     pub attention: Attention,
     /// How many masks it reads.
     pub masks: usize,
+    /// Whether its last input says how many keys count for each query.
+    pub has_lengths: bool,
     /// The output's shape.
     pub shape: Shape,
 }

@@ -197,7 +197,7 @@ pub enum Kernel {
     Rnn(Recurrence),
     /// A batch of matrix products.
     Products(Products),
-    /// A plain softmax along the last axis, with this temperature.
+    /// A plain softmax along the last axis, with this temperature. A second input has its lengths.
     Softmax(f64),
     /// What a layer on packed weights can do in the place of an epilogue.
     Gating(Gating),

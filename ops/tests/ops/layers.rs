@@ -61,6 +61,13 @@ fn padding_and_resizing_give_mxnets_lines() {
 }
 
 #[test]
+fn a_ramp_that_is_blown_up_stays_a_ramp() {
+    let large = read(&call("_contrib_BilinearResize2D height=201 width=301", &[&counting(&[1, 2, 3, 4])]));
+    let ramp = |at: usize| (at / (201 * 301) * 12) as f64 + (at / 301 % 201) as f64 * 0.04 + (at % 301) as f64 * 0.01;
+    assert_close("ramp", &large, &Vec::from_iter((0..2 * 201 * 301).map(ramp)), 1e-5);
+}
+
+#[test]
 fn pooling_by_the_convention_same_hangs_over_the_end() {
     let pool = |more: &str| read(&call(&format!("Pooling pooling_convention=same {more}"), &[&counting(&[1, 1, 7])]));
     assert_eq!(pool("kernel=(3,) stride=(2,) pad=(0,0,0)"), [2.0, 4.0, 6.0, 6.0]);

@@ -6,11 +6,12 @@ use std::sync::{Mutex, PoisonError};
 use mxrs_base::geometry::{Divisor, Geometry, Layout};
 use mxrs_base::random::Stream;
 use mxrs_cpu::conv::Method;
-use mxrs_engine::{parallel_for_lanes, parallelism, sequentially};
+use mxrs_cpu::memory::parallel_with_scratch;
+use mxrs_engine::sequentially;
 use mxrs_ops::kernel::Statistic;
 use mxrs_ops::operator::{Attributes, Call, Kernel, Operator, Specs};
 use mxrs_ops::{Op, Result};
-use mxrs_storage::{Buffer, Context, Spec, View, ViewMut};
+use mxrs_storage::{Context, Spec, View, ViewMut};
 use smallvec::{SmallVec, smallvec};
 
 use crate::program::{Program, Step};
@@ -219,23 +220,19 @@ impl Operator for Chain {
     fn run(&self, call: Call<'_, '_>) -> Result<()> {
         let Call { context, inputs, outputs, .. } = call;
         let sizes = [0, 1].map(|turn| self.bands.iter().map(|band| band.scratch_bytes()[turn]).max().unwrap_or(0));
-        let [first, second] = sizes.map(|bytes| bytes.max(1).next_multiple_of(64));
-        let mut scratch = Buffer::new(context, (first + second) * parallelism())?;
-        let lanes: Vec<_> = scratch.chunks_mut(first + second).map(|own| Mutex::new((own, None))).collect();
-
         let mut rest = outputs[0].bytes();
         let bands = self.bands.iter().cycle().take(self.output.shape()[0] * self.bands.len());
         let results: Vec<_> = bands
             .map(|band| band.links.last().map_or(0, |last| last.output.bytes()))
             .map(|len| Mutex::new((rest.split_off_mut(..len).unwrap_or_default(), Ok(()))))
             .collect();
-        parallel_for_lanes(results.len(), |lane, task| {
-            let (scratch, next) = &mut *lanes[lane].lock().unwrap_or_else(PoisonError::into_inner);
+        let words = sizes.map(|bytes| bytes.div_ceil(size_of::<f32>()));
+        parallel_with_scratch(context, results.len(), words, |next: &mut Option<usize>, scratch, task| {
             let (result, outcome) = &mut *results[task].lock().unwrap_or_else(PoisonError::into_inner);
             let (band, image) = (&self.bands[task % self.bands.len()], task / self.bands.len());
-            let buffers = (scratch.split_at_mut(first).into(), next.replace(task + 1) == Some(task));
+            let buffers = (scratch.map(bytemuck::cast_slice_mut::<f32, u8>), next.replace(task + 1) == Some(task));
             *outcome = sequentially(|| band.run(context, (inputs, image), buffers, result));
-        });
+        })?;
         results.into_iter().try_for_each(|result| result.into_inner().unwrap_or_else(PoisonError::into_inner).1)
     }
 }

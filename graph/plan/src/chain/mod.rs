@@ -19,6 +19,8 @@ const BYTE_COST: f64 = 16.0;
 const START_COST: f64 = 200e3;
 /// To stream a byte of weights from the core's cache once more.
 const WEIGHT_COST: f64 = 2.0;
+/// Of an image, for each thread. Even one that fits in the caches gains by not passing from core to core.
+const LEAST_BYTES: usize = 128 << 10;
 const MOST_STEPS: usize = 4;
 /// These bound the time that planning takes, whatever the shapes.
 const MOST_BANDS: usize = 4096;
@@ -28,11 +30,11 @@ pub(super) fn chain_bands(program: &mut Program) -> Result<()> {
     let (steps, threads) = (&program.steps, Engine::global()?.threads());
     let mut uses = program.readers([]);
     steps.iter().flat_map(|step| &step.outputs).for_each(|&output| uses[output] += 1);
-    // Whether a step's output is too large for the caches, and is written by it and read by the next step alone.
+    // Whether a step's output is large, and is written by it and read by the next step alone.
     let is_link = |pair: &[Step]| match (&pair[0].outputs[..], pair[1].inputs.first()) {
         (&[value], Some(&read)) if value == read && uses[value] == 2 => {
             let spec = &program.specs[value];
-            spec.shape().len() == 4 && spec.dtype() == DType::F32 && spec.bytes() > threads * cache_bytes() / 4
+            spec.shape().len() == 4 && spec.dtype() == DType::F32 && spec.bytes() > threads * LEAST_BYTES
         }
         _ => false,
     };

@@ -50,4 +50,19 @@ impl Adjustment {
             }
         }
     }
+
+    /// Takes a gradient back over it.
+    #[inline(always)]
+    pub(super) fn apply_to_gradient<T: Float>(&self, masks: &[&[T]], row: usize, slopes: &mut [T]) {
+        match *self {
+            Self::Affine { scale, .. } => slopes.iter_mut().for_each(|x| *x = *x * T::from_f64(scale.into())),
+            Self::Add(_) => {}
+            Self::Multiply(_) => self.apply(masks, row, slopes),
+            Self::Replace { ref mask, at_zeros, .. } => {
+                for (slope, condition) in slopes.iter_mut().zip(mask.row(masks, row)) {
+                    *slope = if condition.is_zero() == at_zeros { T::zero() } else { *slope };
+                }
+            }
+        }
+    }
 }

@@ -2,17 +2,24 @@
 
 use std::f64::consts::LOG2_E;
 
-use num_traits::{Float as _, Zero as _};
+use num_traits::Float as _;
 
 use crate::simd::{ABREAST, Simd, Vector};
 
-/// On up to [`ABREAST`] rows of `len` scores, which is whole vectors.
+/// All of the softmax but its division, whose factors it returns.
+///
+/// It takes up to [`ABREAST`] rows. Their `layout` is their length, which is whole vectors, and their distance.
 #[inline(always)]
-pub(super) fn softmax<S: Simd>(s: S, temperature: f64, len: usize, scores: &mut [S::T]) {
+pub(super) fn exponentiate<S: Simd>(
+    s: S,
+    temperature: f64,
+    layout: (usize, usize),
+    scores: &mut [S::T],
+) -> Vector<S, ABREAST> {
     let mut highest = Vector(s, [s.splat(S::T::neg_infinity()); ABREAST]);
     sweep(
         s,
-        len,
+        layout,
         scores,
         #[inline(always)]
         |read| {
@@ -20,11 +27,15 @@ pub(super) fn softmax<S: Simd>(s: S, temperature: f64, len: usize, scores: &mut 
             None
         },
     );
-    let highest = across(highest, S::T::neg_infinity(), |a, b| if b > a { b } else { a });
+    let highest = across(
+        highest,
+        #[inline(always)]
+        |s, a, b| s.max(a, b),
+    );
     let (mut totals, factor) = (highest.all(0.0), highest.all(LOG2_E / temperature));
     sweep(
         s,
-        len,
+        layout,
         scores,
         #[inline(always)]
         |read| {
@@ -33,10 +44,19 @@ pub(super) fn softmax<S: Simd>(s: S, temperature: f64, len: usize, scores: &mut 
             Some(powers)
         },
     );
-    let shares = totals.all(1.0) / across(totals, S::T::zero(), |a, b| a + b);
+    totals.all(1.0)
+        / across(
+            totals,
+            #[inline(always)]
+            |s, a, b| s.add(a, b),
+        )
+}
+
+#[inline(always)]
+pub(super) fn scale_rows<S: Simd>(s: S, shares: Vector<S, ABREAST>, layout: (usize, usize), scores: &mut [S::T]) {
     sweep(
         s,
-        len,
+        layout,
         scores,
         #[inline(always)]
         |read| Some(read * shares),
@@ -47,13 +67,13 @@ pub(super) fn softmax<S: Simd>(s: S, temperature: f64, len: usize, scores: &mut 
 #[inline(always)]
 fn sweep<S: Simd>(
     s: S,
-    len: usize,
+    (len, pitch): (usize, usize),
     scores: &mut [S::T],
     mut step: impl FnMut(Vector<S, ABREAST>) -> Option<Vector<S, ABREAST>>,
 ) {
     // The last row stands in for those that are missing: all are read before any is written.
-    let last = scores.len().checked_sub(len).expect("there is a row");
-    let starts: [usize; ABREAST] = std::array::from_fn(|row| (row * len).min(last));
+    let last = scores.len().checked_sub(pitch).filter(|_| len <= pitch).expect("there is a row");
+    let starts: [usize; ABREAST] = std::array::from_fn(|row| (row * pitch).min(last));
     for at in (0..len / S::LANES).map(|vector| vector * S::LANES) {
         let mut read = [s.zero(); ABREAST];
         for (vector, start) in read.iter_mut().zip(starts) {
@@ -73,11 +93,10 @@ fn sweep<S: Simd>(
 #[inline(always)]
 fn across<S: Simd>(
     Vector(s, mut rows): Vector<S, ABREAST>,
-    start: S::T,
-    fold: impl Fn(S::T, S::T) -> S::T,
+    fold: impl Fn(S, S::V, S::V) -> S::V + Copy,
 ) -> Vector<S, ABREAST> {
     for row in &mut rows {
-        *row = s.splat(s.lanes(*row)[..S::LANES].iter().copied().fold(start, &fold));
+        *row = s.fold_lanes(*row, fold);
     }
     Vector(s, rows)
 }

@@ -1,10 +1,12 @@
-//! A dense layer on weights as users hold them, for so few rows that packing would take longer than multiplying.
+//! A dense layer on so few rows that packing its weights, or cutting it into bands, would take longer than multiplying.
 
-use mxrs_base::geometry::Geometry;
+use mxrs_base::geometry::{Direction, Geometry};
 use mxrs_engine::parallel_for;
 use num_traits::{Float, Zero};
 
-use super::Operands;
+use super::filter::{Filter, Panel};
+use super::{Operands, Weights};
+use crate::matmul::{self, BoundEpilogue, Product, Repeat, Row, Rows, Run, Start, apply_gating};
 use crate::memory::Disjoint;
 use crate::simd::{Simd, for_vectors, prefetch};
 
@@ -16,10 +18,49 @@ const TASK_WEIGHTS: usize = if cfg!(test) { 64 } else { 64 << 10 };
 
 pub(super) fn fits<T>(geometry: &Geometry, operands: &Operands<'_, T>) -> bool {
     let Geometry { height, channels, filters, .. } = *geometry;
-    let is_plain = operands.source.prologue.is_none() && operands.epilogue.gating.is_none();
+    let is_packed = matches!(operands.weights, Weights::Packed(_));
+    let is_plain = operands.source.prologue.is_none() && (is_packed || operands.epilogue.gating.is_none());
     is_plain && height.input <= MOST_ROWS && *geometry == Geometry::dense(height.input, channels, filters)
 }
 
+pub(super) fn multiply_packed<S: Simd>(
+    s: S,
+    geometry: &Geometry,
+    packed: &[S::T],
+    Operands { source, bias, epilogue, .. }: Operands<'_, S::T>,
+    target: &mut [S::T],
+) {
+    let (Geometry { channels, filters, height, .. }, filter) = (*geometry, Filter::of(geometry));
+    let (rows, target) = (Rows::evenly_spaced(height.input, Row { a: channels, c: filters }), Disjoint::new(target));
+    let (panels, per_task) =
+        (filter.panel_count::<S>(Direction::Forward), TASK_WEIGHTS.div_ceil(2 * channels * S::PANEL));
+    parallel_for(panels.div_ceil(per_task), |task| {
+        for index in task * per_task..panels.min((task + 1) * per_task) {
+            let Panel { first, columns, offset, .. } = filter.panel::<S>(Direction::Forward, index);
+            let product = Product {
+                a: source.values,
+                rows: &rows,
+                runs: &[Run { a: 0, len: channels }],
+                step: 1,
+                b: &packed[offset..],
+                b_is_cached: false,
+                columns,
+                c: target.skip(first),
+                start: bias.map_or(Start::Zero, |bias| Start::Bias(&bias[first..])),
+                epilogue: BoundEpilogue { residual: epilogue.residual.map(|all| &all[first..]), ..epilogue },
+                upcoming: Default::default(),
+                repeat: Repeat::ONCE,
+            };
+            // SAFETY: each task has its own panels.
+            unsafe {
+                matmul::multiply(s, &product);
+                apply_gating(s, &product);
+            }
+        }
+    });
+}
+
+/// On weights as users hold them.
 pub(super) fn multiply<S: Simd>(
     s: S,
     &Geometry { channels, filters, height, .. }: &Geometry,

@@ -23,16 +23,17 @@ pub(super) fn convolve<S: Simd>(
     operands: Operands<'_, S::T>,
     target: &mut [S::T],
 ) -> Result<()> {
-    let filter = geometry.filter();
+    let (filter, flat) = (geometry.filter(), geometry.flattened());
+    if (direction, method) == (Direction::Forward, Method::Direct) && few_rows::fits(&flat, &operands) {
+        match operands.weights {
+            Weights::Packed(packed) => few_rows::multiply_packed(s, &flat, packed, operands, target),
+            Weights::Plain(weights) => few_rows::multiply(s, &flat, weights, operands, target),
+        }
+        return Ok(());
+    }
     let mut workspace;
     let packed = match operands.weights {
         Weights::Packed(packed) => packed,
-        Weights::Plain(weights)
-            if (direction, method) == (Direction::Forward, Method::Direct) && few_rows::fits(geometry, &operands) =>
-        {
-            few_rows::multiply(s, geometry, weights, operands, target);
-            return Ok(());
-        }
         Weights::Plain(weights) if direction == Direction::Forward && takes_slabs(geometry) => {
             return slabs::convolve(s, context, (geometry, method), weights, operands, target);
         }
@@ -53,7 +54,7 @@ pub(super) fn convolve<S: Simd>(
         return Ok(());
     }
     if method.is_direct() && !filter.is_depthwise() {
-        return direct::convolve(s, context, &geometry.flattened(), (direction, method), packed, operands, target);
+        return direct::convolve(s, context, &flat, (direction, method), packed, operands, target);
     }
     let ((from, to), batch) = (geometry.ends(direction), geometry.batch);
     let copy =

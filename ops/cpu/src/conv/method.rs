@@ -9,8 +9,8 @@ use super::filter::Filter;
 use super::geometry::Traversal;
 use super::tile::{Tile, Transform, tiles_along};
 use super::wide;
-use crate::machine::cache_bytes;
-use crate::simd::{Isa, Simd};
+use crate::machine::{cache_bytes, multiplies_bf16};
+use crate::simd::Simd;
 
 /// What one core streams from the shared cache or from memory.
 const BYTES_PER_CYCLE: f64 = 4.0;
@@ -24,9 +24,10 @@ const WEIGHT_CYCLES: f64 = 3.5;
 const MARGIN: f64 = 1.1;
 /// Past this, a tenth more speed is not worth holding a filter at four times its size.
 const MOST_TRANSFORMED_BYTES: usize = 5 << 20;
-/// A filter that reads fewer channels, as a first layer or a depthwise one does, would spend more on rounding than it
-/// saves.
+/// A filter that reads fewer channels, as a depthwise one does, would spend more on rounding than it saves.
 const FEWEST_PAIRED_CHANNELS: usize = 8;
+/// Unless it has so many taps, as many first layers have.
+const MANY_TAPS: usize = 25;
 /// Where bfloat16 saves no time, its purpose is to save memory. So only filters this small may stay in f32.
 const MOST_UNPAIRED_WEIGHTS: usize = 128 * 128 * 9;
 
@@ -48,10 +49,12 @@ impl Method {
     pub(crate) fn choose<S: Simd>(_: S, geometry: &Geometry, precision: Precision, prepacked: bool) -> Self {
         let Geometry { channels, filters, groups, height, width, .. } = *geometry;
         let is_f32 = S::T::DTYPE == DType::F32;
-        let pairs = precision == Precision::BF16 && is_f32 && channels / groups >= FEWEST_PAIRED_CHANNELS;
+        let has_many_taps = channels / groups > 2 && geometry.filter().taps() >= MANY_TAPS;
+        let pairs =
+            precision == Precision::BF16 && is_f32 && (channels / groups >= FEWEST_PAIRED_CHANNELS || has_many_taps);
         let direct = if pairs { Self::Paired } else { Self::Direct };
         let is_large = filters.saturating_mul(geometry.filter().depth()) > MOST_UNPAIRED_WEIGHTS;
-        if pairs && prepacked && is_large && !Isa::current().is_ok_and(Isa::multiplies_pairs) {
+        if pairs && prepacked && is_large && !multiplies_bf16() {
             return direct;
         }
         let fits = [height, width].iter().all(|axis| axis.stride == 1 && axis.dilate <= axis.input.min(axis.output));

@@ -1,93 +1,22 @@
-//! Rounds pixels and weights to the pairs of bfloat16 that the micro-kernel multiplies.
+//! Stages pixels and packs weights as pairs of bfloat16.
 
 use mxrs_base::Result;
 use mxrs_base::geometry::{Direction, Layout};
-use mxrs_base::number::Float;
 use mxrs_engine::sequentially;
 use mxrs_storage::Context;
 
 use super::filter::{Adjacent, Filter};
 use super::geometry::End;
 use super::stage::Region;
+use crate::matmul::{Halves, Neighbours, TwoRows};
 use crate::memory::{Disjoint, parallel_with_scratch};
 use crate::norm::Source;
-use crate::simd::{PairKernel, Pairs, Simd, for_vectors};
+use crate::simd::Simd;
 
 /// About how many elements are staged before they are rounded, so that they are still in the first cache.
 const STAGED: usize = if cfg!(test) { 64 } else { 4 << 10 };
 /// The filters that one task packs for the backward-data pass.
 const FILTERS_PER_TASK: usize = 16;
-
-/// Rounds `lines` stretches of `len` neighbours each.
-struct Neighbours<'a, T> {
-    values: &'a [T],
-    lines: usize,
-    len: usize,
-    /// From one stretch to the next, among the values and among the pairs.
-    pitches: (usize, usize),
-    pairs: &'a mut [T],
-}
-
-impl<T: Float> PairKernel<T> for Neighbours<'_, T> {
-    fn run<S: Pairs<T = T>>(self, s: S) {
-        let Self { values, lines, len, pitches: (from, to), pairs } = self;
-        s.vectorize(
-            #[inline(always)]
-            move || {
-                for line in 0..lines {
-                    s.narrow(&values[line * from..][..len], &mut pairs[line * to..][..len.div_ceil(2)]);
-                }
-            },
-        );
-    }
-}
-
-/// Writes pairs over the low halves.
-struct Halves<'a, T>(&'a mut [T], &'a [T]);
-
-impl<T: Float> PairKernel<T> for Halves<'_, T> {
-    fn run<S: Pairs<T = T>>(self, s: S) {
-        let Self(low, high) = self;
-        s.vectorize(
-            #[inline(always)]
-            move || {
-                for_vectors::<S>(
-                    low.len(),
-                    #[inline(always)]
-                    |at, lanes| {
-                        let low = &mut low[at..][..lanes];
-                        s.store(s.pair(s.load(low), s.load(&high[at..][..lanes])), low);
-                    },
-                );
-            },
-        );
-    }
-}
-
-/// Makes one row of each two, and pairs a last one with zeros. Their width is whole vectors.
-struct TwoRows<'a, T> {
-    rows: &'a [T],
-    width: usize,
-    pairs: &'a mut [T],
-}
-
-impl<T: Float> PairKernel<T> for TwoRows<'_, T> {
-    fn run<S: Pairs<T = T>>(self, s: S) {
-        let Self { rows, width, pairs } = self;
-        s.vectorize(
-            #[inline(always)]
-            move || {
-                for (two, pairs) in rows.chunks(2 * width).zip(pairs.chunks_exact_mut(width)) {
-                    for (vector, pairs) in pairs.chunks_exact_mut(S::LANES).enumerate() {
-                        let (low, high) = (vector * S::LANES, width + vector * S::LANES);
-                        let high = if two.len() > width { s.load(&two[high..][..S::LANES]) } else { s.zero() };
-                        s.store(s.pair(s.load(&two[low..][..S::LANES]), high), pairs);
-                    }
-                }
-            },
-        );
-    }
-}
 
 /// Each task packs a part of a filter in f32, as a filter of its own, and then pairs its rows.
 impl Filter {
@@ -155,12 +84,12 @@ pub(super) fn pair_halves<S: Simd>(s: S, values: &mut [S::T], (half, filled): (u
 /// Copies of every channel of a region, whose pitch is a pair for each two channels of a group.
 impl Region {
     fn rows_at_once(&self) -> usize {
-        (STAGED / self.columns.len().saturating_mul(self.channels.len())).clamp(1, self.rows.len())
+        (STAGED / self.columns.len().saturating_mul(self.channels.len().max(4))).clamp(1, self.rows.len())
     }
 
     /// The scratch memory that [`copy_pairs`](Self::copy_pairs) needs, for this region or a smaller one.
     pub(super) fn staged_len(&self) -> usize {
-        self.columns.len().saturating_mul(self.channels.len()).max(STAGED)
+        self.columns.len().saturating_mul(self.channels.len().max(4)).max(STAGED)
     }
 
     /// Each group has `reads` channels.
@@ -171,7 +100,11 @@ impl Region {
         source: Source<'_, S::T>,
         [pairs, staged]: [&mut [S::T]; 2],
     ) {
-        let (channels, at) = (self.channels.len(), self.pitches());
+        let (mut channels, mut reads, at) = (self.channels.len(), reads, self.pitches());
+        // Colours are staged with a fourth channel of zeros, so that whole rows can be rounded at once.
+        if (channels, reads, end.layout) == (3, 3, Layout::ChannelsFirst) {
+            (channels, reads) = (4, 4);
+        }
         // Rounds pixels that lie `pitch` apart.
         let round = |values: &[S::T], (pixels, pitch): (usize, usize), pairs: &mut [S::T]| {
             let (lines, len, pitches) = match (reads % 2, pitch == channels) {

@@ -154,6 +154,17 @@ impl Region {
     ) {
         let ((rows, columns), plane) = (area, end.height * end.width);
         let (line, pitch) = (self.pitches().row, self.pitch);
+        if self.channels.len() == 3 && (3..=4).contains(&pitch) {
+            for (row, copy) in rows.clone().zip(copy.chunks_mut(line)) {
+                let start = self.channels.start * plane + row * end.width;
+                let colours = [0, 1, 2].map(|colour| &source[start + colour * plane..][columns.clone()]);
+                s.vectorize(
+                    #[inline(always)]
+                    || if pitch == 3 { weave::<_, 3>(colours, copy) } else { weave::<_, 4>(colours, copy) },
+                );
+            }
+            return;
+        }
         if 4 * self.channels.len() <= S::LANES.max(12) {
             // A first layer's few channels would leave the vectors nearly empty.
             for (row, copy) in rows.clone().zip(copy.chunks_mut(line)) {
@@ -184,5 +195,15 @@ impl Region {
                 },
             );
         }
+    }
+}
+
+/// Makes pixels of a line of each colour. A fourth channel is zero.
+#[inline(always)]
+fn weave<T: Copy + Default, const PITCH: usize>([red, green, blue]: [&[T]; 3], copy: &mut [T]) {
+    for (pixel, ((&red, &green), &blue)) in
+        copy.as_chunks_mut::<PITCH>().0.iter_mut().zip(red.iter().zip(green).zip(blue))
+    {
+        pixel.copy_from_slice(&[red, green, blue, T::default()][..PITCH]);
     }
 }

@@ -12,6 +12,7 @@ use super::blocks::Blocks;
 use super::geometry::Traversal;
 use super::pairing::pair_halves;
 use super::stage::Region;
+use crate::machine::cache_bytes;
 use crate::matmul::{BoundEpilogue, Product, Repeat, Row, Rows, Run, Start, multiply, multiply_pairs};
 use crate::memory::Disjoint;
 use crate::norm::Source;
@@ -75,7 +76,9 @@ pub(super) fn compute<S: Simd>(
     let ((images, rows), pixels) = (couples.extent(all), band_pixels(input.channels));
     let bands = Bands::new(images, rows, (pixels / output.width).max(down.halo()));
     let (taps, most_filters) = (filter.taps(), if filter.taps() == 1 { 4 * BLOCK_SIDE } else { BLOCK_SIDE / 2 });
-    let most_channels = |filters: usize| (BLOCK_WEIGHTS / (filters.min(BLOCK_SIDE) * taps)).min(BLOCK_SIDE);
+    // With more channels in a block, the head is copied less often.
+    let growth = if taps == 1 && cache_bytes() >= 1 << 20 { 2 } else { 1 };
+    let most_channels = |filters: usize| growth * (BLOCK_WEIGHTS / (filters.min(BLOCK_SIDE) * taps)).min(BLOCK_SIDE);
     let blocks = Blocks::new::<S>(filter, most_filters, most_channels, bands.count());
 
     // The kernel reads one channel of consecutive pixels, which at a pitch of 2^n would share a few cache sets.

@@ -4,21 +4,29 @@
 //! `row.a + run.a + k * step`. Rows are pixels and runs are filter taps in the forward and backward-data passes, and
 //! the other way round in the backward-weights pass, so no pass needs an im2col buffer.
 
+mod pairing;
 mod product;
 #[cfg(test)]
 mod tests;
 mod tile;
 
+use std::slice::from_raw_parts_mut;
+
+use mxrs_base::epilogue::Gating;
 use mxrs_base::number::Float;
 use smallvec::SmallVec;
 
+pub(crate) use self::pairing::{Halves, Neighbours, TwoRows};
 pub use self::product::{BoundEpilogue, Product, Repeat, Row, Rows, Run, Start, Upcoming};
 use self::tile::{Ahead, Bf16Pairs, Factors, Numbers, tile_rows, tiles};
+use super::machine::cache_bytes;
 use super::memory::even_part;
-use super::simd::{ABREAST, PairKernel, Pairs, Simd, Vector, for_vectors};
+use super::simd::{ABREAST, PairKernel, Pairs, Simd, Vector, for_vectors, with_abreast};
 
 /// How much of a panel is multiplied by every row before the next part is touched.
-const BLOCK_BYTES: usize = 64 << 10;
+fn block_bytes() -> usize {
+    (cache_bytes() / 8).min(128 << 10)
+}
 
 /// # Safety
 /// No other thread may use the `columns` elements of C at each row.
@@ -48,26 +56,39 @@ pub(crate) unsafe fn multiply_pairs<S: Simd>(s: S, product: &Product<'_, S::T>) 
 ///
 /// # Safety
 /// As for [`multiply`].
-pub(crate) unsafe fn apply_gating<S: Simd>(s: S, &Product { rows, columns, c, epilogue, .. }: &Product<'_, S::T>) {
-    let Some(gating) = epilogue.gating else { return };
+pub(crate) unsafe fn apply_gating<S: Simd>(s: S, product: &Product<'_, S::T>) {
+    if let Some(gating) = product.epilogue.gating {
+        // SAFETY: the caller's promise.
+        with_abreast!(ABREAST, N => unsafe { gate_rows::<S, N>(s, gating, product) });
+    }
+}
+
+/// # Safety
+/// As for [`multiply`].
+unsafe fn gate_rows<S: Simd, const N: usize>(
+    s: S,
+    gating: Gating,
+    &Product { rows, columns, c, .. }: &Product<'_, S::T>,
+) {
+    assert!(rows.last.c + columns <= c.len());
     s.vectorize(
         #[inline(always)]
         move || {
-            for rows in rows.all.chunks(ABREAST) {
+            for rows in rows.all.chunks(N) {
                 // The last row stands in for those that are missing: all are read before any is written.
-                let starts: [usize; ABREAST] = std::array::from_fn(|at| rows[at.min(rows.len() - 1)].c);
+                let starts: [usize; N] = std::array::from_fn(|at| rows[at.min(rows.len() - 1)].c);
                 for_vectors::<S>(
                     columns,
                     #[inline(always)]
                     |column, lanes| {
-                        let mut values = [s.zero(); ABREAST];
+                        let mut values = [s.zero(); N];
                         for (value, start) in values.iter_mut().zip(starts) {
-                            // SAFETY: the caller's rows.
-                            *value = s.load(unsafe { c.slice(start + column, lanes) });
+                            // SAFETY: the caller's rows, within the bounds that are checked above.
+                            *value = s.load(unsafe { from_raw_parts_mut(c.as_ptr().add(start + column), lanes) });
                         }
                         for (value, start) in Vector(s, values).gated(gating).1.into_iter().zip(starts) {
                             // SAFETY: as above.
-                            s.store(value, unsafe { c.slice(start + column, lanes) });
+                            s.store(value, unsafe { from_raw_parts_mut(c.as_ptr().add(start + column), lanes) });
                         }
                     },
                 );
@@ -83,7 +104,7 @@ unsafe fn multiply_as<S: Simd, F: Factors<S>>(s: S, product: &Product<'_, S::T>)
     let depth: usize = product.runs.iter().map(|run| run.len).sum();
     check_bounds::<S>(product, depth * width);
 
-    let blocks = (depth * width * size_of::<S::T>()).div_ceil(BLOCK_BYTES);
+    let blocks = (depth * width * size_of::<S::T>()).div_ceil(block_bytes());
     if blocks <= 1 {
         // SAFETY: the bounds are checked, and the caller vouches for C.
         return unsafe { multiply_block::<S, F>(s, product, depth) };

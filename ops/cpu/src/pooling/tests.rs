@@ -120,3 +120,12 @@ fn large_images_are_shared_between_threads() {
         check_everywhere(Problem::new(Pool { batch: 2, channels: 37, height: axis, width: axis }, divisor));
     }
 }
+
+#[test]
+fn the_mean_of_one_large_image_is_shared_too() {
+    let whole = |len: usize| Axis { input: len, output: 1, kernel: len, stride: 1, pad: 0, dilate: 1 };
+    for (height, width, channels) in [(7, 7, 701), (33, 29, 37)] {
+        let pool = Pool { batch: 1, channels, height: whole(height), width: whole(width) };
+        check_everywhere(Problem::new(pool, Some(Divisor::Inside)));
+    }
+}

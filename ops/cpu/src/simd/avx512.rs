@@ -96,6 +96,12 @@ impl<const BF16: bool> Simd for Avx512<BF16> {
     }
 
     #[inline(always)]
+    fn flush(self, x: __m512, least: f32) -> __m512 {
+        // SAFETY: `self` proves the instructions.
+        unsafe { _mm512_maskz_mov_ps(_mm512_cmp_ps_mask::<_CMP_NLT_UQ>(_mm512_abs_ps(x), self.splat(least)), x) }
+    }
+
+    #[inline(always)]
     fn interleave(self, a: __m512, b: __m512) -> (__m512, __m512) {
         // SAFETY: `self` proves the instructions.
         unsafe {

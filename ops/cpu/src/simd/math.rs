@@ -7,10 +7,25 @@ use mxrs_base::epilogue::Gating;
 use mxrs_base::number::Number;
 use num_traits::Float as _;
 
-use super::Simd;
+use super::{Simd, unrolled};
 
 /// How many vectors go through a long formula side by side. One alone would wait for each step's result.
 pub(crate) const ABREAST: usize = 4;
+
+/// Evaluates `$body` with `$constant` as `$few` vectors side by side, or twice as many with 32 registers.
+macro_rules! with_abreast {
+    ($few:expr, $constant:ident => $body:expr) => {
+        if const { S::TILE_VECTORS >= 4 } {
+            const $constant: usize = 2 * $few;
+            $body
+        } else {
+            const $constant: usize = $few;
+            $body
+        }
+    };
+}
+
+pub(crate) use with_abreast;
 
 /// Adding it rounds an f32 to a whole number, which is then in the lowest bits with an exponent's bias.
 const ROUNDER: f64 = (3 << 22) as f64 + 127.0;
@@ -273,29 +288,51 @@ impl<S: Simd, const N: usize> Vector<S, N> {
     }
 }
 
-/// Calls `formula(inputs, outputs)` on each vector's worth of the outputs, and stores what it returns in them.
+/// Calls `formula(inputs, outputs)` on each `N` vectors' worth of the outputs, and stores what it returns in them.
 #[inline(always)]
 #[allow(clippy::needless_range_loop, reason = "constant ranges unroll")]
-pub(crate) fn map_vectors<S: Simd, const IN: usize, const OUT: usize>(
+pub(crate) fn map_vectors<S: Simd, const N: usize, const IN: usize, const OUT: usize>(
     s: S,
     inputs: [&[S::T]; IN],
     outputs: [&mut [S::T]; OUT],
-    formula: impl Fn([Vector<S>; IN], [Vector<S>; OUT]) -> [Vector<S>; OUT],
+    formula: impl Fn([Vector<S, N>; IN], [Vector<S, N>; OUT]) -> [Vector<S, N>; OUT],
 ) {
-    let (len, zero) = (outputs[0].len(), Vector(s, [s.zero()]));
+    let (len, zero) = (outputs[0].len(), Vector(s, [s.zero(); N]));
+    assert!(N <= 8 && inputs.iter().all(|it| it.len() >= len) && outputs.iter().all(|it| it.len() >= len));
     // One loop for whole and ragged vectors, since the formulas are long.
-    for at in (0..len).step_by(S::LANES) {
-        let (end, mut read, mut held) = (len.min(at + S::LANES), [zero; IN], [zero; OUT]);
-        for index in 0..IN {
-            read[index].1 = [s.load(&inputs[index][at..end])];
+    for at in (0..len).step_by(N * S::LANES) {
+        let (mut read, mut held) = ([zero; IN], [zero; OUT]);
+        macro_rules! for_lanes {
+            (|$vector:ident, $lanes:ident| $body:block) => {
+                unrolled!(VECTOR < N => {
+                    let ($vector, start) = (VECTOR, len.min(at + VECTOR * S::LANES));
+                    // SAFETY: the lanes end within the length that the assertion has checked.
+                    unsafe {
+                        if len - start >= S::LANES {
+                            let $lanes = start..start + S::LANES;
+                            $body
+                        } else {
+                            let $lanes = start..len;
+                            $body
+                        }
+                    }
+                }, ());
+            };
         }
-        for index in 0..OUT {
-            held[index].1 = [s.load(&outputs[index][at..end])];
-        }
+        for_lanes!(|vector, lanes| {
+            for index in 0..IN {
+                read[index].1[vector] = s.load(inputs[index].get_unchecked(lanes.clone()));
+            }
+            for index in 0..OUT {
+                held[index].1[vector] = s.load(outputs[index].get_unchecked(lanes.clone()));
+            }
+        });
         let results = formula(read, held);
-        for index in 0..OUT {
-            s.store(results[index].1[0], &mut outputs[index][at..end]);
-        }
+        for_lanes!(|vector, lanes| {
+            for index in 0..OUT {
+                s.store(results[index].1[vector], outputs[index].get_unchecked_mut(lanes.clone()));
+            }
+        });
     }
 }
 
@@ -316,7 +353,7 @@ mod tests {
             s.vectorize(
                 #[inline(always)]
                 || {
-                    map_vectors(
+                    map_vectors::<S, 2, _, _>(
                         s,
                         [&x],
                         results.each_mut().map(|all| &mut all[..]),

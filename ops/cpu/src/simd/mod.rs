@@ -11,7 +11,7 @@ mod portable;
 
 pub use isa::instruction_set;
 pub(crate) use isa::{Isa, with_isa};
-pub(crate) use math::{ABREAST, Vector, map_vectors};
+pub(crate) use math::{ABREAST, Vector, map_vectors, with_abreast};
 pub(crate) use pairs::{PairKernel, Pairs};
 #[cfg(test)]
 pub(crate) use portable::LikeNeon;
@@ -71,6 +71,16 @@ pub(crate) trait Simd: Copy + Send + Sync + 'static {
     #[inline(always)]
     unsafe fn stream(self, vector: Self::V, values: &mut [Self::T]) {
         self.store(vector, values);
+    }
+
+    /// The fold of all lanes, by halves, in each of them.
+    #[inline(always)]
+    fn fold_lanes(self, mut vector: Self::V, fold: impl Fn(Self, Self::V, Self::V) -> Self::V) -> Self::V {
+        for _ in 0..Self::LANES.ilog2() {
+            let (low, high) = self.interleave(vector, vector);
+            vector = fold(self, low, high);
+        }
+        vector
     }
 
     /// One lane of `vector` in all of them.

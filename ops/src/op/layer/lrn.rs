@@ -1,5 +1,6 @@
 use mxrs_base::geometry::Channels;
 use mxrs_cpu::elementwise::zip;
+use mxrs_cpu::local_norm::{LocalNorm, over_three_quarters};
 use mxrs_cpu::memory::Workspace;
 use mxrs_cpu::rows::{add_scaled, for_rows};
 
@@ -30,46 +31,35 @@ attributes! {
 }
 
 impl Lrn {
-    /// The planes of `values` in the window around one.
-    fn window<'a, T>(&self, channels: Channels, plane: usize, values: &'a [T]) -> impl Iterator<Item = &'a [T]> {
-        let (Channels { count, inner, .. }, reach) = (channels, self.nsize / 2);
-        let (before, after) = (reach.min(plane % count), reach.min(count - 1 - plane % count));
-        values[(plane - before) * inner..(plane + after + 1) * inner].chunks(inner)
+    fn over(&self, shape: &Shape) -> LocalNorm {
+        let (channels, factor) = (Channels::around(shape, 1), self.alpha / self.nsize as f64);
+        LocalNorm { channels, reach: self.nsize / 2, offset: self.knorm, factor, exponent: self.beta }
     }
 
     /// `y = x / norm^beta`
     fn divide<T: Float>(&self, x: &[T], norms: &[T], y: &mut [T]) {
         let exponent = T::from_f64(-self.beta);
-        // Nearly every model has this exponent, and roots are vectorised.
         if self.beta == 0.75 {
-            zip(x, norms, y, |x, norm| x / (norm.sqrt() * norm.sqrt().sqrt()));
+            zip(x, norms, y, over_three_quarters);
         } else {
             zip(x, norms, y, move |x, norm| x * norm.powf(exponent));
         }
     }
 
-    fn forward<T: Float>(&self, channels: Channels, x: &[T], [y, norms]: [&mut [T]; 2]) {
-        let factor = T::from_f64(self.alpha / self.nsize as f64);
-        for_rows(norms, channels.inner, |plane, norms| {
-            norms.fill(T::from_f64(self.knorm));
-            for x in self.window(channels, plane, x) {
-                norms.iter_mut().zip(x).for_each(|(norm, &x)| *norm = *norm + factor * x * x);
-            }
-        });
-        self.divide(x, norms, y);
-        if norms.iter().fold(false, |found, norm| found | norm.is_infinite()) {
-            self.redo_overflows(channels, [x, norms], y);
+    fn forward<T: Float>(&self, kernels: &dyn Kernels<T>, mut call: Call<'_, '_>) {
+        let (how, x, [y, norms]) = (self.over(call.shape(0)), call.input(0), call.outputs());
+        if kernels.local_norm(how, x, [y, norms]) {
+            self.redo_overflows(how, [x, norms], y);
         }
     }
 
     /// Computes the elements whose squares have overflowed again, in logarithms.
-    fn redo_overflows<T: Float>(&self, channels: Channels, [x, norms]: [&[T]; 2], y: &mut [T]) {
-        let log_factor = (self.alpha / self.nsize as f64).ln() - 2.0 * T::shrink().ln();
-        for_rows(y, channels.inner, |plane, y| {
-            let first = plane * channels.inner;
+    fn redo_overflows<T: Float>(&self, how: LocalNorm, [x, norms]: [&[T]; 2], y: &mut [T]) {
+        let log_factor = how.factor.ln() - 2.0 * T::shrink().ln();
+        for_rows(y, how.channels.inner, |plane, y| {
+            let first = plane * how.channels.inner;
             for (at, y) in y.iter_mut().enumerate().filter(|(at, _)| norms[first + at].is_infinite()) {
-                let squares: f64 =
-                    self.window(channels, plane, x).map(|x| (x[at].as_f64() * T::shrink()).powi(2)).sum();
+                let squares: f64 = how.window(plane, x).map(|x| (x[at].as_f64() * T::shrink()).powi(2)).sum();
                 let x = x[first + at].as_f64();
                 *y = T::from_f64((x.abs().ln() - self.beta * (squares.ln() + log_factor)).exp().copysign(x));
             }
@@ -77,17 +67,17 @@ impl Lrn {
     }
 
     fn backward<T: Float>(&self, mut call: Call<'_, '_>) -> Result<()> {
-        let (channels, [dy, x, norms]) = (Channels::around(call.shape(0), 1), [0, 1, 2].map(|at| call.input::<T>(at)));
+        let (how, [dy, x, norms]) = (self.over(call.shape(0)), [0, 1, 2].map(|at| call.input::<T>(at)));
         let (mut shares, dx) = (Workspace::<T>::new(call.context, x.len())?, call.output());
         self.divide(dy, norms, dx);
-        let (inner, factor) = (channels.inner, T::from_f64(-2.0 * self.alpha * self.beta / self.nsize as f64));
+        let (inner, factor) = (how.channels.inner, T::from_f64(-2.0 * self.alpha * self.beta / self.nsize as f64));
         for_rows(&mut shares, inner, |plane, shares| {
             let [direct, x, norms] = [&*dx, x, norms].map(|all| &all[plane * inner..][..inner]);
             (0..inner).for_each(|at| shares[at] = direct[at] * x[at] / norms[at]);
         });
         for_rows(dx, inner, |plane, dx| {
             let mut sums = vec![T::zero(); inner];
-            self.window(channels, plane, &shares).for_each(|shares| add_scaled(factor, shares, &mut sums));
+            how.window(plane, &shares).for_each(|shares| add_scaled(factor, shares, &mut sums));
             dx.iter_mut().zip(&x[plane * inner..]).zip(sums).for_each(|((dx, &x), sum)| *dx = *dx + x * sum);
         });
         Ok(())
@@ -137,9 +127,8 @@ impl Operator for Lrn {
         Ok(smallvec![inputs[0].clone(); 2])
     }
 
-    fn run(&self, mut call: Call<'_, '_>) -> Result<()> {
-        let channels = Channels::around(call.shape(0), 1);
-        with_float!(call.dtype(), T => self.forward(channels, call.input::<T>(0), call.outputs()));
+    fn run(&self, call: Call<'_, '_>) -> Result<()> {
+        with_kernels!(call.dtype(), kernels => self.forward(kernels, call));
         Ok(())
     }
 

@@ -63,9 +63,7 @@ impl Softmax {
 
     /// Computes in the output's type.
     fn compute<T: Float>(&self, kernels: &dyn Kernels<T>, channels: Channels, mut call: Call<'_, '_>) -> Result<()> {
-        let lengths: Option<Vec<_>> = call.inputs.get(1).map(|lengths| {
-            with_number!(lengths.dtype(), L => call.input::<L>(1).iter().map(|len| len.as_f64() as usize).collect())
-        });
+        let lengths = (call.inputs.len() > 1).then(|| call.counts(1));
         let (temperature, log) = (T::from_f64(self.divisor()), self.form == SoftmaxForm::Log);
         let softmax = OnCpu { channels, temperature, log, lengths: lengths.as_deref() };
         if call.dtype() == call.outputs[0].spec().dtype() {
@@ -143,7 +141,7 @@ impl Operator for Softmax {
 
     fn lower(&self, inputs: &[&Spec]) -> Option<Kernel> {
         let is_along_last = axis_of(self.axis, inputs[0].shape()).ok()? + 1 == inputs[0].shape().len();
-        let is_plain = self.form != SoftmaxForm::Log && !self.use_length && self.dtype.is_none();
+        let is_plain = self.form != SoftmaxForm::Log && self.dtype.is_none();
         (is_along_last && is_plain).then(|| Kernel::Softmax(self.divisor()))
     }
 

@@ -16,6 +16,7 @@ use crate::simd::Simd;
 
 /// What the backward pass writes.
 pub struct Gradients<'a, T> {
+    /// Empty if it is not wanted.
     pub data: &'a mut [T],
     pub parameters: &'a mut [T],
     /// They hold the gradients of the last hidden and cell states, and are left with those of the first.
@@ -54,7 +55,9 @@ pub(crate) fn backward<S: Simd>(
             let states = gradients.states.each_mut().map(|all| part_mut(all, sweeps, sweep.index));
             take_steps_back(s, context, (stack, sweep), (given, [gates, hidden, inner, dy]), (&mut slopes, states))?;
             parameter_gradients(s, context, (stack, sweep), ([x, hidden, unprojected], &slopes), gradients.parameters)?;
-
+            if dx.is_empty() {
+                continue;
+            }
             let operands = Operands {
                 source: Source::plain(&slopes.gates),
                 weights: Weights::Plain(&given.parameters[stack.places(sweep).input_weight]),

@@ -102,7 +102,7 @@ impl<S: Simd> Steps<'_, S> {
                 }
             };
             // SAFETY: as above.
-            for_shares::<S>((outputs, turn), &multiply, &|columns| unsafe {
+            for_shares::<S>((outputs, items.len(), turn), &multiply, &|columns| unsafe {
                 let Some(step) = step else { return };
                 for item in items.clone() {
                     self.gather_head(step, item, columns);
@@ -119,7 +119,7 @@ impl<S: Simd> Steps<'_, S> {
                     projection.multiply(Factor { values, rows: &to_heads }, (0, run), Start::Zero, target);
                 };
                 // SAFETY: as above.
-                for_shares::<S>((units, turn), &project, &|columns| unsafe {
+                for_shares::<S>((units, items.len(), turn), &project, &|columns| unsafe {
                     items.clone().for_each(|item| self.differentiate_cell(step, item, columns));
                 });
             }

@@ -3,7 +3,7 @@
 use mxrs_base::geometry::rnn::Cell;
 use num_traits::Float as _;
 
-use crate::simd::{Simd, Vector, map_vectors};
+use crate::simd::{Simd, Vector, map_vectors, with_abreast};
 
 /// One run of each gate. Gates that the cell lacks are empty.
 pub(super) type Gates<R> = [R; 4];
@@ -20,11 +20,11 @@ pub(super) struct Seen<'a, T> {
 
 /// [`map_vectors`] that zeroes denormals, since states and gradients fade from step to step.
 #[inline(always)]
-fn for_units<S: Simd, const IN: usize, const OUT: usize>(
+fn for_units<S: Simd, const N: usize, const IN: usize, const OUT: usize>(
     s: S,
     inputs: [&[S::T]; IN],
     outputs: [&mut [S::T]; OUT],
-    formula: impl Fn([Vector<S>; IN], [Vector<S>; OUT]) -> [Vector<S>; OUT],
+    formula: impl Fn([Vector<S, N>; IN], [Vector<S, N>; OUT]) -> [Vector<S, N>; OUT],
 ) {
     map_vectors(
         s,
@@ -34,7 +34,9 @@ fn for_units<S: Simd, const IN: usize, const OUT: usize>(
         |read, held| {
             let mut results = formula(read, held);
             for result in &mut results {
-                result.1 = [s.flush(result.1[0], S::T::min_positive_value())];
+                for vector in &mut result.1 {
+                    *vector = s.flush(*vector, S::T::min_positive_value());
+                }
             }
             results
         },
@@ -42,12 +44,12 @@ fn for_units<S: Simd, const IN: usize, const OUT: usize>(
 }
 
 #[inline(always)]
-fn sigmoid_slope<S: Simd>(y: Vector<S>) -> Vector<S> {
+fn sigmoid_slope<S: Simd, const N: usize>(y: Vector<S, N>) -> Vector<S, N> {
     y * (y.all(1.0) - y)
 }
 
 #[inline(always)]
-fn tanh_slope<S: Simd>(y: Vector<S>) -> Vector<S> {
+fn tanh_slope<S: Simd, const N: usize>(y: Vector<S, N>) -> Vector<S, N> {
     y.all(1.0) - y * y
 }
 
@@ -63,46 +65,48 @@ pub(super) fn forward<S: Simd>(
     let (low, high, clips_nan) = cell.bounds::<f64>();
     s.vectorize(
         #[inline(always)]
-        || match cell {
-            Cell::Relu => for_units(
-                s,
-                [first],
-                [output],
-                #[inline(always)]
-                |[x], _| [x.at_least(x.all(0.0))],
-            ),
-            Cell::Tanh => for_units(
-                s,
-                [first],
-                [output],
-                #[inline(always)]
-                |[x], _| [x.tanh()],
-            ),
-            Cell::Lstm(_) => for_units(
-                s,
-                [carried],
-                [first, second, third, fourth, inner, output],
-                #[inline(always)]
-                |[before], [input, forget, candidate, out, ..]| {
-                    let (input, forget, out) = (input.sigmoid(), forget.sigmoid(), out.sigmoid());
-                    let candidate = candidate.tanh();
-                    let (low, high) = (before.all(low), before.all(high));
-                    let state = forget.mul_add(before, input * candidate).at_least(low).at_most(high);
-                    let state = if clips_nan { state.or(low) } else { state };
-                    [input, forget, candidate, out, state, out * state.tanh()]
-                },
-            ),
-            Cell::Gru => for_units(
-                s,
-                [carried, inner],
-                [first, second, third, output],
-                #[inline(always)]
-                |[before, recurrent], [reset, update, candidate, _]| {
-                    let (reset, update) = (reset.sigmoid(), update.sigmoid());
-                    let candidate = (candidate + reset * recurrent).tanh();
-                    [reset, update, candidate, candidate + update * (before - candidate)]
-                },
-            ),
+        || {
+            with_abreast!(2, N => match cell {
+                Cell::Relu => for_units::<S, N, _, _>(
+                    s,
+                    [first],
+                    [output],
+                    #[inline(always)]
+                    |[x], _| [x.at_least(x.all(0.0))],
+                ),
+                Cell::Tanh => for_units::<S, N, _, _>(
+                    s,
+                    [first],
+                    [output],
+                    #[inline(always)]
+                    |[x], _| [x.tanh()],
+                ),
+                Cell::Lstm(_) => for_units::<S, N, _, _>(
+                    s,
+                    [carried],
+                    [first, second, third, fourth, inner, output],
+                    #[inline(always)]
+                    |[before], [input, forget, candidate, out, ..]| {
+                        let (input, forget, out) = (input.sigmoid(), forget.sigmoid(), out.sigmoid());
+                        let candidate = candidate.tanh();
+                        let (low, high) = (before.all(low), before.all(high));
+                        let state = forget.mul_add(before, input * candidate).at_least(low).at_most(high);
+                        let state = if clips_nan { state.or(low) } else { state };
+                        [input, forget, candidate, out, state, out * state.tanh()]
+                    },
+                ),
+                Cell::Gru => for_units::<S, N, _, _>(
+                    s,
+                    [carried, inner],
+                    [first, second, third, output],
+                    #[inline(always)]
+                    |[before, recurrent], [reset, update, candidate, _]| {
+                        let (reset, update) = (reset.sigmoid(), update.sigmoid());
+                        let candidate = (candidate + reset * recurrent).tanh();
+                        [reset, update, candidate, candidate + update * (before - candidate)]
+                    },
+                ),
+            })
         },
     );
 }
@@ -122,21 +126,21 @@ pub(super) fn backward<S: Simd>(
     s.vectorize(
         #[inline(always)]
         || match cell {
-            Cell::Relu => for_units(
+            Cell::Relu => for_units::<S, 1, _, _>(
                 s,
                 [head, hidden[1]],
                 [first],
                 #[inline(always)]
                 |[head, y], _| [y.if_positive(head, y.all(0.0))],
             ),
-            Cell::Tanh => for_units(
+            Cell::Tanh => for_units::<S, 1, _, _>(
                 s,
                 [head, hidden[1]],
                 [first],
                 #[inline(always)]
                 |[head, y], _| [head * tanh_slope(y)],
             ),
-            Cell::Lstm(_) => for_units(
+            Cell::Lstm(_) => for_units::<S, 1, _, _>(
                 s,
                 [head, gates[0], gates[1], gates[2], gates[3], inner[0], inner[1]],
                 [first, second, third, fourth, carried],
@@ -155,7 +159,7 @@ pub(super) fn backward<S: Simd>(
                     ]
                 },
             ),
-            Cell::Gru => for_units(
+            Cell::Gru => for_units::<S, 1, _, _>(
                 s,
                 [head, gates[0], gates[1], gates[2], hidden[0], inner[1]],
                 [first, second, third, fourth, carried],

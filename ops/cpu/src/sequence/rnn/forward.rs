@@ -145,7 +145,7 @@ impl<S: Simd> Steps<'_, S> {
             };
             let each_item = || items.clone().zip(values.chunks(outputs));
             // SAFETY: as above.
-            for_shares::<S>((units, turn), &multiply, &|columns| unsafe {
+            for_shares::<S>((units, items.len(), turn), &multiply, &|columns| unsafe {
                 for (item, hidden) in each_item() {
                     self.activate(step, item, hidden, columns);
                     if projection.is_none() {
@@ -160,7 +160,7 @@ impl<S: Simd> Steps<'_, S> {
                 projection.multiply(factor, (0, run), Start::Zero, (self.hidden, after, run.start));
             };
             // SAFETY: as above.
-            for_shares::<S>((outputs, turn), &project, &|columns| unsafe {
+            for_shares::<S>((outputs, items.len(), turn), &project, &|columns| unsafe {
                 each_item().for_each(|(item, hidden)| self.emit(step, item, hidden, columns));
             });
         }

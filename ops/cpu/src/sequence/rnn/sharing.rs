@@ -41,22 +41,30 @@ pub(super) fn for_runs<S: Simd>(columns: usize, body: &(dyn Fn(&Range<usize>) + 
     parallel_for(columns.div_ceil(S::PANEL), |index| body(&run_of::<S>(columns, index)));
 }
 
-/// Gives each thread some neighbouring runs. It calls `multiply` for each, and then `finish` for all their columns.
+/// Gives each thread some neighbouring runs. It calls `multiply` for each, and `finish` for the columns that are done.
 ///
 /// Every other `turn` goes through them backwards, and so begins with the weights that are still in the core's cache.
 pub(super) fn for_shares<S: Simd>(
-    (columns, turn): (usize, usize),
+    (columns, items, turn): (usize, usize, usize),
     multiply: &(dyn Fn(&Range<usize>) + Sync),
     finish: &(dyn Fn(&Range<usize>) + Sync),
 ) {
     let runs = columns.div_ceil(S::PANEL);
     let shares = parallelism().min(runs);
+    // Many items' sums would not outlast the next run's weights in the cache, and few are too short alone.
+    let finishes_each = items >= FEWEST_ITEMS;
     parallel_for(shares, |share| {
         let (own, run) = (even_part(runs, shares, share), |index| run_of::<S>(columns, index));
         for index in own.clone() {
-            multiply(&run(if turn.is_multiple_of(2) { index } else { own.start + own.end - 1 - index }));
+            let run = run(if turn.is_multiple_of(2) { index } else { own.start + own.end - 1 - index });
+            multiply(&run);
+            if finishes_each {
+                finish(&run);
+            }
         }
-        finish(&(run(own.start).start..run(own.end - 1).end));
+        if !finishes_each {
+            finish(&(run(own.start).start..run(own.end - 1).end));
+        }
     });
 }
 
