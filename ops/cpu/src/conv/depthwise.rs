@@ -68,8 +68,8 @@ impl<S: Simd, const NORMALISED: bool> Fold<S> for Taps<'_, S::T, NORMALISED> {
         s.clamp(sum, s.splat_clamp(self.clamp))
     }
 
-    fn finish_line(&self, s: S, line: &mut [S::T]) {
-        self.gating.into_iter().for_each(|gating| gate(s, gating, None, line));
+    fn finish_lines(&self, s: S, lines: &mut [S::T]) {
+        self.gating.into_iter().for_each(|gating| gate(s, gating, None, lines));
     }
 }
 

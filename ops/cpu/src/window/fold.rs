@@ -30,9 +30,9 @@ pub(crate) trait Fold<S: Simd>: Copy + Sync {
     fn step(&self, s: S, folded: S::V, value: S::V, weight: S::V) -> S::V;
     fn finish(&self, s: S, folded: S::V, pixel: Pixel, lanes: Lanes) -> S::V;
 
-    /// Has a row of the target once it is whole, and still in the cache.
+    /// Has some rows of the target once they are whole, and still in the cache.
     #[inline(always)]
-    fn finish_line(&self, _s: S, _line: &mut [S::T]) {}
+    fn finish_lines(&self, _s: S, _lines: &mut [S::T]) {}
 
     /// What a value of the source counts as.
     #[inline(always)]

@@ -1,6 +1,7 @@
 //! Windows three, five or seven wide at a stride of one or two, which are nearly all that networks have.
 //!
 //! A tile is one vector of channels in several neighbouring pixels. They share each value and weight that is loaded.
+//! It goes down a few rows before the next channels are taken, so most of its values are in the first cache.
 
 use std::slice::{from_raw_parts, from_raw_parts_mut};
 
@@ -9,9 +10,9 @@ use mxrs_base::geometry::{Axis, Direction};
 use super::{Fold, Lanes, Line, Pixel, Windows};
 use crate::simd::{Simd, prefetch, unrolled};
 
-type Kernel<S, F> = fn(S, &Windows, &F, &Line<'_, <S as Simd>::T>, &mut [<S as Simd>::T]);
+type Kernel<S, F> = fn(S, &Windows, &F, &[Line<'_, <S as Simd>::T>], &mut [<S as Simd>::T]);
 
-/// The function that fills a row, if the windows are of this kind.
+/// The function that fills some rows, if the windows are of this kind.
 pub(super) fn kernel<S: Simd, F: Fold<S>>(windows: &Windows) -> Option<Kernel<S, F>> {
     let Axis { input, output, kernel, stride, pad, dilate } = windows.width;
     // The middle of each window lies in the image, so only a tile's outermost columns can be padding.
@@ -20,31 +21,31 @@ pub(super) fn kernel<S: Simd, F: Fold<S>>(windows: &Windows) -> Option<Kernel<S,
         return None;
     }
     Some(match (windows.direction, kernel, stride) {
-        (Direction::Forward, 3, 1) => fill_line::<S, F, 3, 1, false>,
-        (Direction::Forward, 3, 2) => fill_line::<S, F, 3, 2, false>,
-        (Direction::Forward, 5, 1) => fill_line::<S, F, 5, 1, false>,
-        (Direction::Forward, 5, 2) => fill_line::<S, F, 5, 2, false>,
+        (Direction::Forward, 3, 1) => fill_lines::<S, F, 3, 1, false>,
+        (Direction::Forward, 3, 2) => fill_lines::<S, F, 3, 2, false>,
+        (Direction::Forward, 5, 1) => fill_lines::<S, F, 5, 1, false>,
+        (Direction::Forward, 5, 2) => fill_lines::<S, F, 5, 2, false>,
         _ if const { !F::GOES_BACKWARD } || pad != kernel / 2 || output != input.div_ceil(stride) => return None,
-        (Direction::Forward, 7, 1) => fill_line::<S, F, 7, 1, false>,
-        (Direction::Backward, 3, 1) => fill_line::<S, F, 3, 1, true>,
-        (Direction::Backward, 3, 2) => fill_line::<S, F, 3, 2, true>,
-        (Direction::Backward, 5, 1) => fill_line::<S, F, 5, 1, true>,
+        (Direction::Forward, 7, 1) => fill_lines::<S, F, 7, 1, false>,
+        (Direction::Backward, 3, 1) => fill_lines::<S, F, 3, 1, true>,
+        (Direction::Backward, 3, 2) => fill_lines::<S, F, 3, 2, true>,
+        (Direction::Backward, 5, 1) => fill_lines::<S, F, 5, 1, true>,
         _ => return None,
     })
 }
 
-fn fill_line<S: Simd, F: Fold<S>, const KERNEL: usize, const STRIDE: usize, const BACKWARD: bool>(
+fn fill_lines<S: Simd, F: Fold<S>, const KERNEL: usize, const STRIDE: usize, const BACKWARD: bool>(
     s: S,
     windows: &Windows,
     fold: &F,
-    line: &Line<'_, S::T>,
+    lines: &[Line<'_, S::T>],
     out: &mut [S::T],
 ) {
     let (source_width, width) = windows.width.ends(windows.direction);
     let source_line = source_width * windows.channels;
-    assert!(line.down.iter().all(|link| (link.at + 1) * source_line <= line.source.len()));
-    assert!(out.len() == width * windows.channels);
-    let tiles = Tiles::<S, F, KERNEL, STRIDE, BACKWARD> { s, windows, fold, line, source_width };
+    assert!(lines.iter().all(|line| line.down.iter().all(|link| (link.at + 1) * source_line <= line.source.len())));
+    assert!(out.len() == lines.len() * width * windows.channels);
+    let tiles = Tiles::<S, F, KERNEL, STRIDE, BACKWARD> { s, windows, fold, lines, source_width };
     s.vectorize(
         #[inline(always)]
         // SAFETY: the assertions, and each tile ends within the row. Going backward, each starts on a whole stride.
@@ -66,7 +67,7 @@ struct Tiles<'a, S: Simd, F, const KERNEL: usize, const STRIDE: usize, const BAC
     s: S,
     windows: &'a Windows,
     fold: &'a F,
-    line: &'a Line<'a, S::T>,
+    lines: &'a [Line<'a, S::T>],
     source_width: usize,
 }
 
@@ -104,22 +105,26 @@ impl<S: Simd, F: Fold<S>, const KERNEL: usize, const STRIDE: usize, const BACKWA
     #[inline(always)]
     unsafe fn fill<const PIXELS: usize>(&self, column: &mut usize, width: usize, out: &mut [S::T]) {
         // A copy cannot alias the output, so what it holds stays in registers.
-        let (&Self { s, windows, line, source_width, .. }, fold) = (self, *self.fold);
+        let (&Self { s, windows, lines, source_width, .. }, fold) = (self, *self.fold);
         let (channels, out) = (windows.channels, out.as_mut_ptr());
-        let next_row = line.down.last().map_or(0, |link| link.at + 1) * source_width * channels;
+        let Some(last) = lines.last() else { return };
+        let (source_line, rows_each) = (source_width * channels, if BACKWARD { 1 } else { STRIDE });
+        let next_rows = last.source.as_ptr().wrapping_add(last.down.last().map_or(0, |link| link.at + 1) * source_line);
         while *column + PIXELS <= width {
             let origin = if BACKWARD { *column / STRIDE } else { *column * STRIDE };
             let left = origin.wrapping_sub(windows.width.pad);
-            let mut upcoming = line.source.as_ptr().wrapping_add(next_row + origin * channels);
             for vector in 0..channels.div_ceil(S::LANES) {
                 // The last vector overlaps the one before it, and so needs no mask.
                 let lanes = Lanes { channel: (vector * S::LANES).min(channels - S::LANES), count: S::LANES };
-                let mut folded = [fold.start(s, lanes); PIXELS];
-                for &down in line.down {
-                    let weights = fold.row_of_weights::<KERNEL>(s, down, lanes);
-                    let first = (down.at * source_width).wrapping_add(left).wrapping_mul(channels);
-                    let values = line.source.as_ptr().wrapping_add(first).wrapping_add(lanes.channel);
-                    unrolled!(AT < Self::span(PIXELS) => {
+                let start = fold.start(s, lanes);
+                let upcoming = next_rows.wrapping_add(origin * channels + vector * PIXELS * rows_each * S::LANES);
+                for (index, line) in lines.iter().enumerate() {
+                    let mut folded = [start; PIXELS];
+                    for &down in line.down {
+                        let weights = fold.row_of_weights::<KERNEL>(s, down, lanes);
+                        let first = (down.at * source_width).wrapping_add(left).wrapping_mul(channels);
+                        let values = line.source.as_ptr().wrapping_add(first).wrapping_add(lanes.channel);
+                        unrolled!(AT < Self::span(PIXELS) => {
                         let surely_inside = const { Self::is_inner(AT, PIXELS) };
                         let value = if surely_inside || left.wrapping_add(AT) < source_width {
                             // SAFETY: the column lies in a row of the source, and the vector within its pixel.
@@ -134,21 +139,21 @@ impl<S: Simd, F: Fold<S>, const KERNEL: usize, const STRIDE: usize, const BACKWA
                             }
                         }, (); 0 1 2 3 4 5 6);
                     }, (); 0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16);
-                }
-                // A tile reads by columns, which the processor's own prefetcher follows badly.
-                for _ in 0..(PIXELS * if BACKWARD { 1 } else { STRIDE } * S::LANES).div_ceil(16) {
-                    prefetch::<false>(upcoming.cast());
-                    if STRIDE == 2 && !BACKWARD {
-                        prefetch::<false>(upcoming.wrapping_add(source_width * channels).cast());
                     }
-                    upcoming = upcoming.wrapping_add(16);
-                }
-                for pixel in 0..PIXELS {
-                    let at = (*column + pixel) * channels;
-                    let place = Pixel { column: *column + pixel, row: line.row };
-                    // SAFETY: the tile ends within the row.
-                    let out = unsafe { from_raw_parts_mut(out.add(at + lanes.channel), S::LANES) };
-                    s.store(fold.finish(s, folded[pixel], place, lanes), out);
+                    // A tile reads by columns, which the processor's own prefetcher follows badly.
+                    for row in 0..rows_each {
+                        let upcoming = upcoming.wrapping_add((index * rows_each + row) * source_line);
+                        for at in 0..(PIXELS * rows_each * S::LANES).div_ceil(16) {
+                            prefetch::<false>(upcoming.wrapping_add(16 * at).cast());
+                        }
+                    }
+                    for pixel in 0..PIXELS {
+                        let at = (index * width + *column + pixel) * channels;
+                        let place = Pixel { column: *column + pixel, row: line.row };
+                        // SAFETY: the tile ends within the row.
+                        let out = unsafe { from_raw_parts_mut(out.add(at + lanes.channel), S::LANES) };
+                        s.store(fold.finish(s, folded[pixel], place, lanes), out);
+                    }
                 }
             }
             *column += PIXELS;
