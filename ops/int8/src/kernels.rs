@@ -19,6 +19,11 @@ pub(crate) fn available() -> impl Iterator<Item = (&'static str, &'static dyn Ke
         #[cfg(target_arch = "x86_64")]
         ("avx2", isa::Avx2::<true>::detect().map(|it| it as _)),
         #[cfg(target_arch = "x86_64")]
+        (
+            "avx2",
+            isa::Avx2::<false, true>::detect().filter(|_| cfg!(test) || isa::has_one_multiplier()).map(|it| it as _),
+        ),
+        #[cfg(target_arch = "x86_64")]
         ("avx2", isa::Avx2::<false>::detect().map(|it| it as _)),
         #[cfg(target_arch = "aarch64")]
         ("portable", isa::NeonDot::detect().map(|it| it as _)),

@@ -318,11 +318,21 @@ fn the_longest_sums_of_the_most_extreme_bytes_are_exact() {
     assert!(Filter::of(&Geometry::dense(1, depth, 1), false).sums_fit());
     assert!(!Filter::of(&Geometry::dense(1, depth + 2, 1), false).sums_fit());
     for (level, zero) in [(255, 0.0), (0, 255.0)] {
-        for (is_paired, filters) in [(false, [[127, 127], [-128, -128]]), (true, [[127, 1], [-64, -64]])] {
+        for (is_paired, filters) in
+            [(false, [[127, 127], [-128, -128]]), (true, [[127, 1], [-64, -64]]), (true, [[1, 0], [-1, 0]])]
+        {
             let weights = filters.iter().flat_map(|pair| pair.repeat(depth / 2)).collect();
             let (geometry, grids) = (Geometry::dense(1, depth, 2), vec![Grid { scale: 1.0, zero }]);
             Problem { geometry, is_paired, levels: vec![level; depth], grids, weights }.check(None);
         }
+    }
+}
+
+#[test]
+fn windows_that_outlast_a_short_sum_give_the_exact_sums() {
+    for (channels, dilate) in [(100, 1), (200, 1), (130, 2)] {
+        let geometry = on_images(1, [1, channels, 24], [axis(3, 3, 1, 1, dilate); 2], false, 0);
+        Problem::new(geometry, dilate == 1, Grid { scale: 1.0, zero: 9.0 }, 1).check(None);
     }
 }
 

@@ -90,7 +90,7 @@ impl Convolution<'_> {
     pub(crate) fn run<S: Isa>(&self, s: S, context: Context, target: Target<'_>) -> Result<()> {
         let Self { geometry, filter, source, packed, .. } = *self;
         let (reading, (groups, width)) = (Reading::new(geometry, &filter), filter.columns());
-        let (pitch, runs) = (geometry.filters + geometry.gaps.1, reading.runs(&filter, filter.passes::<S>()));
+        let (pitch, runs) = (geometry.filters + geometry.gaps.1, reading.runs::<S>(&filter));
         let (finish, in_group) = (Finish::new(self.ending, target, pitch), width.div_ceil(BLOCK));
         let (blocks, bands) = (groups * in_group, self.bands(groups * in_group));
         let Grid { scale, zero } = match source.grids {

@@ -9,6 +9,7 @@ use mxrs_base::geometry::{Axis, Geometry, Layout};
 use super::tile::Run;
 use crate::finish::BLOCK;
 use crate::grid::Grids;
+use crate::isa::Isa;
 use crate::weights::Filter;
 
 /// The neighbouring pixels that are summed at once, and share their loads. It divides the usual widths.
@@ -54,17 +55,17 @@ impl Reading {
     }
 
     /// The stretches of a window, in the order of the packed weights.
-    pub(super) fn runs(&self, filter: &Filter, passes: usize) -> Vec<Run> {
+    pub(super) fn runs<S: Isa>(&self, filter: &Filter) -> Vec<Run> {
         let (Geometry { height, width, .. }, steps) = (self.geometry, filter.reads().div_ceil(4));
         let mut runs: Vec<Run> = Vec::new();
-        for tap in (0..filter.taps).cycle().take(passes * filter.taps) {
+        for tap in (0..filter.taps).cycle().take(filter.passes::<S>() * filter.taps) {
             let start = tap / width.kernel * height.dilate * self.row + tap % width.kernel * width.dilate * self.pixel;
             match runs.last_mut() {
                 Some(last) if last.start + 4 * last.steps == start => last.steps += steps,
                 _ => runs.push(Run { start, steps }),
             }
         }
-        runs
+        runs.into_iter().flat_map(Run::parts::<S>).collect()
     }
 
     /// The row of the tall image in which a pixel's window starts.

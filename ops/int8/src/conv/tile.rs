@@ -14,6 +14,15 @@ pub(super) struct Run {
     pub(super) steps: usize,
 }
 
+impl Run {
+    /// In parts that a [short sum](Isa::dot_short) can take.
+    pub(super) fn parts<S: Isa>(self) -> impl Iterator<Item = Self> {
+        let most = S::SHORT_STEPS.unwrap_or(usize::MAX);
+        let part = move |done| Self { start: self.start + 4 * done, steps: most.min(self.steps - done) };
+        (0..self.steps).step_by(most).map(part)
+    }
+}
+
 /// One block of filters on a band's source.
 pub(super) struct Product<'a> {
     pub(super) levels: &'a [u8],
@@ -120,7 +129,22 @@ impl Product<'_> {
             }
             self.sink.prefetch::<S, ROWS, VECTORS>(corner);
             let (mut upcoming, stride) = (ahead.address, ahead.stride);
+            let (mut shorts, mut short_steps) = ([[s.splat(0); 2]; ROWS], 0);
+            macro_rules! carry_shorts {
+                () => {
+                    for row in 0..ROWS {
+                        sums[row][VECTORS - 1] = s.add_short(sums[row][VECTORS - 1], shorts[row]);
+                    }
+                };
+            }
             for run in self.runs {
+                if let Some(most) = S::SHORT_STEPS {
+                    if short_steps + run.steps > most {
+                        carry_shorts!();
+                        (shorts, short_steps) = ([[s.splat(0); 2]; ROWS], 0);
+                    }
+                    short_steps += run.steps;
+                }
                 let (mut at, end) = (run.start, weights.add(run.steps * VECTORS * S::LANES));
                 while weights != end {
                     let mut factors = [s.splat(0); VECTORS];
@@ -131,11 +155,18 @@ impl Product<'_> {
                     for row in 0..ROWS {
                         let levels = s.splat(windows[row].add(at).cast::<i32>().read_unaligned());
                         for vector in 0..VECTORS {
-                            sums[row][vector] = s.dot(sums[row][vector], levels, factors[vector]);
+                            if const { S::SHORT_STEPS.is_some() } && vector == VECTORS - 1 {
+                                shorts[row] = s.dot_short(shorts[row], levels, factors[vector]);
+                            } else {
+                                sums[row][vector] = s.dot(sums[row][vector], levels, factors[vector]);
+                            }
                         }
                     }
                     (at, weights, upcoming) = (at + 4, weights.add(VECTORS * S::LANES), upcoming.wrapping_add(stride));
                 }
+            }
+            if const { S::SHORT_STEPS.is_some() } {
+                carry_shorts!();
             }
             ahead.address = upcoming;
             self.sink.tile(s, sums, corner, ROWS.min(starts.len()));

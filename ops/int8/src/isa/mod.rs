@@ -12,7 +12,7 @@ pub(crate) use portable::Portable;
 #[cfg(test)]
 pub(crate) use portable::Twin;
 #[cfg(target_arch = "x86_64")]
-pub(crate) use x86::{Avx2, Avx512Vnni};
+pub(crate) use x86::{Avx2, Avx512Vnni, has_one_multiplier};
 
 /// An instruction set, with lanes of 32 bits. Holding a value proves that the processor has it.
 ///
@@ -28,6 +28,8 @@ pub(crate) trait Isa: Copy + Send + Sync + 'static {
     const LEVEL_BIAS: i32 = 0;
     /// Whether `dot` first sums two products in 16 bits. Neighbouring weights must then be [paired](crate::Filter).
     const SUMS_PAIRS: bool = false;
+    /// If a tile's last vector goes by [`dot_short`](Self::dot_short), how many steps a short sum can take.
+    const SHORT_STEPS: Option<usize> = None;
 
     /// Calls `kernel` in a function that is compiled for this instruction set.
     fn vectorize<R>(self, kernel: impl FnOnce() -> R) -> R;
@@ -47,6 +49,15 @@ pub(crate) trait Isa: Copy + Send + Sync + 'static {
     fn max(self, a: Self::Floats, b: Self::Floats) -> Self::Floats;
     /// `b` if either is a NaN.
     fn min(self, a: Self::Floats, b: Self::Floats) -> Self::Floats;
+
+    /// Like `dot`, with one multiplication less. A short sum is two vectors, which start at zero.
+    fn dot_short(self, _short: [Self::Ints; 2], _levels: Self::Ints, _weights: Self::Ints) -> [Self::Ints; 2] {
+        unreachable!("only with SHORT_STEPS")
+    }
+
+    fn add_short(self, _sum: Self::Ints, _short: [Self::Ints; 2]) -> Self::Ints {
+        unreachable!("only with SHORT_STEPS")
+    }
 
     /// The least lane of the first, the greatest of the second, and the sum of the third's.
     #[inline(always)]

@@ -1,5 +1,7 @@
 use std::arch::x86_64::*;
 
+use mxrs_engine::fork::Lazy;
+
 use super::Isa;
 
 /// Defines methods that each are one expression of intrinsics.
@@ -13,24 +15,38 @@ macro_rules! intrinsics {
     )*};
 }
 
-/// AVX2 and FMA, with or without AVX-VNNI.
+/// AVX2 and FMA, with or without AVX-VNNI. Short sums are for a processor that [has one multiplier](has_one_multiplier).
 #[derive(Clone, Copy)]
-pub(crate) struct Avx2<const VNNI: bool>(());
+pub(crate) struct Avx2<const VNNI: bool, const SHORT_SUMS: bool = false>(());
 
-impl<const VNNI: bool> Avx2<VNNI> {
+/// Whether only one of the vector units multiplies integers, as in AMD's cores up to Zen 2.
+pub(crate) fn has_one_multiplier() -> bool {
+    const ZEN_3: u32 = 0x19;
+    // A virtual machine takes microseconds to answer.
+    static ANSWER: Lazy<bool> = Lazy::new(|| {
+        let (vendor, version) = (__cpuid(0).ebx.to_le_bytes(), __cpuid(1).eax);
+        let family = ((version >> 8) & 0xF) + ((version >> 20) & 0xFF);
+        matches!(&vendor, b"Auth" | b"Hygo") && family < ZEN_3
+    });
+    *ANSWER
+}
+
+impl<const VNNI: bool, const SHORT_SUMS: bool> Avx2<VNNI, SHORT_SUMS> {
     pub(crate) fn detect() -> Option<&'static Self> {
         let has_avx2 = is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma");
         (has_avx2 && (!VNNI || is_x86_feature_detected!("avxvnni"))).then_some(&Self(()))
     }
 }
 
-impl<const VNNI: bool> Isa for Avx2<VNNI> {
+impl<const VNNI: bool, const SHORT_SUMS: bool> Isa for Avx2<VNNI, SHORT_SUMS> {
     type Ints = __m256i;
     type Floats = __m256;
     const LANES: usize = 8;
     // Without VNNI a sum is ready again after one cycle, and the products need registers of their own.
     const TILE: (usize, usize) = (if VNNI { 6 } else { 4 }, 2);
     const SUMS_PAIRS: bool = !VNNI;
+    // So many lower bytes sum to less than 2^15.
+    const SHORT_STEPS: Option<usize> = if SHORT_SUMS { Some(128) } else { None };
 
     #[inline(always)]
     fn vectorize<R>(self, kernel: impl FnOnce() -> R) -> R {
@@ -52,7 +68,15 @@ impl<const VNNI: bool> Isa for Avx2<VNNI> {
         fn splat(value: i32) -> __m256i = _mm256_set1_epi32(value);
         fn dot(sum: __m256i, levels: __m256i, weights: __m256i) -> __m256i = match VNNI {
             true => _mm256_dpbusd_avx_epi32(sum, levels, weights),
+            false if SHORT_SUMS => in_place::dot(sum, levels, weights),
             false => _mm256_add_epi32(sum, _mm256_madd_epi16(_mm256_maddubs_epi16(levels, weights), _mm256_set1_epi16(1))),
+        };
+        fn dot_short(short: [__m256i; 2], levels: __m256i, weights: __m256i) -> [__m256i; 2] =
+            in_place::dot_short(short, levels, weights);
+        fn add_short(sum: __m256i, short: [__m256i; 2]) -> __m256i = {
+            let [wrapped, upper] = short;
+            let lower = _mm256_madd_epi16(_mm256_sub_epi16(wrapped, _mm256_slli_epi16::<8>(upper)), _mm256_set1_epi16(1));
+            _mm256_add_epi32(_mm256_add_epi32(sum, lower), _mm256_madd_epi16(upper, _mm256_set1_epi16(256)))
         };
         fn tap(sum: __m256i, level: __m256i, weight: __m256i) -> __m256i = match VNNI {
             true => _mm256_dpwssd_avx_epi32(sum, level, weight),
@@ -102,6 +126,49 @@ impl<const VNNI: bool> Isa for Avx2<VNNI> {
             let order = _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7);
             _mm256_storeu_si256(bytes.cast(), _mm256_permutevar8x32_epi32(_mm256_packus_epi16(low, high), order));
         }
+    }
+}
+
+/// A tile with short sums takes all 16 registers. Given intrinsics, the compiler keeps some of its sums in memory.
+mod in_place {
+    use std::arch::asm;
+    use std::arch::x86_64::__m256i;
+
+    // SAFETY: any bits are a vector.
+    static ONES: __m256i = unsafe { std::mem::transmute([1i16; 16]) };
+
+    #[target_feature(enable = "avx2")]
+    #[inline]
+    pub(super) fn dot(mut sum: __m256i, levels: __m256i, weights: __m256i) -> __m256i {
+        // SAFETY: it reads only its operands, and a constant.
+        unsafe {
+            asm!(
+                "vpmaddubsw {pairs}, {levels}, {weights}",
+                "vpmaddwd {pairs}, {pairs}, [{ones}]",
+                "vpaddd {sum}, {sum}, {pairs}",
+                sum = inout(ymm_reg) sum, pairs = out(ymm_reg) _, levels = in(ymm_reg) levels,
+                weights = in(ymm_reg) weights, ones = in(reg) &ONES, options(readonly, nostack, preserves_flags),
+            );
+        }
+        sum
+    }
+
+    /// The pairs' sum wraps at 16 bits, and the sum of their upper bytes tells how often.
+    #[target_feature(enable = "avx2")]
+    #[inline]
+    pub(super) fn dot_short([mut wrapped, mut upper]: [__m256i; 2], levels: __m256i, weights: __m256i) -> [__m256i; 2] {
+        // SAFETY: it reads only its operands.
+        unsafe {
+            asm!(
+                "vpmaddubsw {pairs}, {levels}, {weights}",
+                "vpaddw {wrapped}, {wrapped}, {pairs}",
+                "vpsraw {pairs}, {pairs}, 8",
+                "vpaddw {upper}, {upper}, {pairs}",
+                wrapped = inout(ymm_reg) wrapped, upper = inout(ymm_reg) upper, pairs = out(ymm_reg) _,
+                levels = in(ymm_reg) levels, weights = in(ymm_reg) weights, options(nomem, nostack, preserves_flags),
+            );
+        }
+        [wrapped, upper]
     }
 }
 
