@@ -19,11 +19,13 @@ pub(crate) trait Shared: Send + Sync {
     fn work(&self, worker: usize);
 }
 
+type Loops = SmallVec<[Arc<dyn Shared>; 2]>;
+
 pub(crate) struct Workers {
     pub(crate) count: usize,
     ready: SegQueue<Box<dyn FnOnce() + Send>>,
     /// All workers look here at once when a loop starts, so they must not have to take turns.
-    shared: CachePadded<RwLock<SmallVec<[Arc<dyn Shared>; 2]>>>,
+    shared: CachePadded<RwLock<Loops>>,
     /// Moves whenever there is something new to do.
     news: CachePadded<AtomicUsize>,
     sleepers: AtomicUsize,
