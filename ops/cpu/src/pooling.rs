@@ -102,10 +102,11 @@ impl Pool {
         let Self { batch, channels, height, width } = *self;
         let fold = Weighted::<_, false> { rows: &divisor.weights(&height), columns: &divisor.weights(&width) };
         let is_global = |axis: Axis| axis.output == 1 && axis.pad == 0 && axis.kernel >= axis.input;
-        if batch > 1 || !is_global(height) || !is_global(width) || x.len() < 2 * CHUNK {
+        let has_few_channels = x.len() >= 2 * CHUNK && channels < height.input * width.input;
+        if batch > 1 || !is_global(height) || !is_global(width) || !has_few_channels {
             return self.windows(Direction::Forward).gather(s, &fold, x, y);
         }
-        // One window would be one task, on a core that has only a part of the image.
+        // One window of few channels would be one task, on a core that has only a part of the image.
         let sums = channels::sums(s, Channels { outer: height.input * width.input, count: channels, inner: 1 }, x);
         y.iter_mut().zip(sums).for_each(|(y, sum)| *y = S::T::from_f64(sum) * fold.rows[0] * fold.columns[0]);
     }

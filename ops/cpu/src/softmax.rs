@@ -9,7 +9,7 @@ use mxrs_storage::Context;
 use super::layout::{Stored, through_channels_last};
 use super::memory::Disjoint;
 use super::rows::{rows_per_task, totals};
-use super::simd::{MAX_LANES, Simd, Vector};
+use super::simd::{ABREAST, MAX_LANES, Simd, Vector, map_vectors};
 
 /// How many neighbouring softmaxes along an outer axis are computed together.
 const COLUMNS: usize = 256;
@@ -87,18 +87,41 @@ impl<T: Float> Softmax<'_, T> {
         if self.log { self.shifted(x, highest) - normaliser } else { power * normaliser }
     }
 
+    /// The greatest [`signed`](Self::signed) value of a row.
+    #[inline(always)]
+    fn highest<S: Simd<T = T>>(self, s: S, x: &[T]) -> T {
+        let (sign, mut highest) = (s.splat(self.signed(T::one())), [s.splat(T::neg_infinity()); 2]);
+        let pairs = x.chunks_exact(2 * S::LANES);
+        let rest = pairs.remainder().iter().map(|&x| self.signed(x)).fold(T::neg_infinity(), T::at_least);
+        for pair in pairs {
+            highest[0] = s.max(s.mul(s.load(&pair[..S::LANES]), sign), highest[0]);
+            highest[1] = s.max(s.mul(s.load(&pair[S::LANES..]), sign), highest[1]);
+        }
+        let folded = s.fold_lanes(
+            s.max(highest[0], highest[1]),
+            #[inline(always)]
+            |s, a, b| s.max(a, b),
+        );
+        rest.at_least(s.lanes(folded)[0])
+    }
+
     #[inline(always)]
     fn row<S: Simd<T = T>>(self, s: S, x: &[T], y: &mut [T]) {
-        let ((vectors, rest), mut lanes) = (x.as_chunks::<MAX_LANES>(), [T::neg_infinity(); MAX_LANES]);
-        for vector in vectors {
-            for (highest, &x) in lanes.iter_mut().zip(vector) {
-                *highest = highest.at_least(self.signed(x));
-            }
-        }
-        let highest = rest.iter().map(|&x| self.signed(x)).chain(lanes).fold(T::neg_infinity(), T::at_least);
+        let highest = self.highest(s, x);
         let is_plain = self.temperature == T::one();
         if !is_plain {
             y.iter_mut().zip(x).for_each(|(y, &x)| *y = self.shifted(x, highest));
+        }
+        let is_long = is_plain && y.len() >= 4 * ABREAST * S::LANES;
+        if is_long {
+            let highest = Vector(s, [s.splat(highest); ABREAST]);
+            map_vectors(
+                s,
+                [x],
+                [&mut *y],
+                #[inline(always)]
+                |[x], _| [(x - highest).exp_of_negative()],
+            );
         }
         let [total] = totals(
             s,
@@ -106,6 +129,9 @@ impl<T: Float> Softmax<'_, T> {
             #[inline(always)]
             |at, count| {
                 let (x, y) = (&x[at..at + count], &mut y[at..at + count]);
+                if is_long {
+                    return [s.load(y)];
+                }
                 let shifted = if is_plain { s.sub(s.load(x), s.splat(highest)) } else { s.load(y) };
                 let [powers] = Vector(s, [shifted]).exp_of_negative().1;
                 s.store(powers, y);
@@ -147,6 +173,52 @@ impl<T: Float> Softmax<'_, T> {
             for (((y, &x), &highest), &normaliser) in y.iter_mut().zip(&x[start..]).zip(&highest).zip(&normalisers) {
                 *y = self.finish((x, *y), highest, normaliser);
             }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use mxrs_base::number::Number;
+    use proptest::prelude::*;
+    use proptest::sample::select;
+
+    use super::*;
+    use crate::testing::{Check, check_everywhere, seeded};
+
+    struct Row {
+        len: usize,
+        peak: usize,
+        temperature: f64,
+        log: bool,
+    }
+
+    impl Check for Row {
+        fn check<S: Simd>(&self, s: S, context: Context) {
+            let Self { len, peak, temperature, log } = *self;
+            // Without the right maximum, every power would vanish or overflow.
+            let mut x = Vec::from_iter((0..len).map(|at| S::T::from_f64((at as f64).sin() - 300.0)));
+            x[peak % len] = S::T::from_f64(-300.0 + 5.0 * temperature);
+            let (channels, mut y) = (Channels { outer: 1, count: len, inner: 1 }, x.clone());
+            let softmax = Softmax { channels, temperature: S::T::from_f64(temperature), log, lengths: None };
+            softmax.compute(s, context, &x, &mut y).unwrap();
+            let power = |x: &S::T| ((x.as_f64() + 300.0) / temperature).exp();
+            let total: f64 = x.iter().map(power).sum();
+            for (x, y) in x.iter().zip(y) {
+                let found = if log { y.as_f64().exp() } else { y.as_f64() };
+                assert!((found * total / power(x) - 1.0).abs() < 1e-5);
+            }
+        }
+    }
+
+    proptest! {
+        #![proptest_config(seeded(48))]
+
+        #[test]
+        fn rows_of_any_length_match_the_formula(
+            len in 1..600usize, peak: usize, temperature in select(&[1.0, 1.0, 0.5, -2.0][..]), log: bool,
+        ) {
+            check_everywhere(Row { len, peak, temperature, log });
         }
     }
 }

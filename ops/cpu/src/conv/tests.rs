@@ -324,6 +324,15 @@ proptest! {
     }
 
     #[test]
+    fn depthwise_channels_that_threads_share_match_the_reference(
+        channels in 128..200usize, sides in [1..6usize, 3..9], stride in 1..3usize, dilate in 1..3usize,
+        extras in any_extras(),
+    ) {
+        let axes = sides.map(|side| axis(side, 3, stride, dilate, dilate));
+        check_everywhere(Problem::new(geometry(1, [channels, 1, 1], axes, [Layout::ChannelsLast; 2]), extras));
+    }
+
+    #[test]
     fn winograd_matches_the_reference(
         batch in 1..4usize, [reads, writes] in [select(AWKWARD), select(AWKWARD)], sides in [1..12usize, 1..12],
         pads in [0..4usize, 0..4], tile in select(&Tile::ALL[..]), when in select(&WHEN[..]), ends in any_ends(),

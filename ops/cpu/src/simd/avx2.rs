@@ -77,6 +77,7 @@ impl Simd for Avx2 {
         fn sub(a, b) = _mm256_sub_ps(a, b);
         fn mul(a, b) = _mm256_mul_ps(a, b);
         fn div(a, b) = _mm256_div_ps(a, b);
+        fn sqrt(a) = _mm256_sqrt_ps(a);
         fn to_exponent(bits) = _mm256_castsi256_ps(_mm256_slli_epi32::<23>(_mm256_castps_si256(bits)));
         fn mul_add(a, b, c) = _mm256_fmadd_ps(a, b, c);
         fn max(a, b) = _mm256_max_ps(a, b);

@@ -304,19 +304,28 @@ pub(crate) fn map_vectors<S: Simd, const N: usize, const IN: usize, const OUT: u
         let (mut read, mut held) = ([zero; IN], [zero; OUT]);
         macro_rules! for_lanes {
             (|$vector:ident, $lanes:ident| $body:block) => {
-                unrolled!(VECTOR < N => {
-                    let ($vector, start) = (VECTOR, len.min(at + VECTOR * S::LANES));
-                    // SAFETY: the lanes end within the length that the assertion has checked.
-                    unsafe {
-                        if len - start >= S::LANES {
-                            let $lanes = start..start + S::LANES;
-                            $body
-                        } else {
-                            let $lanes = start..len;
-                            $body
+                // With a branch for each vector, the compiler would move each one's formula behind its own.
+                if len - at >= N * S::LANES {
+                    unrolled!(VECTOR < N => {
+                        let ($vector, $lanes) = (VECTOR, at + VECTOR * S::LANES..at + (VECTOR + 1) * S::LANES);
+                        // SAFETY: the lanes end within the length that the assertion has checked.
+                        unsafe { $body }
+                    }, ());
+                } else {
+                    unrolled!(VECTOR < N => {
+                        let ($vector, start) = (VECTOR, len.min(at + VECTOR * S::LANES));
+                        // SAFETY: as above.
+                        unsafe {
+                            if len - start >= S::LANES {
+                                let $lanes = start..start + S::LANES;
+                                $body
+                            } else {
+                                let $lanes = start..len;
+                                $body
+                            }
                         }
-                    }
-                }, ());
+                    }, ());
+                }
             };
         }
         for_lanes!(|vector, lanes| {

@@ -76,6 +76,11 @@ macro_rules! portable {
             }
 
             #[inline(always)]
+            fn sqrt(self, a: $vector) -> $vector {
+                a.sqrt()
+            }
+
+            #[inline(always)]
             fn mul_add(self, a: $vector, b: $vector, c: $vector) -> $vector {
                 a.mul_add(b, c)
             }

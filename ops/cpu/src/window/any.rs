@@ -1,6 +1,6 @@
 //! Windows of any shape, a pixel at a time.
 
-use super::{Fold, Lanes, Line, Link, Pixel, Reach, Windows};
+use super::{Fold, Lanes, Line, Link, Part, Pixel, Reach, Windows};
 use crate::simd::{Simd, for_vectors};
 
 /// Four vectors at a time share the address arithmetic and hide each other's latency.
@@ -11,25 +11,35 @@ pub(super) fn fill_line<S: Simd>(
     (windows, columns): (&Windows, &Reach),
     fold: &impl Fold<S>,
     line: &Line<'_, S::T>,
-    out: &mut [S::T],
+    part: &Part<'_, S::T>,
 ) {
-    let channels = windows.channels;
-    let source_line = windows.width.ends(windows.direction).0 * channels;
-    let grouped = channels - channels % (GROUP * S::LANES);
+    let (channels, (source_width, width)) = (windows.channels, windows.width.ends(windows.direction));
+    let (source_line, own) = (source_width * channels, &part.channels);
+    let grouped = own.len() - own.len() % (GROUP * S::LANES);
     s.vectorize(
         #[inline(always)]
         || {
-            for (column, out) in out.chunks_exact_mut(channels).enumerate() {
+            for column in 0..width {
+                // SAFETY: these channels are the part's.
+                let out = unsafe { part.values.slice(column * channels + own.start, own.len()) };
                 let pixel = Pixel { row: line.row, column };
                 let links = (line.down, columns.of(column));
                 let window = Window { source: line.source, source_line, channels, links, pixel };
-                for channel in (0..grouped).step_by(GROUP * S::LANES) {
-                    window.fold::<S, GROUP>(s, fold, Lanes { channel, count: S::LANES }, out);
+                for at in (0..grouped).step_by(GROUP * S::LANES) {
+                    window.fold::<S, GROUP>(
+                        s,
+                        fold,
+                        Lanes { channel: own.start + at, count: S::LANES },
+                        &mut out[at..],
+                    );
                 }
                 for_vectors::<S>(
-                    channels - grouped,
+                    own.len() - grouped,
                     #[inline(always)]
-                    |at, count| window.fold::<S, 1>(s, fold, Lanes { channel: grouped + at, count }, out),
+                    |at, count| {
+                        let lanes = Lanes { channel: own.start + grouped + at, count };
+                        window.fold::<S, 1>(s, fold, lanes, &mut out[grouped + at..])
+                    },
                 );
             }
         },
@@ -64,7 +74,7 @@ impl<T: Copy> Window<'_, T> {
                 }
             }
         }
-        let out = &mut out[first.channel..][..len];
+        let out = &mut out[..len];
         for vector in 0..N {
             s.store(fold.finish(s, folded[vector], self.pixel, lanes(vector)), &mut out[vector * S::LANES..]);
         }

@@ -1,8 +1,11 @@
 //! What the kernels for windows are given.
 
+use std::ops::Range;
+
 use mxrs_base::geometry::{Axis, Direction};
 
 use super::axis::Link;
+use crate::memory::Disjoint;
 use crate::simd::Simd;
 
 /// Some channels of one pixel: as many as a vector holds, or fewer.
@@ -30,7 +33,7 @@ pub(crate) trait Fold<S: Simd>: Copy + Sync {
     fn step(&self, s: S, folded: S::V, value: S::V, weight: S::V) -> S::V;
     fn finish(&self, s: S, folded: S::V, pixel: Pixel, lanes: Lanes) -> S::V;
 
-    /// Has some rows of the target once they are whole, and still in the cache.
+    /// Has a stretch of the target once it is whole, and still in the cache.
     #[inline(always)]
     fn finish_lines(&self, _s: S, _lines: &mut [S::T]) {}
 
@@ -73,4 +76,11 @@ pub(super) struct Line<'a, T> {
     pub(super) source: &'a [T],
     pub(super) down: &'a [Link],
     pub(super) row: usize,
+}
+
+/// Some channels of some rows of the target, which no other thread uses.
+pub(super) struct Part<'a, T> {
+    /// From the first row's first pixel on.
+    pub(super) values: Disjoint<'a, T>,
+    pub(super) channels: Range<usize>,
 }

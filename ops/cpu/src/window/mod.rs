@@ -9,14 +9,17 @@ use mxrs_engine::{parallel_for, parallelism};
 use smallvec::SmallVec;
 
 pub(crate) use self::axis::{Link, Reach};
-use self::fold::Line;
 pub(crate) use self::fold::{Fold, Lanes, Pixel, Windows};
+use self::fold::{Line, Part};
 use super::machine::cache_bytes;
 use super::memory::{Disjoint, even_part};
 use super::simd::Simd;
 
 /// Rows are filled in groups of at most this many.
 const MOST_LINES: usize = 4;
+/// A thread that has only some channels has at least this many, in whole cache lines.
+const FEWEST_CHANNELS: usize = 64;
+const LINE_CHANNELS: usize = 16;
 
 impl Windows {
     /// Fills each pixel of `target` from the pixels of `source` that it reaches.
@@ -28,26 +31,42 @@ impl Windows {
         let most =
             (cache_bytes() / 4 / size_of::<S::T>() / (self.height.stride.pow(2) * line_len)).clamp(1, MOST_LINES);
         let (count, target) = (target.len() / line_len, Disjoint::new(target));
-        let groups = count.div_ceil(most).next_multiple_of(parallelism()).min(count);
-        let tasks = groups.min((count * line_len).div_ceil(4096)).min(16 * parallelism());
-        parallel_for(tasks, |task| {
-            for numbers in even_part(groups, tasks, task).map(|group| even_part(count, groups, group)) {
-                // SAFETY: each task has its own rows.
-                let out = unsafe { target.slice(numbers.start * line_len, numbers.len() * line_len) };
-                let lines = SmallVec::<[_; MOST_LINES]>::from_iter(numbers.map(|number| {
+        let shares = self.channel_shares(source.len() / self.channels);
+        let threads = parallelism() / shares;
+        let groups = count.div_ceil(most).next_multiple_of(threads).min(count);
+        let tasks = groups.min((count * line_len).div_ceil(4096)).min(16 * threads);
+        parallel_for(shares * tasks, |task| {
+            let own = even_part(self.channels.div_ceil(LINE_CHANNELS), shares, task / tasks);
+            let channels = own.start * LINE_CHANNELS..self.channels.min(own.end * LINE_CHANNELS);
+            for numbers in even_part(groups, tasks, task % tasks).map(|group| even_part(count, groups, group)) {
+                let part = |row: usize| Part { values: target.skip(row * line_len), channels: channels.clone() };
+                let lines = SmallVec::<[_; MOST_LINES]>::from_iter(numbers.clone().map(|number| {
                     let (image, row) = (number / heights.1, number % heights.1);
                     Line { source: &source[image * heights.0 * widths.0 * self.channels..], down: rows.of(row), row }
                 }));
                 match &kernel {
-                    Ok(kernel) => kernel(s, self, fold, &lines, out),
+                    Ok(kernel) => kernel(s, self, fold, &lines, &part(numbers.start)),
                     Err(columns) => {
-                        for (line, out) in lines.iter().zip(out.chunks_exact_mut(line_len)) {
-                            any::fill_line(s, (self, columns), fold, line, out);
+                        for (line, number) in lines.iter().zip(numbers.clone()) {
+                            any::fill_line(s, (self, columns), fold, line, &part(number));
                         }
                     }
                 }
-                fold.finish_lines(s, out);
+                let filled = numbers.start * line_len..numbers.end * line_len;
+                let (step, len) =
+                    if shares == 1 { (filled.len(), filled.len()) } else { (self.channels, channels.len()) };
+                for start in filled.step_by(step) {
+                    // SAFETY: no other task has these channels of these rows.
+                    fold.finish_lines(s, unsafe { target.slice(start + channels.start, len) });
+                }
             }
         });
+    }
+
+    /// Into how many shares the channels of a source of so many `pixels` are cut. A convolution shares out its filters
+    /// if they outnumber the pixels, so each thread then finds its share in its own cache.
+    fn channel_shares(&self, pixels: usize) -> usize {
+        let threads = parallelism();
+        if self.channels * threads < 2 * pixels { 1 } else { threads.min(self.channels / FEWEST_CHANNELS).max(1) }
     }
 }

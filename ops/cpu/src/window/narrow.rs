@@ -7,10 +7,10 @@ use std::slice::{from_raw_parts, from_raw_parts_mut};
 
 use mxrs_base::geometry::{Axis, Direction};
 
-use super::{Fold, Lanes, Line, Pixel, Windows};
+use super::{Fold, Lanes, Line, Part, Pixel, Windows};
 use crate::simd::{Simd, prefetch, unrolled};
 
-type Kernel<S, F> = fn(S, &Windows, &F, &[Line<'_, <S as Simd>::T>], &mut [<S as Simd>::T]);
+type Kernel<S, F> = fn(S, &Windows, &F, &[Line<'_, <S as Simd>::T>], &Part<'_, <S as Simd>::T>);
 
 /// The function that fills some rows, if the windows are of this kind.
 pub(super) fn kernel<S: Simd, F: Fold<S>>(windows: &Windows) -> Option<Kernel<S, F>> {
@@ -39,12 +39,13 @@ fn fill_lines<S: Simd, F: Fold<S>, const KERNEL: usize, const STRIDE: usize, con
     windows: &Windows,
     fold: &F,
     lines: &[Line<'_, S::T>],
-    out: &mut [S::T],
+    part: &Part<'_, S::T>,
 ) {
     let (source_width, width) = windows.width.ends(windows.direction);
     let source_line = source_width * windows.channels;
     assert!(lines.iter().all(|line| line.down.iter().all(|link| (link.at + 1) * source_line <= line.source.len())));
-    assert!(out.len() == lines.len() * width * windows.channels);
+    assert!(part.values.len() >= lines.len() * width * windows.channels);
+    assert!(part.channels.len() >= S::LANES && part.channels.end <= windows.channels);
     let tiles = Tiles::<S, F, KERNEL, STRIDE, BACKWARD> { s, windows, fold, lines, source_width };
     s.vectorize(
         #[inline(always)]
@@ -52,13 +53,13 @@ fn fill_lines<S: Simd, F: Fold<S>, const KERNEL: usize, const STRIDE: usize, con
         || unsafe {
             let mut column = 0;
             if BACKWARD && STRIDE == 2 {
-                tiles.fill::<8>(&mut column, width, out);
-                tiles.fill::<2>(&mut column, width, out);
+                tiles.fill::<8>(&mut column, width, part);
+                tiles.fill::<2>(&mut column, width, part);
             } else {
-                tiles.fill::<7>(&mut column, width, out);
-                tiles.fill::<3>(&mut column, width, out);
+                tiles.fill::<7>(&mut column, width, part);
+                tiles.fill::<3>(&mut column, width, part);
             }
-            tiles.fill::<1>(&mut column, width, out);
+            tiles.fill::<1>(&mut column, width, part);
         },
     );
 }
@@ -101,21 +102,23 @@ impl<S: Simd, F: Fold<S>, const KERNEL: usize, const STRIDE: usize, const BACKWA
     /// Fills tiles of `PIXELS` from `column` on, for as long as they fit in the row.
     ///
     /// # Safety
-    /// The source's rows and `out` have the lengths that the windows say, and [`kernel`] has accepted those.
+    /// The source's rows and the part have the lengths that the windows say, and [`kernel`] has accepted those.
     #[inline(always)]
-    unsafe fn fill<const PIXELS: usize>(&self, column: &mut usize, width: usize, out: &mut [S::T]) {
+    unsafe fn fill<const PIXELS: usize>(&self, column: &mut usize, width: usize, part: &Part<'_, S::T>) {
         // A copy cannot alias the output, so what it holds stays in registers.
         let (&Self { s, windows, lines, source_width, .. }, fold) = (self, *self.fold);
-        let (channels, out) = (windows.channels, out.as_mut_ptr());
+        let (channels, own, out) = (windows.channels, part.channels.clone(), part.values.as_ptr());
+        // Channels are shared out only in small images, which are in the cache already.
+        let is_whole = own.len() == channels;
         let Some(last) = lines.last() else { return };
         let (source_line, rows_each) = (source_width * channels, if BACKWARD { 1 } else { STRIDE });
         let next_rows = last.source.as_ptr().wrapping_add(last.down.last().map_or(0, |link| link.at + 1) * source_line);
         while *column + PIXELS <= width {
             let origin = if BACKWARD { *column / STRIDE } else { *column * STRIDE };
             let left = origin.wrapping_sub(windows.width.pad);
-            for vector in 0..channels.div_ceil(S::LANES) {
+            for vector in 0..own.len().div_ceil(S::LANES) {
                 // The last vector overlaps the one before it, and so needs no mask.
-                let lanes = Lanes { channel: (vector * S::LANES).min(channels - S::LANES), count: S::LANES };
+                let lanes = Lanes { channel: (own.start + vector * S::LANES).min(own.end - S::LANES), count: S::LANES };
                 let start = fold.start(s, lanes);
                 let upcoming = next_rows.wrapping_add(origin * channels + vector * PIXELS * rows_each * S::LANES);
                 for (index, line) in lines.iter().enumerate() {
@@ -125,23 +128,25 @@ impl<S: Simd, F: Fold<S>, const KERNEL: usize, const STRIDE: usize, const BACKWA
                         let first = (down.at * source_width).wrapping_add(left).wrapping_mul(channels);
                         let values = line.source.as_ptr().wrapping_add(first).wrapping_add(lanes.channel);
                         unrolled!(AT < Self::span(PIXELS) => {
-                        let surely_inside = const { Self::is_inner(AT, PIXELS) };
-                        let value = if surely_inside || left.wrapping_add(AT) < source_width {
-                            // SAFETY: the column lies in a row of the source, and the vector within its pixel.
-                            fold.read(s, s.load(unsafe { from_raw_parts(values.wrapping_add(AT * channels), S::LANES) }), lanes)
-                        } else {
-                            fold.padding(s)
-                        };
-                        unrolled!(TAP < KERNEL => {
-                            if const { Self::reader(AT, TAP, PIXELS).is_some() } {
-                                let pixel = const { match Self::reader(AT, TAP, PIXELS) { Some(pixel) => pixel, None => 0 } };
-                                folded[pixel] = fold.step(s, folded[pixel], value, weights[TAP]);
-                            }
-                        }, (); 0 1 2 3 4 5 6);
-                    }, (); 0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16);
+                            let surely_inside = const { Self::is_inner(AT, PIXELS) };
+                            let value = if surely_inside || left.wrapping_add(AT) < source_width {
+                                // SAFETY: the column lies in a row of the source, and the vector within its pixel.
+                                let vector = unsafe { from_raw_parts(values.wrapping_add(AT * channels), S::LANES) };
+                                fold.read(s, s.load(vector), lanes)
+                            } else {
+                                fold.padding(s)
+                            };
+                            unrolled!(TAP < KERNEL => {
+                                if const { Self::reader(AT, TAP, PIXELS).is_some() } {
+                                    let pixel =
+                                        const { match Self::reader(AT, TAP, PIXELS) { Some(at) => at, None => 0 } };
+                                    folded[pixel] = fold.step(s, folded[pixel], value, weights[TAP]);
+                                }
+                            }, (); 0 1 2 3 4 5 6);
+                        }, (); 0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16);
                     }
                     // A tile reads by columns, which the processor's own prefetcher follows badly.
-                    for row in 0..rows_each {
+                    for row in (0..rows_each).filter(|_| is_whole) {
                         let upcoming = upcoming.wrapping_add((index * rows_each + row) * source_line);
                         for at in 0..(PIXELS * rows_each * S::LANES).div_ceil(16) {
                             prefetch::<false>(upcoming.wrapping_add(16 * at).cast());

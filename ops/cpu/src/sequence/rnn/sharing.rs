@@ -14,6 +14,9 @@ use crate::simd::Simd;
 
 /// With fewer items than this, a step takes as long as reading the weights does.
 const FEWEST_ITEMS: usize = 4;
+/// Many items are finished after about so many columns. More would push their sums out of the cache, and fewer cost
+/// more to begin than to do.
+const FINISHED_COLUMNS: usize = 64;
 /// A step with fewer multiplications is over before other threads could join it.
 const SHARED_STEP: usize = 1 << 19;
 
@@ -51,19 +54,17 @@ pub(super) fn for_shares<S: Simd>(
 ) {
     let runs = columns.div_ceil(S::PANEL);
     let shares = parallelism().min(runs);
-    // Many items' sums would not outlast the next run's weights in the cache, and few are too short alone.
-    let finishes_each = items >= FEWEST_ITEMS;
+    let most = if items < FEWEST_ITEMS { runs } else { FINISHED_COLUMNS.div_ceil(S::PANEL) };
     parallel_for(shares, |share| {
         let (own, run) = (even_part(runs, shares, share), |index| run_of::<S>(columns, index));
-        for index in own.clone() {
-            let run = run(if turn.is_multiple_of(2) { index } else { own.start + own.end - 1 - index });
-            multiply(&run);
-            if finishes_each {
-                finish(&run);
-            }
-        }
-        if !finishes_each {
-            finish(&(run(own.start).start..run(own.end - 1).end));
+        let in_turn =
+            |of: &Range<usize>, at: usize| if turn.is_multiple_of(2) { of.start + at } else { of.end - 1 - at };
+        let groups = 0..own.len().div_ceil(most);
+        for index in groups.clone() {
+            let group = even_part(own.len(), groups.len(), in_turn(&groups, index));
+            let group = own.start + group.start..own.start + group.end;
+            (0..group.len()).for_each(|at| multiply(&run(in_turn(&group, at))));
+            finish(&(run(group.start).start..run(group.end - 1).end));
         }
     });
 }

@@ -169,6 +169,7 @@ fn threads_that_share_each_step_agree_with_a_plain_loop() {
     let wide = Stack { layers: 1, directions: 1, steps: 2, batch: 2, units: 210, ..SMALL };
     check_everywhere(Problem::new(Stack { cell: Cell::Gru, ..wide }));
     check_everywhere(Problem::new(Stack { projection: Some(160), ..wide }));
+    check_everywhere(Problem::new(Stack { batch: 5, units: 150, ..wide }));
 }
 
 #[test]
