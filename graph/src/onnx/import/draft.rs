@@ -16,15 +16,28 @@ pub(super) struct Draft {
 }
 
 impl Draft {
-    /// `inputs` has each of the model's, with its values if those are known.
-    pub(super) fn new(model: &Model, arrays: &[Option<Array>], inputs: &[(Spec, Option<Array>)]) -> Result<Self> {
+    /// `inputs` has each of the model's, with its values if those are known. The bytes that it takes are added to
+    /// `spent`, also if it fails.
+    pub(super) fn new(
+        model: &Model,
+        arrays: &[Option<Array>],
+        inputs: &[(Spec, Option<Array>)],
+        spent: &mut usize,
+    ) -> Result<Self> {
         let graph = Graph::new(model, arrays);
+        let outputs = Self::outputs_of(&graph, inputs);
+        *spent = spent.saturating_add(graph.spent_bytes());
+        Ok(Self::reachable(&graph.into_slots(), inputs.len(), &outputs?))
+    }
+
+    fn outputs_of<'g>(graph: &'g Graph<'g>, inputs: &[(Spec, Option<Array>)]) -> Result<Vec<Id>> {
+        let model = graph.model;
         let add = |(at, (spec, array)): (_, &(Spec, Option<Array>))| {
             Ok(graph.value(graph.add(spec.clone(), Made::Input(at), Reads::Inputs, array.clone())?))
         };
         let inputs: Vec<_> = inputs.iter().enumerate().map(add).collect::<Result<_>>()?;
         let (mut outputs, declared) = (Vec::new(), model.body.outputs.iter().zip(&model.output_dtypes));
-        for (output, (name, declared)) in walk(&graph, &inputs)?.into_iter().zip(declared) {
+        for (output, (name, declared)) in walk(graph, &inputs)?.into_iter().zip(declared) {
             ensure!(output.items().is_none(), "the output {name:?} is a sequence, and mxrs gives only tensors");
             if let Some(declared) = declared.filter(|&dtype| dtype != output.dtype()) {
                 bail!("the output {name:?} is declared as {declared}, but its node gives {}", output.dtype());
@@ -34,8 +47,7 @@ impl Draft {
             outputs.push(output.map(op::Identity::new())?.id);
         }
         outputs.iter().for_each(|&output| graph.mark_result(output));
-        let count = inputs.len();
-        Ok(Self::reachable(&graph.into_slots(), count, &outputs))
+        Ok(outputs)
     }
 
     fn reachable(all: &[Slot], inputs: usize, outputs: &[Id]) -> Self {

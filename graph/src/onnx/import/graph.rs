@@ -105,6 +105,11 @@ impl<'m> Graph<'m> {
         Ok(())
     }
 
+    /// About how much memory it has filled so far.
+    pub(super) fn spent_bytes(&self) -> usize {
+        self.computed_bytes.get().saturating_add(self.steps.get().saturating_mul(size_of::<Slot>()))
+    }
+
     pub(super) fn is_spent(&self) -> bool {
         self.steps.get() > MOST_VALUES
     }

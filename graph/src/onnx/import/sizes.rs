@@ -17,6 +17,9 @@ use crate::checkpoint::Checkpoint;
 type Axis = (usize, usize);
 /// What is tried for an open axis of an image and of anything else, if no shape is given. The batch is one.
 const GUESSES: [[usize; 2]; 3] = [[224, 32], [256, 16], [1, 1]];
+/// Other lengths are tried until the drafts have taken so many bytes, and so many more for each of the model's own.
+/// Each draft is within a limit, but a small file can have any number of open axes.
+const TRIAL_BYTES: (usize, usize) = (1 << 29, 32);
 
 /// A model, with the values of its tensors as far as they are at hand.
 #[derive(Clone, Copy)]
@@ -58,12 +61,12 @@ impl Importer<'_> {
         Ok(ordered)
     }
 
-    fn draft(self, shapes: &[Shape], values: &[Option<Array>]) -> Result<Draft> {
+    fn draft(self, shapes: &[Shape], values: &[Option<Array>], spent: &mut usize) -> Result<Draft> {
         let input = |(at, (input, shape)): (usize, (&OnnxInput, &Shape))| {
             Ok((Spec::new(shape, input.dtype)?, values.get(at).cloned().flatten()))
         };
         let inputs: Vec<_> = self.model.inputs.iter().zip(shapes).enumerate().map(input).collect::<Result<_>>()?;
-        Draft::new(self.model, self.arrays, &inputs)
+        Draft::new(self.model, self.arrays, &inputs, spent)
     }
 
     /// A checkpoint that takes these shapes, and need take no others. Where `values` are read, it holds only for those.
@@ -75,12 +78,14 @@ impl Importer<'_> {
             return self.openly(shapes);
         }
         let shapes = Vec::from_iter(shapes.iter().flatten().cloned());
-        self.assembled(&[&self.draft(&shapes, values)?], None, &fixed(&shapes, &[]))
+        self.assembled(&[&self.draft(&shapes, values, &mut 0)?], None, &fixed(&shapes, &[]))
     }
 
     /// A checkpoint that takes these shapes, and others where the same graph does.
     pub(super) fn openly(self, given: &[Option<Shape>]) -> Result<Checkpoint> {
-        let (shapes, first) = self.first_draft(given)?;
+        let stored = self.model.tensors.iter().fold(0usize, |sum, tensor| sum.saturating_add(tensor.spec.bytes()));
+        let (mut spent, allowance) = (0, stored.saturating_mul(TRIAL_BYTES.1).saturating_add(TRIAL_BYTES.0));
+        let (shapes, first) = self.first_draft(given, &mut spent)?;
         let (mut drafts, mut open, mut far) = (vec![first], Vec::new(), shapes.clone());
         for axes in self.open_axes(&shapes) {
             let (before, len) = (drafts.len(), shapes[axes[0].0][axes[0].1]);
@@ -88,7 +93,11 @@ impl Importer<'_> {
             // The first is also tried beside other lengths of the axes that are already open.
             let together = (!open.is_empty()).then(|| with_length(&far, &axes, len.saturating_mul(3)));
             for shapes in together.into_iter().chain(other_lengths(len).map(|len| with_length(&shapes, &axes, len))) {
-                drafts.extend(self.draft(&shapes, &[]).ok());
+                if spent > allowance {
+                    agrees = false;
+                    break;
+                }
+                drafts.extend(self.draft(&shapes, &[], &mut spent).ok());
                 agrees = generalise(&Vec::from_iter(&drafts), None).is_some();
                 if !agrees {
                     break;
@@ -155,7 +164,7 @@ impl Importer<'_> {
     }
 
     /// At the given shapes, with guesses for the others.
-    fn first_draft(self, given: &[Option<Shape>]) -> Result<(Vec<Shape>, Draft)> {
+    fn first_draft(self, given: &[Option<Shape>], spent: &mut usize) -> Result<(Vec<Shape>, Draft)> {
         let (inputs, mut named) = (|| self.model.inputs.iter().zip(given), BTreeMap::new());
         for (input, shape) in inputs().filter_map(|(input, shape)| Some((input, shape.as_ref()?))) {
             named.extend(input.axis_names.iter().zip(shape.iter().copied()).filter(|(name, _)| !name.is_empty()));
@@ -180,12 +189,12 @@ impl Importer<'_> {
         };
         let mut tries: Vec<_> = GUESSES.into_iter().map(shapes_for).collect::<Result<_>>()?;
         tries.dedup();
-        let error = match self.draft(&tries[0], &[]) {
+        let error = match self.draft(&tries[0], &[], spent) {
             Ok(draft) => return Ok((tries.swap_remove(0), draft)),
             Err(error) if tries.len() == 1 => return Err(error),
             Err(error) => error,
         };
-        let other = tries[1..].iter().find_map(|shapes| Some((shapes.clone(), self.draft(shapes, &[]).ok()?)));
+        let other = tries[1..].iter().find_map(|shapes| Some((shapes.clone(), self.draft(shapes, &[], spent).ok()?)));
         let shown = Vec::from_iter(tries[0].iter().map(Shape::to_string)).join(", ");
         other.map_or_else(|| bail!("give the inputs' shapes, since with a guess of {shown} {error}"), Ok)
     }

@@ -142,6 +142,16 @@ fn a_file_that_is_cut_off_is_refused_at_every_length() {
 }
 
 #[test]
+fn large_constants_are_not_worked_out_again_for_every_open_axis() {
+    let nodes = "window = HannWindow len; top = ReduceMax window keepdims=0; y = Mul x top";
+    let with_window = |len: i64| imported(graph("rows columns").ints("len", &[], &[len]).nodes(nodes)).unwrap();
+    assert_eq!(read(&predicted(&saved(&with_window(16)), &[1, 2]).unwrap()), [0.0, 1.0]);
+    let costly = with_window(1 << 22);
+    assert_fails(predicted(&saved(&costly), &[1, 2]), &["imported from ONNX"]);
+    assert_eq!(read(&predicted(&costly, &[1, 2]).unwrap()), [0.0, 1.0]);
+}
+
+#[test]
 fn a_small_file_cannot_ask_for_endless_work() {
     let claims = graph("2").floats("w", &[1 << 40], &[1.0]).nodes("y = Add x w");
     assert_fails(claims.model(21).load(), &["tensor \"w\"", "but it has 4"]);
