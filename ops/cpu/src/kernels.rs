@@ -163,8 +163,8 @@ pub trait Kernels<T: Float>: Transposes<T> + Sync {
         gradients: [&mut [T]; 3],
     ) -> Result<()>;
 
-    /// To the output and the norms. Returns whether any of those has overflowed.
-    fn local_norm(&self, how: LocalNorm, x: &[T], outputs: [&mut [T]; 2]) -> bool;
+    /// Returns whether any norm has overflowed.
+    fn local_norm(&self, how: LocalNorm, x: &[T], y: &mut [T]) -> bool;
 
     fn activate(&self, curve: Curve<'_, T>, x: &[T], y: &mut [T]);
 
@@ -341,8 +341,8 @@ impl<T: Float, S: Simd<T = T>> Kernels<T> for S {
         how.backward(*self, context, given, gradients)
     }
 
-    fn local_norm(&self, how: LocalNorm, x: &[T], outputs: [&mut [T]; 2]) -> bool {
-        how.forward(*self, x, outputs)
+    fn local_norm(&self, how: LocalNorm, x: &[T], y: &mut [T]) -> bool {
+        how.forward(*self, x, y)
     }
 
     fn activate(&self, curve: Curve<'_, T>, x: &[T], y: &mut [T]) {

@@ -73,13 +73,7 @@ fn transpose_block<S: Simd>(
             block[index] = load(row + index, column, columns);
         }
     }
-    // A perfect shuffle, log2(lanes) times over, is a transposition.
-    for _ in 0..S::LANES.ilog2() {
-        let before = block;
-        for index in 0..S::LANES / 2 {
-            (block[2 * index], block[2 * index + 1]) = s.interleave(before[index], before[index + S::LANES / 2]);
-        }
-    }
+    s.transpose_square(&mut block);
     for index in 0..S::LANES {
         if index < columns {
             store(column + index, row, rows, block[index]);

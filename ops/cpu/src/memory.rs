@@ -7,7 +7,7 @@ use std::sync::OnceLock;
 
 use bytemuck::{Pod, Zeroable};
 use mxrs_base::Result;
-use mxrs_engine::parallel_shares;
+use mxrs_engine::{parallel_shares, parallelism};
 use mxrs_storage::{Buffer, Context};
 
 use crate::machine::cache_bytes;
@@ -105,6 +105,13 @@ pub fn parallel_with_scratch<T: Pod + Send, State: Default, const N: usize>(
 pub fn even_part(len: usize, parts: usize, index: usize) -> std::ops::Range<usize> {
     let start = |index: usize| len / parts * index + index.min(len % parts);
     start(index)..start(index + 1)
+}
+
+/// Whether threads share out a convolution by pixels, and not by filters, if each channel has so many `weights`.
+///
+/// Threads that share pixels each read all of them, and threads with pixels of their own each read all the weights.
+pub(crate) fn shares_by_pixels(weights: usize, pixels: usize) -> bool {
+    weights * parallelism() < 2 * pixels
 }
 
 /// An output that several threads write at once, each to elements of its own.

@@ -9,7 +9,7 @@ use mxrs_storage::Context;
 use super::layout::{Stored, through_channels_last};
 use super::memory::Disjoint;
 use super::rows::{rows_per_task, totals};
-use super::simd::{ABREAST, MAX_LANES, Simd, Vector, map_vectors};
+use super::simd::{ABREAST, MAX_LANES, Simd, Vector, prefetch};
 
 /// How many neighbouring softmaxes along an outer axis are computed together.
 const COLUMNS: usize = 256;
@@ -112,32 +112,11 @@ impl<T: Float> Softmax<'_, T> {
         if !is_plain {
             y.iter_mut().zip(x).for_each(|(y, &x)| *y = self.shifted(x, highest));
         }
-        let is_long = is_plain && y.len() >= 4 * ABREAST * S::LANES;
-        if is_long {
-            let highest = Vector(s, [s.splat(highest); ABREAST]);
-            map_vectors(
-                s,
-                [x],
-                [&mut *y],
-                #[inline(always)]
-                |[x], _| [(x - highest).exp_of_negative()],
-            );
-        }
-        let [total] = totals(
-            s,
-            y.len(),
-            #[inline(always)]
-            |at, count| {
-                let (x, y) = (&x[at..at + count], &mut y[at..at + count]);
-                if is_long {
-                    return [s.load(y)];
-                }
-                let shifted = if is_plain { s.sub(s.load(x), s.splat(highest)) } else { s.load(y) };
-                let [powers] = Vector(s, [shifted]).exp_of_negative().1;
-                s.store(powers, y);
-                [powers]
-            },
-        );
+        let grouped = y.len() - y.len() % (ABREAST * S::LANES);
+        let ((x_groups, x_rest), (y_groups, y_rest)) = (x.split_at(grouped), y.split_at_mut(grouped));
+        let plain = is_plain.then_some(highest);
+        let total = exponentiate::<S, ABREAST>(s, (x_groups, plain), y_groups)
+            + exponentiate::<S, 1>(s, (x_rest, plain), y_rest);
         let normaliser = self.normaliser(total);
         for (y, &x) in y.iter_mut().zip(x) {
             *y = self.finish((x, *y), highest, normaliser);
@@ -177,6 +156,38 @@ impl<T: Float> Softmax<'_, T> {
     }
 }
 
+/// Writes the powers of `x` less `highest`, or without that of `y`, `N` vectors at a time. Returns their total.
+///
+/// With more than one, the length is whole such groups.
+#[inline(always)]
+fn exponentiate<S: Simd, const N: usize>(s: S, (x, highest): (&[S::T], Option<S::T>), y: &mut [S::T]) -> f64 {
+    let [total] = totals(
+        s,
+        y.len() / N,
+        #[inline(always)]
+        |at, count| {
+            let (next_row, mut shifted) = (x.as_ptr().wrapping_add(x.len() + N * at), [s.zero(); N]);
+            let (x, y) = (&x[N * at..][..N * count], &mut y[N * at..][..N * count]);
+            for (index, shifted) in shifted.iter_mut().enumerate() {
+                let lanes = index * count..(index + 1) * count;
+                *shifted = match highest {
+                    Some(highest) => s.sub(s.load(&x[lanes]), s.splat(highest)),
+                    None => s.load(&y[lanes]),
+                };
+                // Its search for the maximum would do nothing but wait.
+                prefetch::<false>(next_row.wrapping_add(index * count).cast());
+            }
+            let mut sum = s.zero();
+            for (index, powers) in Vector(s, shifted).exp_of_negative().1.into_iter().enumerate() {
+                s.store(powers, &mut y[index * count..][..count]);
+                sum = s.add(sum, powers);
+            }
+            [sum]
+        },
+    );
+    total
+}
+
 #[cfg(test)]
 mod tests {
     use mxrs_base::number::Number;
@@ -189,16 +200,17 @@ mod tests {
     struct Row {
         len: usize,
         peak: usize,
+        height: f64,
         temperature: f64,
         log: bool,
     }
 
     impl Check for Row {
         fn check<S: Simd>(&self, s: S, context: Context) {
-            let Self { len, peak, temperature, log } = *self;
+            let Self { len, peak, height, temperature, log } = *self;
             // Without the right maximum, every power would vanish or overflow.
             let mut x = Vec::from_iter((0..len).map(|at| S::T::from_f64((at as f64).sin() - 300.0)));
-            x[peak % len] = S::T::from_f64(-300.0 + 5.0 * temperature);
+            x[peak % len] = S::T::from_f64(-300.0 + height * temperature);
             let (channels, mut y) = (Channels { outer: 1, count: len, inner: 1 }, x.clone());
             let softmax = Softmax { channels, temperature: S::T::from_f64(temperature), log, lengths: None };
             softmax.compute(s, context, &x, &mut y).unwrap();
@@ -206,7 +218,7 @@ mod tests {
             let total: f64 = x.iter().map(power).sum();
             for (x, y) in x.iter().zip(y) {
                 let found = if log { y.as_f64().exp() } else { y.as_f64() };
-                assert!((found * total / power(x) - 1.0).abs() < 1e-5);
+                assert!((found - power(x) / total).abs() <= 1e-5 * (power(x) / total).max(1e-30));
             }
         }
     }
@@ -216,9 +228,10 @@ mod tests {
 
         #[test]
         fn rows_of_any_length_match_the_formula(
-            len in 1..600usize, peak: usize, temperature in select(&[1.0, 1.0, 0.5, -2.0][..]), log: bool,
+            len in 1..600usize, peak: usize, height in select(&[5.0, 200.0][..]),
+            temperature in select(&[1.0, 1.0, 0.5, -2.0][..]), log: bool,
         ) {
-            check_everywhere(Row { len, peak, temperature, log });
+            check_everywhere(Row { len, peak, height, temperature, log });
         }
     }
 }

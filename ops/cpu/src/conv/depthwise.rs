@@ -7,7 +7,7 @@ use super::Operands;
 use crate::activation::gate;
 use crate::norm::Normalised;
 use crate::simd::Simd;
-use crate::window::{Fold, Lanes, Link, Pixel, Windows};
+use crate::window::{Fold, Lanes, Link, Part, Pixel, Windows};
 
 /// `NORMALISED` says whether there is a prologue.
 #[derive(Clone, Copy)]
@@ -23,6 +23,7 @@ struct Taps<'a, T, const NORMALISED: bool> {
 
 impl<S: Simd, const NORMALISED: bool> Fold<S> for Taps<'_, S::T, NORMALISED> {
     const GOES_BACKWARD: bool = !NORMALISED;
+    const IS_WEIGHTED_SUM: bool = !NORMALISED;
 
     #[inline(always)]
     fn start(&self, s: S, lanes: Lanes) -> S::V {
@@ -68,8 +69,13 @@ impl<S: Simd, const NORMALISED: bool> Fold<S> for Taps<'_, S::T, NORMALISED> {
         s.clamp(sum, s.splat_clamp(self.clamp))
     }
 
-    fn finish_lines(&self, s: S, lines: &mut [S::T]) {
-        self.gating.into_iter().for_each(|gating| gate(s, gating, None, lines));
+    fn finish_part(&self, s: S, Part { values, channels: own }: &Part<'_, S::T>, pixels: usize) {
+        let Some(gating) = self.gating else { return };
+        let (runs, len) = if own.len() == self.channels { (1, pixels * own.len()) } else { (pixels, own.len()) };
+        for run in 0..runs {
+            // SAFETY: no other thread uses a part.
+            gate(s, gating, None, unsafe { values.slice(run * self.channels + own.start, len) });
+        }
     }
 }
 

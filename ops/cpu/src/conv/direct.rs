@@ -9,13 +9,13 @@ use super::bands::{Band, Bands, band_pixels};
 use super::filter::Panel;
 use super::geometry::{End, Pitches, Slide, Traversal};
 use super::stage::Region;
-use super::{Method, Operands};
+use super::{Method, Operands, Weights};
 use crate::layout::transpose_with;
 use crate::machine::cache_bytes;
 use crate::matmul::{
     BoundEpilogue, Product, Repeat, Row, Rows, Run, Start, Upcoming, apply_gating, multiply, multiply_pairs,
 };
-use crate::memory::{Disjoint, parallel_with_scratch};
+use crate::memory::{Disjoint, parallel_with_scratch, shares_by_pixels};
 use crate::simd::Simd;
 
 /// Bands are not cut below this to balance the threads.
@@ -23,12 +23,25 @@ const FEWEST_PIXELS: usize = 24;
 /// Nor below this to feed threads that would have nothing to do.
 const TILE_PIXELS: usize = 6;
 
+/// Whether a pointwise filter's panels are best packed one by one, each by the task that multiplies by it.
+///
+/// With one band, each is needed once. It then never leaves that core's cache, and the next is fetched meanwhile.
+pub(super) fn packs_in_passing<S: Simd>(geometry: &Geometry, (direction, method): (Direction, Method)) -> bool {
+    let filter = geometry.filter();
+    let is_plain = (direction, method) == (Direction::Forward, Method::Direct) && filter.taps() == 1;
+    is_plain && !filter.is_depthwise() && {
+        let (reads, writes) = filter.group_size(direction);
+        let pass = Pass::new(geometry, direction, reads, false);
+        pass.bands(geometry.batch, filter.panel_count::<S>(direction), writes).count() == 1
+    }
+}
+
+/// Plain weights need a pass that [`packs_in_passing`].
 pub(super) fn convolve<S: Simd>(
     s: S,
     context: Context,
     geometry: &Geometry,
     (direction, method): (Direction, Method),
-    packed: &[S::T],
     operands: Operands<'_, S::T>,
     target: &mut [S::T],
 ) -> Result<()> {
@@ -43,6 +56,7 @@ pub(super) fn convolve<S: Simd>(
         if pass.staged { pass.region(&largest).len() } else { 0 },
         if planar { largest.images.len() * pass.result_pitches::<S>(&largest).image } else { 0 },
         if is_paired { pass.region(&largest).staged_len() } else { 0 },
+        if matches!(operands.weights, Weights::Plain(_)) { reads * S::PANEL } else { 0 },
     ];
     let target = Disjoint::new(target);
 
@@ -51,22 +65,30 @@ pub(super) fn convolve<S: Simd>(
         context,
         bands.count() * panels,
         scratch,
-        |prepared: &mut Prepared, [copy, result, wide], task| {
-            let (band, panel) = (bands.get(task / panels), filter.panel::<S>(direction, task % panels));
-            if prepared.band.replace(task / panels) != Some(task / panels) {
+        |prepared: &mut Prepared, [copy, result, wide, own_panel], task| {
+            let (index, panel) = (task / panels, filter.panel::<S>(direction, task % panels));
+            if prepared.index.replace(index) != Some(index) {
+                let band = bands.get(index);
                 if is_paired {
                     pass.region(&band).copy_pairs(s, (&pass.from, channels), operands.source, [copy, wide]);
                 } else if pass.staged {
                     pass.region(&band).copy(s, &pass.from, operands.source, copy);
                 }
                 pass.prepare::<S>(&band, reads, prepared);
+                let next = (index + 1 < bands.count()).then(|| pass.upcoming(&bands.get(index + 1), &operands, target));
+                (prepared.starts, prepared.next) = (pass.starts(&band), next.unwrap_or_default());
             }
             let column = panel.group * writes + panel.first;
-            let mut b = &packed[panel.offset..];
-            let (a, c) = pass.starts(&band);
-            let next = (task / panels + 1 < bands.count())
-                .then(|| pass.upcoming(&bands.get(task / panels + 1), &operands, target));
-            let next = next.unwrap_or_default().map(|next| next.part(panels, task % panels));
+            let ((a, c), mut next) = (prepared.starts, prepared.next.map(|next| next.part(panels, task % panels)));
+            let mut b = match operands.weights {
+                Weights::Packed(packed) => &packed[panel.offset..],
+                Weights::Plain(weights) => {
+                    filter.pack_panel(s, &panel, weights, own_panel);
+                    let own = filter.weights_of(&panel);
+                    next[0] = Upcoming::of(weights.as_ptr(), weights.len(), own.end..own.end + own.len());
+                    &own_panel[..reads * panel.width]
+                }
+            };
             for (phase, (rows, runs)) in prepared.phases.iter().enumerate() {
                 let product = Product {
                     a: &(if pass.staged { &*copy } else { operands.source.values })[a + panel.group * reads..],
@@ -74,7 +96,7 @@ pub(super) fn convolve<S: Simd>(
                     runs,
                     step: 1,
                     b,
-                    b_is_cached: false,
+                    b_is_cached: matches!(operands.weights, Weights::Plain(_)),
                     columns: panel.columns,
                     c: if planar { Disjoint::new(result) } else { target.skip(c + column) },
                     start: operands.bias.map_or(Start::Zero, |bias| Start::Bias(&bias[column..])),
@@ -98,18 +120,22 @@ pub(super) fn convolve<S: Simd>(
             }
             if planar {
                 // SAFETY: as above.
-                unsafe { pass.scatter_to_planes(s, &band, (&panel, column), result, target) };
+                unsafe { pass.scatter_to_planes(s, &bands.get(index), (&panel, column), result, target) };
             }
         },
     )
 }
 
-/// The micro-kernel's rows and runs for each phase of one band.
+/// What the tasks of one band share.
 #[derive(Default)]
 struct Prepared {
-    band: Option<usize>,
+    index: Option<usize>,
+    starts: (usize, usize),
+    /// What the band after it needs.
+    next: [Upcoming; 2],
     /// The images, rows and target rows that the phases are for. Most bands have the same.
     size: [usize; 3],
+    /// The micro-kernel's rows and runs for each phase.
     phases: Vec<(Rows, Vec<Run>)>,
 }
 
@@ -141,8 +167,7 @@ impl Pass {
             Bands::new(batch, self.down.count, (band_pixels(self.from.channels) / width).max(self.down.halo()));
         // With few tasks, every thread must get the same number of them.
         let balanced = |tasks: usize| tasks >= 8 * threads || tasks.is_multiple_of(threads);
-        // Threads that share a band each read all of it, and threads with bands of their own each read all the weights.
-        let own_bands = weights * threads < 2 * batch * self.down.count * width;
+        let own_bands = shares_by_pixels(weights, batch * self.down.count * width);
         let fewest_pixels = |bands: &Bands| if bands.count() * panels < threads { TILE_PIXELS } else { FEWEST_PIXELS };
         while !balanced(bands.count() * if own_bands { 1 } else { panels })
             && let Some(finer) = bands.finer().filter(|finer| finer.get(0).lines() * width >= fewest_pixels(&bands))

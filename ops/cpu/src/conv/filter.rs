@@ -3,6 +3,8 @@
 //! The packed order is group, panel, row, column, where a row is one tap of one source channel. A depthwise filter's
 //! is tap, channel. In bfloat16 a row holds two neighbouring source channels, as pairs.
 
+use std::ops::Range;
+
 use mxrs_base::Result;
 use mxrs_base::geometry::{Direction, Geometry};
 use mxrs_base::number::Float;
@@ -157,6 +159,41 @@ impl Filter {
         });
     }
 
+    /// Packs one panel of a pointwise filter for the forward pass, into a `target` of its own.
+    pub(super) fn pack_panel<S: Simd>(&self, s: S, panel: &Panel, weights: &[S::T], target: &mut [S::T]) {
+        assert!(self.taps() == 1);
+        let (depth, width, least) = (self.depth(), panel.width, Adjacent::Channels.least());
+        let (weights, target) = (&weights[self.weights_of(panel)], &mut target[..depth * width]);
+        assert!(weights.len() == panel.columns * depth && width >= panel.columns.next_multiple_of(S::LANES));
+        s.vectorize(
+            #[inline(always)]
+            move || {
+                transpose_with(
+                    s,
+                    (panel.columns, depth),
+                    #[inline(always)]
+                    // SAFETY: the transposition stays within its sizes, which the assertion has checked.
+                    |filter, at, count| {
+                        s.load(unsafe { weights.get_unchecked(filter * depth + at..).get_unchecked(..count) })
+                    },
+                    #[inline(always)]
+                    |at, filter, _, vector| {
+                        // SAFETY: as above, and the width is whole vectors.
+                        let place =
+                            unsafe { target.get_unchecked_mut(at * width + filter..).get_unchecked_mut(..S::LANES) };
+                        s.store(s.flush(vector, least), place);
+                    },
+                )
+            },
+        );
+    }
+
+    /// Where the filters of a forward panel lie among the weights.
+    pub(super) fn weights_of(&self, panel: &Panel) -> Range<usize> {
+        let first = panel.group * self.filters / self.groups + panel.first;
+        first * self.depth()..(first + panel.columns) * self.depth()
+    }
+
     /// A copy of the weights in which those of each channel are multiplied by its `scale`.
     pub(super) fn with_scaled_channels<T: Float>(
         &self,
@@ -195,10 +232,19 @@ impl Filter {
         // A task takes whole filters, so it reads one stretch of memory.
         parallel_for(self.groups * parts, |task| {
             let (panels, start) = (&panels[task / parts * per_group..][..per_group], task % parts * ROWS_PER_TASK);
+            let own = start..filters.min(start + ROWS_PER_TASK);
+            if taps == 1 {
+                for &Panel { group, first, columns, width, offset } in panels {
+                    // SAFETY: each task has its own filters' rows of each panel.
+                    let rows = unsafe { packed.slice(offset + start * width, own.len() * width) };
+                    let weights = &weights[(group * filters + start) * depth + first..];
+                    copy_flushed(s, (weights, depth), (columns, least), rows);
+                }
+                return;
+            }
             s.vectorize(
                 #[inline(always)]
                 || {
-                    let own = start..filters.min(start + ROWS_PER_TASK);
                     for (filter, panel) in own.flat_map(|filter| panels.iter().map(move |panel| (filter, panel))) {
                         let weights = &weights[(panel.group * filters + filter) * depth + panel.first * taps..];
                         let place = |rank: usize, channel: usize| {
@@ -212,16 +258,6 @@ impl Filter {
                                 )
                             }
                         };
-                        if taps == 1 {
-                            for_vectors::<S>(
-                                panel.columns,
-                                #[inline(always)]
-                                |channel, count| {
-                                    s.store(s.flush(s.load(&weights[channel..][..count]), least), place(0, channel));
-                                },
-                            );
-                            continue;
-                        }
                         transpose_with(
                             s,
                             (panel.columns, taps),
@@ -239,4 +275,32 @@ impl Filter {
             );
         });
     }
+}
+
+/// Fills `rows` of a panel with so many `columns` of rows that lie `pitch` apart. What is below `least` becomes zero.
+pub(crate) fn copy_flushed<S: Simd>(
+    s: S,
+    (weights, pitch): (&[S::T], usize),
+    (columns, least): (usize, S::T),
+    rows: &mut [S::T],
+) {
+    s.vectorize(
+        #[inline(always)]
+        move || {
+            for (from, to) in weights.chunks(pitch).zip(rows.chunks_exact_mut(columns.next_multiple_of(S::LANES))) {
+                let from = &from[..columns];
+                if columns == S::PANEL {
+                    for at in (0..S::TILE_VECTORS).map(|vector| vector * S::LANES) {
+                        s.store(s.flush(s.load(&from[at..]), least), &mut to[at..S::PANEL]);
+                    }
+                    continue;
+                }
+                for_vectors::<S>(
+                    columns,
+                    #[inline(always)]
+                    |at, lanes| s.store(s.flush(s.load(&from[at..at + lanes]), least), &mut to[at..]),
+                );
+            }
+        },
+    );
 }

@@ -9,7 +9,7 @@ use super::method::Method;
 use super::operands::{Operands, Weights};
 use super::packing::{TapOrder, pack, pack_backward};
 use super::slabs::{self, takes_slabs};
-use super::{depthwise, depthwise_gradient, direct, few_rows, wide, winograd};
+use super::{dense_gradient, depthwise, depthwise_gradient, direct, few_rows, wide, winograd};
 use crate::layout::{Stored, channels_last_copy, write_channels_last};
 use crate::memory::Workspace;
 use crate::norm::Source;
@@ -34,6 +34,9 @@ pub(super) fn convolve<S: Simd>(
     let mut workspace;
     let packed = match operands.weights {
         Weights::Packed(packed) => packed,
+        Weights::Plain(_) if direct::packs_in_passing::<S>(&flat, (direction, method)) => {
+            return direct::convolve(s, context, &flat, (direction, method), operands, target);
+        }
         Weights::Plain(weights) if direction == Direction::Forward && takes_slabs(geometry) => {
             return slabs::convolve(s, context, (geometry, method), weights, operands, target);
         }
@@ -54,7 +57,8 @@ pub(super) fn convolve<S: Simd>(
         return Ok(());
     }
     if method.is_direct() && !filter.is_depthwise() {
-        return direct::convolve(s, context, &flat, (direction, method), packed, operands, target);
+        let operands = Operands { weights: Weights::Packed(packed), ..operands };
+        return direct::convolve(s, context, &flat, (direction, method), operands, target);
     }
     let ((from, to), batch) = (geometry.ends(direction), geometry.batch);
     let copy =
@@ -78,6 +82,9 @@ pub(super) fn weight_gradient<S: Simd>(
     (x, dy): (Source<'_, S::T>, &[S::T]),
     dw: &mut [S::T],
 ) -> Result<()> {
+    if method == Method::Direct && dense_gradient::fits::<S>(&geometry.flattened()) {
+        return dense_gradient::compute(s, context, &geometry.flattened(), x, dy, dw);
+    }
     let directly = |dw| super::weight_gradient::compute(s, context, (&geometry.flattened(), method), x, dy, dw);
     if method.is_direct() && !geometry.filter().is_depthwise() {
         return directly(dw);

@@ -2,6 +2,7 @@
 
 mod bands;
 mod blocks;
+mod dense_gradient;
 mod depthwise;
 mod depthwise_gradient;
 mod direct;
@@ -28,6 +29,7 @@ use mxrs_base::geometry::{Direction, Geometry};
 use mxrs_storage::Context;
 
 pub use self::filter::Filter;
+pub(crate) use self::filter::copy_flushed;
 pub use self::method::Method;
 pub use self::operands::{Operands, Weights};
 pub use self::packing::TapOrder;

@@ -5,7 +5,7 @@ use mxrs_base::geometry::{Direction, Geometry};
 use mxrs_storage::Context;
 
 use super::geometry::Traversal;
-use super::{BoundEpilogue, Method, Operands, direct, pack};
+use super::{BoundEpilogue, Method, Operands, Weights, direct, pack};
 use crate::memory::Workspace;
 use crate::simd::Simd;
 
@@ -35,8 +35,9 @@ pub(super) fn convolve<S: Simd>(
         pack(s, context, (&slab.filter(), method), (&weights[first * geometry.channels..], None), packed)?;
         let epilogue =
             BoundEpilogue { residual: operands.epilogue.residual.map(|all| &all[first..]), ..operands.epilogue };
-        let operands = Operands { bias: operands.bias.map(|all| &all[first..]), epilogue, ..operands };
-        direct::convolve(s, context, &slab, (Direction::Forward, method), packed, operands, &mut target[first..])?;
+        let (weights, bias) = (Weights::Packed(packed), operands.bias.map(|all| &all[first..]));
+        let operands = Operands { weights, bias, epilogue, ..operands };
+        direct::convolve(s, context, &slab, (Direction::Forward, method), operands, &mut target[first..])?;
     }
     Ok(())
 }

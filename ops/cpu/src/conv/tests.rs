@@ -324,6 +324,15 @@ proptest! {
     }
 
     #[test]
+    fn square_depthwise_windows_match_the_reference(
+        batch in 1..4usize, channels in select(&[16, 19, 41][..]), sides in [1..12usize, 1..12], stride in 1..3usize,
+        pad_above in 0..3usize, extras in any_extras(),
+    ) {
+        let axes = [axis(sides[0], 3, stride, pad_above, 1), axis(sides[1], 3, stride, 1, 1)];
+        check_everywhere(Problem::new(geometry(batch, [channels, 1, 1], axes, [Layout::ChannelsLast; 2]), extras));
+    }
+
+    #[test]
     fn depthwise_channels_that_threads_share_match_the_reference(
         channels in 128..200usize, sides in [1..6usize, 3..9], stride in 1..3usize, dilate in 1..3usize,
         extras in any_extras(),
@@ -412,6 +421,15 @@ fn weight_gradients_in_several_blocks() {
     check_everywhere(Problem::new(Geometry::dense(2, 260, 270), Extras::default()));
 }
 
+#[test]
+fn dense_gradients_in_several_bands_blocks_and_shares() {
+    for (rows, channels, filters) in [(41, 64, 1500), (23, 301, 7), (400, 79, 11), (1, 64, 1)] {
+        for extras in [Extras::default(), ALL_EXTRAS] {
+            check_everywhere(Problem::new(Geometry::dense(rows, channels, filters), extras));
+        }
+    }
+}
+
 struct Denormals(Geometry);
 
 impl Check for Denormals {
@@ -445,7 +463,7 @@ impl Check for Denormals {
 
 #[test]
 fn denormal_weights_are_zeroed() {
-    for (sizes, kernel) in [([1, 19, 21], 1), ([1, 19, 21], 3), ([19, 1, 1], 3)] {
+    for (sizes, kernel) in [([1, 19, 21], 1), ([1, 19, 900], 1), ([1, 19, 21], 3), ([19, 1, 1], 3)] {
         check_everywhere(Denormals(geometry(1, sizes, [axis(3, kernel, 1, 0, 1); 2], LAYOUTS)));
     }
 }

@@ -18,7 +18,8 @@ use smallvec::SmallVec;
 
 pub(crate) use self::pairing::{Halves, Neighbours, TwoRows};
 pub use self::product::{BoundEpilogue, Product, Repeat, Row, Rows, Run, Start, Upcoming};
-use self::tile::{Ahead, Bf16Pairs, Factors, Numbers, tile_rows, tiles};
+pub(crate) use self::tile::tile_rows;
+use self::tile::{Ahead, Bf16Pairs, Factors, Numbers, tiles};
 use super::machine::cache_bytes;
 use super::memory::even_part;
 use super::simd::{ABREAST, PairKernel, Pairs, Simd, Vector, for_vectors, with_abreast};

@@ -138,7 +138,11 @@ impl Upcoming {
         }
     }
 
+    #[inline]
     pub(crate) fn part(self, parts: usize, index: usize) -> Self {
+        if parts == 1 || self.bytes == 0 {
+            return self;
+        }
         let bytes = self.bytes.div_ceil(parts).next_multiple_of(64);
         Self {
             address: self.address + index * bytes,

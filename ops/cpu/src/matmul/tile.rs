@@ -44,7 +44,7 @@ impl<S: Pairs> Factors<S> for Bf16Pairs {
 
 /// The tallest tile whose sums, with one row of B and one value of A, fit in the registers. By lane, each row has a
 /// vector of A, and six rows of four vectors would spill.
-pub(super) const fn tile_rows<S: Simd>(vectors: usize) -> usize {
+pub(crate) const fn tile_rows<S: Simd>(vectors: usize) -> usize {
     match vectors {
         3 if S::MULTIPLIES_BY_LANE => 6,
         4 if S::MULTIPLIES_BY_LANE => 5,
@@ -101,9 +101,11 @@ pub(super) unsafe fn tiles<S: Simd, F: Factors<S>, const ROWS: usize, const VECT
         move || unsafe {
             let last_lanes = product.columns - (VECTORS - 1) * S::LANES;
             let lanes = |vector: usize| if vector + 1 == VECTORS { last_lanes } else { S::LANES };
+            let c = product.c.as_ptr().add(index * product.repeat.c);
+            let residual = product.epilogue.residual.map(|all| all.as_ptr().add(index * product.repeat.c));
+            let first = product.a.as_ptr().wrapping_add(index * product.repeat.a);
+            let b = product.b.as_ptr().add(index * product.repeat.b);
             for rows in rows.as_chunks::<ROWS>().0 {
-                let c = product.c.as_ptr().add(index * product.repeat.c);
-                let residual = product.epilogue.residual.map(|all| all.as_ptr().add(index * product.repeat.c));
                 let mut sums = [[s.zero(); VECTORS]; ROWS];
                 if let Start::Bias(bias) = product.start {
                     for vector in 0..VECTORS {
@@ -118,11 +120,10 @@ pub(super) unsafe fn tiles<S: Simd, F: Factors<S>, const ROWS: usize, const VECT
                     prefetch_tile::<S, ROWS, VECTORS>(residual, rows);
                 }
 
-                let mut a = [product.a.as_ptr().wrapping_add(index * product.repeat.a); ROWS];
+                let mut a = [first; ROWS];
                 for row in 0..ROWS {
                     a[row] = a[row].wrapping_add(rows[row].a);
                 }
-                let b = product.b.as_ptr().add(index * product.repeat.b);
                 let upcoming = ahead.take().unwrap_or((b.cast(), 0));
                 steps::<S, F, false, ROWS, VECTORS>(s, &mut sums, product, (a, b), upcoming);
                 if const { F::BY_HALVES } {

@@ -1,6 +1,6 @@
 use std::arch::x86_64::*;
 
-use super::{PairKernel, Pairs, Simd, intrinsics};
+use super::{MAX_LANES, PairKernel, Pairs, Simd, intrinsics};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Avx2(());
@@ -78,6 +78,7 @@ impl Simd for Avx2 {
         fn mul(a, b) = _mm256_mul_ps(a, b);
         fn div(a, b) = _mm256_div_ps(a, b);
         fn sqrt(a) = _mm256_sqrt_ps(a);
+        fn estimate_inverse_sqrt(a) = _mm256_rsqrt_ps(a);
         fn to_exponent(bits) = _mm256_castsi256_ps(_mm256_slli_epi32::<23>(_mm256_castps_si256(bits)));
         fn mul_add(a, b, c) = _mm256_fmadd_ps(a, b, c);
         fn max(a, b) = _mm256_max_ps(a, b);
@@ -92,6 +93,35 @@ impl Simd for Avx2 {
         unsafe {
             let (low, high) = (_mm256_unpacklo_ps(a, b), _mm256_unpackhi_ps(a, b));
             (_mm256_permute2f128_ps::<0x20>(low, high), _mm256_permute2f128_ps::<0x31>(low, high))
+        }
+    }
+
+    /// Only the last of its three rounds crosses the vectors' halves, where each `interleave` would.
+    #[inline(always)]
+    fn transpose_square(self, block: &mut [__m256; MAX_LANES]) {
+        // SAFETY: `self` proves the instructions.
+        unsafe {
+            for _ in 0..2 {
+                let before = *block;
+                for (to, from) in [(0, 0), (2, 1), (4, 4), (6, 5)] {
+                    block[to] = _mm256_unpacklo_ps(before[from], before[from + 2]);
+                    block[to + 1] = _mm256_unpackhi_ps(before[from], before[from + 2]);
+                }
+            }
+            for at in 0..4 {
+                let (low, high) = (block[at], block[at + 4]);
+                block[at] = _mm256_permute2f128_ps::<0x20>(low, high);
+                block[at + 4] = _mm256_permute2f128_ps::<0x31>(low, high);
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn flush(self, x: __m256, least: f32) -> __m256 {
+        // SAFETY: `self` proves the instructions.
+        unsafe {
+            let size = _mm256_andnot_ps(self.splat(-0.0), x);
+            _mm256_andnot_ps(_mm256_cmp_ps::<_CMP_LT_OQ>(size, self.splat(least)), x)
         }
     }
 

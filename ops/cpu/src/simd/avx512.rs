@@ -88,6 +88,7 @@ impl<const BF16: bool> Simd for Avx512<BF16> {
         fn mul(a, b) = _mm512_mul_ps(a, b);
         fn div(a, b) = _mm512_div_ps(a, b);
         fn sqrt(a) = _mm512_sqrt_ps(a);
+        fn estimate_inverse_sqrt(a) = _mm512_rsqrt14_ps(a);
         fn to_exponent(bits) = _mm512_castsi512_ps(_mm512_slli_epi32::<23>(_mm512_castps_si512(bits)));
         fn mul_add(a, b, c) = _mm512_fmadd_ps(a, b, c);
         fn max(a, b) = _mm512_max_ps(a, b);

@@ -225,6 +225,17 @@ impl<S: Simd, const N: usize> Vector<S, N> {
         self.if_positive(-negative, negative)
     }
 
+    /// `self` to the power of -0.75, for a positive normal number. Two roots and a division take three times as long.
+    #[inline(always)]
+    pub(crate) fn inverse_of_three_quarters(self) -> Self {
+        let half = each!(self, |s, at| s.estimate_inverse_sqrt(self.1[at]));
+        let quarter = half * each!(half, |s, at| s.estimate_inverse_sqrt(half.1[at]));
+        // The estimate's fourth power is `(1 + error) / self`, and the series is that of `(1 + error)^-0.75`.
+        let square = quarter * quarter;
+        let (cube, error) = (square * quarter, (self * square).mul_add(square, self.all(-1.0)));
+        (cube * error).mul_add(error.polynomial([21.0 / 32.0, -0.75]), cube)
+    }
+
     /// `ln(1 + exp(self))`
     #[inline(always)]
     pub(crate) fn soft_relu(self) -> Self {

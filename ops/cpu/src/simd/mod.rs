@@ -74,6 +74,24 @@ pub(crate) trait Simd: Copy + Send + Sync + 'static {
         self.store(vector, values);
     }
 
+    /// `1 / sqrt(a)` for a normal number, to at least 11 bits.
+    #[inline(always)]
+    fn estimate_inverse_sqrt(self, a: Self::V) -> Self::V {
+        self.div(self.splat(num_traits::one()), self.sqrt(a))
+    }
+
+    /// Transposes the square of a block's first `LANES` vectors.
+    #[inline(always)]
+    fn transpose_square(self, block: &mut [Self::V; MAX_LANES]) {
+        // A perfect shuffle, log2(lanes) times over, is a transposition.
+        for _ in 0..Self::LANES.ilog2() {
+            let before = *block;
+            for at in 0..Self::LANES / 2 {
+                (block[2 * at], block[2 * at + 1]) = self.interleave(before[at], before[at + Self::LANES / 2]);
+            }
+        }
+    }
+
     /// The fold of all lanes, by halves, in each of them.
     #[inline(always)]
     fn fold_lanes(self, mut vector: Self::V, fold: impl Fn(Self, Self::V, Self::V) -> Self::V) -> Self::V {

@@ -28,14 +28,16 @@ pub(crate) trait Fold<S: Simd>: Copy + Sync {
     const BY_TAP: bool = true;
     /// Whether it is ever used from the outputs to the inputs. This keeps unused kernels out of the build.
     const GOES_BACKWARD: bool = false;
+    /// Whether it sums the source's own values by tap, so that zeros can stand for padding.
+    const IS_WEIGHTED_SUM: bool = false;
 
     fn start(&self, s: S, lanes: Lanes) -> S::V;
     fn step(&self, s: S, folded: S::V, value: S::V, weight: S::V) -> S::V;
     fn finish(&self, s: S, folded: S::V, pixel: Pixel, lanes: Lanes) -> S::V;
 
-    /// Has a stretch of the target once it is whole, and still in the cache.
+    /// Has so many `pixels` of the target once they are whole, and still in the cache.
     #[inline(always)]
-    fn finish_lines(&self, _s: S, _lines: &mut [S::T]) {}
+    fn finish_part(&self, _s: S, _part: &Part<'_, S::T>, _pixels: usize) {}
 
     /// What a value of the source counts as.
     #[inline(always)]
@@ -79,8 +81,11 @@ pub(super) struct Line<'a, T> {
 }
 
 /// Some channels of some rows of the target, which no other thread uses.
-pub(super) struct Part<'a, T> {
+pub(crate) struct Part<'a, T> {
     /// From the first row's first pixel on.
-    pub(super) values: Disjoint<'a, T>,
-    pub(super) channels: Range<usize>,
+    pub(crate) values: Disjoint<'a, T>,
+    pub(crate) channels: Range<usize>,
 }
+
+/// Fills some rows.
+pub(super) type Kernel<S, F> = fn(S, &Windows, &F, &[Line<'_, <S as Simd>::T>], &Part<'_, <S as Simd>::T>);

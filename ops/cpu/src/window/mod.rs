@@ -4,15 +4,18 @@ mod any;
 mod axis;
 mod fold;
 mod narrow;
+mod sweep;
+
+use std::ops::Range;
 
 use mxrs_engine::{parallel_for, parallelism};
 use smallvec::SmallVec;
 
 pub(crate) use self::axis::{Link, Reach};
-pub(crate) use self::fold::{Fold, Lanes, Pixel, Windows};
-use self::fold::{Line, Part};
+pub(crate) use self::fold::{Fold, Lanes, Part, Pixel, Windows};
+use self::fold::{Kernel, Line};
 use super::machine::cache_bytes;
-use super::memory::{Disjoint, even_part};
+use super::memory::{Disjoint, even_part, shares_by_pixels};
 use super::simd::Simd;
 
 /// Rows are filled in groups of at most this many.
@@ -26,47 +29,44 @@ impl Windows {
     pub(crate) fn gather<S: Simd, F: Fold<S>>(&self, s: S, fold: &F, source: &[S::T], target: &mut [S::T]) {
         let (heights, widths) = (self.height.ends(self.direction), self.width.ends(self.direction));
         let (rows, line_len) = (Reach::new(&self.height, self.direction), widths.1 * self.channels);
-        let kernel = narrow::kernel::<S, F>(self).ok_or_else(|| Reach::new(&self.width, self.direction));
+        let kernel = sweep::kernel::<S, F>(self).or_else(|| narrow::kernel::<S, F>(self));
+        let kernel = kernel.ok_or_else(|| Reach::new(&self.width, self.direction));
+        let (count, target) = (target.len() / line_len, Disjoint::new(target));
+        self.share_out::<S>(source.len() / self.channels, count, &|numbers, channels| {
+            let part = |row: usize| Part { values: target.skip(row * line_len), channels: channels.clone() };
+            let lines = SmallVec::<[_; MOST_LINES]>::from_iter(numbers.clone().map(|number| {
+                let (image, row) = (number / heights.1, number % heights.1);
+                Line { source: &source[image * heights.0 * widths.0 * self.channels..], down: rows.of(row), row }
+            }));
+            match &kernel {
+                Ok(kernel) => kernel(s, self, fold, &lines, &part(numbers.start)),
+                Err(columns) => {
+                    for (line, number) in lines.iter().zip(numbers.clone()) {
+                        any::fill_line(s, (self, columns), fold, line, &part(number));
+                    }
+                }
+            }
+            fold.finish_part(s, &part(numbers.start), numbers.len() * widths.1);
+        });
+    }
+
+    /// Calls `fill` in parallel for some of the target's `count` rows and some channels. The source has these `pixels`.
+    fn share_out<S: Simd>(&self, pixels: usize, count: usize, fill: &(dyn Fn(Range<usize>, Range<usize>) + Sync)) {
+        let line_len = self.width.ends(self.direction).1 * self.channels;
         // A group's rows share most of what they read. They are few enough for the next group's to be fetched meanwhile.
         let most =
             (cache_bytes() / 4 / size_of::<S::T>() / (self.height.stride.pow(2) * line_len)).clamp(1, MOST_LINES);
-        let (count, target) = (target.len() / line_len, Disjoint::new(target));
-        let shares = self.channel_shares(source.len() / self.channels);
+        // As a pointwise convolution before it did, so that each thread finds its share in its own cache.
+        let most_shares = if shares_by_pixels(self.channels, pixels) { 1 } else { self.channels / FEWEST_CHANNELS };
+        let shares = most_shares.clamp(1, parallelism());
         let threads = parallelism() / shares;
         let groups = count.div_ceil(most).next_multiple_of(threads).min(count);
         let tasks = groups.min((count * line_len).div_ceil(4096)).min(16 * threads);
         parallel_for(shares * tasks, |task| {
             let own = even_part(self.channels.div_ceil(LINE_CHANNELS), shares, task / tasks);
             let channels = own.start * LINE_CHANNELS..self.channels.min(own.end * LINE_CHANNELS);
-            for numbers in even_part(groups, tasks, task % tasks).map(|group| even_part(count, groups, group)) {
-                let part = |row: usize| Part { values: target.skip(row * line_len), channels: channels.clone() };
-                let lines = SmallVec::<[_; MOST_LINES]>::from_iter(numbers.clone().map(|number| {
-                    let (image, row) = (number / heights.1, number % heights.1);
-                    Line { source: &source[image * heights.0 * widths.0 * self.channels..], down: rows.of(row), row }
-                }));
-                match &kernel {
-                    Ok(kernel) => kernel(s, self, fold, &lines, &part(numbers.start)),
-                    Err(columns) => {
-                        for (line, number) in lines.iter().zip(numbers.clone()) {
-                            any::fill_line(s, (self, columns), fold, line, &part(number));
-                        }
-                    }
-                }
-                let filled = numbers.start * line_len..numbers.end * line_len;
-                let (step, len) =
-                    if shares == 1 { (filled.len(), filled.len()) } else { (self.channels, channels.len()) };
-                for start in filled.step_by(step) {
-                    // SAFETY: no other task has these channels of these rows.
-                    fold.finish_lines(s, unsafe { target.slice(start + channels.start, len) });
-                }
-            }
+            even_part(groups, tasks, task % tasks)
+                .for_each(|group| fill(even_part(count, groups, group), channels.clone()));
         });
-    }
-
-    /// Into how many shares the channels of a source of so many `pixels` are cut. A convolution shares out its filters
-    /// if they outnumber the pixels, so each thread then finds its share in its own cache.
-    fn channel_shares(&self, pixels: usize) -> usize {
-        let threads = parallelism();
-        if self.channels * threads < 2 * pixels { 1 } else { threads.min(self.channels / FEWEST_CHANNELS).max(1) }
     }
 }

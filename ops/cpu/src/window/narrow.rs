@@ -7,10 +7,8 @@ use std::slice::{from_raw_parts, from_raw_parts_mut};
 
 use mxrs_base::geometry::{Axis, Direction};
 
-use super::{Fold, Lanes, Line, Part, Pixel, Windows};
+use super::{Fold, Kernel, Lanes, Line, Part, Pixel, Windows};
 use crate::simd::{Simd, prefetch, unrolled};
-
-type Kernel<S, F> = fn(S, &Windows, &F, &[Line<'_, <S as Simd>::T>], &Part<'_, <S as Simd>::T>);
 
 /// The function that fills some rows, if the windows are of this kind.
 pub(super) fn kernel<S: Simd, F: Fold<S>>(windows: &Windows) -> Option<Kernel<S, F>> {

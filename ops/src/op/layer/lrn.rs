@@ -33,7 +33,14 @@ attributes! {
 impl Lrn {
     fn over(&self, shape: &Shape) -> LocalNorm {
         let (channels, factor) = (Channels::around(shape, 1), self.alpha / self.nsize as f64);
-        LocalNorm { channels, reach: self.nsize / 2, offset: self.knorm, factor, exponent: self.beta }
+        LocalNorm { channels, reach: self.nsize / 2, offset: self.knorm, factor, exponent: Some(self.beta) }
+    }
+
+    /// What is raised to `beta`. It is computed again where it is needed, which is quicker than storing it.
+    fn norms<T: Float>(&self, kernels: &dyn Kernels<T>, call: &Call<'_, '_>, x: &[T]) -> Result<Workspace<T>> {
+        let mut norms = Workspace::new(call.context, x.len())?;
+        kernels.local_norm(LocalNorm { exponent: None, ..self.over(call.shape(0)) }, x, &mut norms);
+        Ok(norms)
     }
 
     /// `y = x / norm^beta`
@@ -46,11 +53,12 @@ impl Lrn {
         }
     }
 
-    fn forward<T: Float>(&self, kernels: &dyn Kernels<T>, mut call: Call<'_, '_>) {
-        let (how, x, [y, norms]) = (self.over(call.shape(0)), call.input(0), call.outputs());
-        if kernels.local_norm(how, x, [y, norms]) {
-            self.redo_overflows(how, [x, norms], y);
+    fn forward<T: Float>(&self, kernels: &dyn Kernels<T>, mut call: Call<'_, '_>) -> Result<()> {
+        let (how, x) = (self.over(call.shape(0)), call.input(0));
+        if kernels.local_norm(how, x, call.output()) {
+            self.redo_overflows(how, [x, &self.norms(kernels, &call, x)?], call.output());
         }
+        Ok(())
     }
 
     /// Computes the elements whose squares have overflowed again, in logarithms.
@@ -66,8 +74,9 @@ impl Lrn {
         });
     }
 
-    fn backward<T: Float>(&self, mut call: Call<'_, '_>) -> Result<()> {
-        let (how, [dy, x, norms]) = (self.over(call.shape(0)), [0, 1, 2].map(|at| call.input::<T>(at)));
+    fn backward<T: Float>(&self, kernels: &dyn Kernels<T>, mut call: Call<'_, '_>) -> Result<()> {
+        let (how, [dy, x]) = (self.over(call.shape(0)), [0, 1].map(|at| call.input::<T>(at)));
+        let norms = &*self.norms(kernels, &call, x)?;
         let (mut shares, dx) = (Workspace::<T>::new(call.context, x.len())?, call.output());
         self.divide(dy, norms, dx);
         let (inner, factor) = (how.channels.inner, T::from_f64(-2.0 * self.alpha * self.beta / self.nsize as f64));
@@ -83,6 +92,8 @@ impl Lrn {
         Ok(())
     }
 }
+
+const SQUARE: &str = "widen(xs[at]) * widen(xs[at])";
 
 /// C++ that adds a `term` of the elements `at` the channels around one to `sum`.
 fn window_sum(term: &str) -> String {
@@ -120,30 +131,27 @@ impl Operator for Lrn {
         Ok(())
     }
 
-    /// The norms are a hidden output.
     fn infer(&self, inputs: &[&Spec]) -> Result<Specs> {
         image_size(inputs[0].shape())?;
         same_float(inputs)?;
-        Ok(smallvec![inputs[0].clone(); 2])
+        like_first(inputs)
     }
 
     fn run(&self, call: Call<'_, '_>) -> Result<()> {
-        with_kernels!(call.dtype(), kernels => self.forward(kernels, call));
-        Ok(())
+        with_kernels!(call.dtype(), kernels => self.forward(kernels, call))
     }
 
     fn gpu(&self, work: &mut Work, inputs: &[Tensor], outputs: &[Tensor]) -> Result<()> {
-        let sum = window_sum("widen(xs[at]) * widen(xs[at])");
-        let map = self.windows(&inputs[0]).write("y", &outputs[0]).write("norm", &outputs[1]);
+        let (sum, map) = (window_sum(SQUARE), self.windows(&inputs[0]).write("y", &outputs[0]));
         let shrunk = window_sum("(widen(xs[at]) * shrink<T>()) * (widen(xs[at]) * shrink<T>())");
         let in_logarithms = "exp(log(fabs(x)) - beta * (log(factor * sum) - 2 * log(shrink<T>())))";
         let redo = format!("if (norm == highest<T>()) {{ {shrunk} y = (x < 0 ? -1 : 1) * {in_logarithms}; }}");
-        map.run(work, &format!("{sum} norm = knorm + factor * sum; y = x * pow(norm, -beta); {redo}"));
+        map.run(work, &format!("{sum} const T norm = knorm + factor * sum; y = x * pow(norm, -beta); {redo}"));
         Ok(())
     }
 
     fn gradient(&self, g: &mut Rule<'_>) -> Result<Slots> {
-        Ok(vec![Some(g.apply(LrnGradient(self.clone()), &[Head(0), Input(0), Output(1)])?)])
+        Ok(vec![Some(g.apply(LrnGradient(self.clone()), &[Head(0), Input(0)])?)])
     }
 }
 
@@ -158,7 +166,7 @@ impl Operator for LrnGradient {
     }
 
     fn ports(&self) -> Ports<'_> {
-        Ports::new(&["head", "data", "norms"])
+        Ports::new(&["head", "data"])
     }
 
     fn infer(&self, inputs: &[&Spec]) -> Result<Specs> {
@@ -166,19 +174,20 @@ impl Operator for LrnGradient {
     }
 
     fn run(&self, call: Call<'_, '_>) -> Result<()> {
-        with_float!(call.dtype(), T => self.0.backward::<T>(call))
+        with_kernels!(call.dtype(), kernels => self.0.backward(kernels, call))
     }
 
     fn gpu(&self, work: &mut Work, inputs: &[Tensor], outputs: &[Tensor]) -> Result<()> {
+        let norms = work.scratch(&inputs[1].shape(), inputs[1].computed());
+        let squares = window_sum(SQUARE);
+        self.0.windows(&inputs[1]).write("norm", &norms).run(work, &format!("{squares} norm = knorm + factor * sum;"));
         let sum = window_sum("widen(heads[at]) * widen(xs[at]) * pow(widen(norms[at]), -beta - 1)");
-        let map =
-            self.0.windows(&inputs[1]).table("heads", &inputs[0]).table("norms", &inputs[2]).write("dx", &outputs[0]);
+        let map = self.0.windows(&inputs[1]).table("heads", &inputs[0]).table("norms", &norms).write("dx", &outputs[0]);
         let direct = "widen(heads[element]) * pow(widen(norms[element]), -beta)";
         map.run(work, &format!("{sum} dx = {direct} - 2 * factor * beta * x * sum;"));
         Ok(())
     }
 
-    /// The norms are taken from the data again, since they depend on it.
     fn gradient(&self, g: &mut Rule<'_>) -> Result<Slots> {
         let (Lrn { nsize, alpha, beta, knorm }, head, x) = (self.0.clone(), Input(0), Input(1));
         let around = |g: &mut Rule<'_>, terms: Slot| {

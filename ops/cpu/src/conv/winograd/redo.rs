@@ -63,7 +63,7 @@ pub(super) fn redo<S: Simd>(
             (Geometry { batch: batch.len(), ..one }, Workspace::new(context, batch.len() * tile_len)?);
         let (source, epilogue) = (Source::plain(&gathered), BoundEpilogue::default());
         let plain = Operands { source, weights: Weights::Packed(&weights), bias: operands.bias, epilogue };
-        direct::convolve(s, context, &geometry, (Direction::Forward, Method::Direct), &weights, plain, &mut sums)?;
+        direct::convolve(s, context, &geometry, (Direction::Forward, Method::Direct), plain, &mut sums)?;
 
         let sums = &sums[..];
         parallel_for(batch.len(), |at| {

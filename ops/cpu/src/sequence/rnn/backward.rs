@@ -24,7 +24,7 @@ pub struct Gradients<'a, T> {
 }
 
 /// Takes the output's gradient, `head`, back through every layer.
-pub(crate) fn backward<S: Simd>(
+pub(super) fn run<S: Simd>(
     s: S,
     context: Context,
     stack: &Stack,

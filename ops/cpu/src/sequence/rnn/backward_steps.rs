@@ -7,10 +7,11 @@ use mxrs_base::Result;
 use mxrs_base::geometry::rnn::{Cell, Stack, Sweep, TimeStep};
 use mxrs_storage::Context;
 
-use super::Given;
+use super::blocks::{Size, Source};
 use super::cell::{self, Seen};
 use super::packed::{Factor, Packed, item_rows};
 use super::sharing::{Matrix, for_shares, for_teams};
+use super::{Given, stretches};
 use crate::matmul::Start;
 use crate::memory::Workspace;
 use crate::simd::Simd;
@@ -104,10 +105,10 @@ impl<S: Simd> Steps<'_, S> {
             // SAFETY: as above.
             for_shares::<S>((outputs, items.len(), turn), &multiply, &|columns| unsafe {
                 let Some(step) = step else { return };
-                for item in items.clone() {
-                    self.gather_head(step, item, columns);
+                for stretch in stretches(self.lengths, items.clone(), step.time) {
+                    self.gather_head(step, stretch.clone(), columns);
                     if self.projection.is_none() {
-                        self.differentiate_cell(step, item, columns);
+                        self.differentiate_cell(step, stretch, columns);
                     }
                 }
             });
@@ -120,7 +121,9 @@ impl<S: Simd> Steps<'_, S> {
                 };
                 // SAFETY: as above.
                 for_shares::<S>((units, items.len(), turn), &project, &|columns| unsafe {
-                    items.clone().for_each(|item| self.differentiate_cell(step, item, columns));
+                    for stretch in stretches(self.lengths, items.clone(), step.time) {
+                        self.differentiate_cell(step, stretch, columns);
+                    }
                 });
             }
             later = step;
@@ -131,45 +134,43 @@ impl<S: Simd> Steps<'_, S> {
     /// step, the state's gradient passes by untouched.
     ///
     /// # Safety
-    /// No other thread may use this run of the item's outputs.
-    unsafe fn gather_head(&self, step: TimeStep, item: usize, run: &Range<usize>) {
-        let now = self.stack.row(step.time, item);
-        let (target, row) = if self.projection.is_some() { (self.projected, now) } else { (self.heads, item) };
-        // SAFETY: the caller's promise.
-        let (head, state) = unsafe { (target.run(row, 0, run), self.hidden.run(item, 0, run)) };
-        if step.time >= self.lengths[item] {
-            return head.fill(S::T::default());
+    /// No other thread may use this run of the items' outputs.
+    unsafe fn gather_head(&self, step: TimeStep, (items, has_step): (Range<usize>, bool), run: &Range<usize>) {
+        let (now, outputs) = (self.stack.row(step.time, items.start), self.stack.outputs());
+        let (heads, row) = if self.projection.is_some() { (self.projected, now) } else { (self.heads, items.start) };
+        if !has_step {
+            // SAFETY: the caller's promise.
+            return (row..row + items.len()).for_each(|row| unsafe { heads.run(row, 0, run) }.fill(S::T::default()));
         }
-        let dy =
-            &self.read[3][(now * self.stack.directions + self.sweep.direction) * self.stack.outputs() + run.start..];
-        head.iter_mut().zip(state).zip(dy).for_each(|((head, state), &dy)| *head = std::mem::take(state) + dy);
+        let pitch = self.stack.directions * outputs;
+        let dy = Source::of(self.read[3], now * pitch + self.sweep.direction * outputs + run.start, pitch);
+        let targets = [heads.block(row, run.start), self.hidden.block(items.start, run.start)];
+        // SAFETY: as above.
+        unsafe { cell::gather_head(self.s, Size { items: items.len(), units: run.len() }, dy, targets) };
     }
 
     /// # Safety
-    /// No other thread may use this run of the item's units.
-    unsafe fn differentiate_cell(&self, step: TimeStep, item: usize, run: &Range<usize>) {
-        let (Stack { cell, units, .. }, now) = (*self.stack, self.stack.row(step.time, item));
-        // SAFETY: the caller's promise. No two of these are the same run, since a GRU has two matrices of slopes.
-        let (mut slopes, shared, head, carried) = unsafe {
-            let mut slopes = from_fn(|gate| self.gates.run(now, gate * units, run));
-            let (mut shared, mut carried) = ([&mut [][..], &mut []], self.cell.run(item, 0, run));
-            if cell == Cell::Gru {
-                [shared[0], shared[1], slopes[3]] = from_fn(|gate| self.recurrent.run(now, gate * units, run));
-                carried = self.hidden.run(item, 0, run);
+    /// No other thread may use this run of the items' units.
+    unsafe fn differentiate_cell(&self, step: TimeStep, (items, has_step): (Range<usize>, bool), run: &Range<usize>) {
+        let (Stack { cell, units, .. }, now) = (*self.stack, self.stack.row(step.time, items.start));
+        let (slopes, width) = ([self.gates, self.recurrent], self.stack.gate_width());
+        if !has_step {
+            for (row, gate) in (now..now + items.len()).flat_map(|row| (0..cell.gates()).map(move |gate| (row, gate))) {
+                // SAFETY: the caller's promise.
+                slopes.iter().for_each(|all| unsafe { all.run(row, gate * units, run) }.fill(S::T::default()));
             }
-            (slopes, shared, self.heads.run(item, 0, run), carried)
-        };
-        if step.time < self.lengths[item] {
-            // What a kind of cell lacks, or does not read, may be empty or lie anywhere.
-            let at = |array: usize, start: usize| self.read[array].get(start + run.start..).unwrap_or_default();
-            let around =
-                |array: usize| [step.before, step.after].map(|slot| at(array, self.stack.row(slot, item) * units));
-            let gates = from_fn(|gate| at(0, (now * cell.gates() + gate) * units));
-            let seen = Seen { gates, hidden: around(1), inner: around(2), head };
-            cell::backward(self.s, cell, seen, slopes.each_mut().map(|slope| &mut **slope), carried);
-        } else {
-            slopes.iter_mut().for_each(|slope| slope.fill(S::T::default()));
+            return;
         }
-        shared.into_iter().zip(slopes).for_each(|(shared, slope)| shared.copy_from_slice(&slope[..shared.len()]));
+        let around = |array: usize| {
+            let start = |slot: usize| self.stack.row(slot, items.start) * units + run.start;
+            [step.before, step.after].map(|slot| Source::of(self.read[array], start(slot), units))
+        };
+        let gates = from_fn(|gate| Source::of(self.read[0], now * width + gate * units + run.start, width));
+        let seen =
+            Seen { gates, hidden: around(1), inner: around(2), head: self.heads.block(items.start, run.start).read() };
+        let slopes = slopes.map(|all| from_fn(|gate| all.block(now, gate * units + run.start)));
+        let carried = if cell == Cell::Gru { self.hidden } else { self.cell }.block(items.start, run.start);
+        // SAFETY: the caller's promise.
+        unsafe { cell::backward(self.s, (cell, Size { items: items.len(), units: run.len() }), seen, slopes, carried) };
     }
 }

@@ -6,20 +6,18 @@ use std::ops::Range;
 use mxrs_base::Result;
 use mxrs_base::geometry::Direction;
 use mxrs_base::geometry::rnn::{Cell, SAVED, Stack, Sweep, TimeStep};
-use mxrs_base::number::Number;
-use mxrs_base::random::Stream;
 use mxrs_storage::Context;
 
+use super::blocks::Size;
 use super::cell;
 use super::packed::{Factor, item_rows};
 use super::parameters::{Parameters, input_product, pack_sweep, sweep_len};
 use super::sharing::{Matrix, for_shares, for_teams};
-use super::{Given, apply_mask, part, part_mut};
+use super::{Given, apply_mask, part, part_mut, stretches};
 use crate::conv::{BoundEpilogue, Method, Operands, Weights, convolve};
 use crate::matmul::Start;
 use crate::memory::Workspace;
 use crate::norm::Source;
-use crate::random::fill_randomly;
 use crate::simd::Simd;
 
 /// What the forward pass writes.
@@ -30,19 +28,17 @@ pub struct Results<'a, T> {
     pub saved: [&'a mut [T]; SAVED],
 }
 
-/// Runs every layer, from the first hidden and cell `states`. An empty one stands for zeros.
-pub(crate) fn forward<S: Simd>(
+/// Runs every layer. The dropout's masks have been drawn.
+pub(super) fn run<S: Simd>(
     s: S,
-    (context, random): (Context, Stream),
+    context: Context,
     stack: &Stack,
     (given, states): (Given<'_, S::T>, [&[S::T]; 2]),
     results: Results<'_, S::T>,
 ) -> Result<()> {
     let Results { output, states: mut last_states, saved: [gates, hidden, inner, unprojected, between, masks] } =
         results;
-    let (sweeps, kept) = (stack.sweeps(), 1.0 / (1.0 - stack.dropout));
-    fill_randomly(random, masks, |uniform| uniform.map(|u| S::T::from_f64(if u < stack.dropout { 0.0 } else { kept })));
-
+    let sweeps = stack.sweeps();
     let (mut x, mut masks, mut unread) = (given.data, masks.chunks(output.len()), given.parameters);
     for (layer, y) in between.chunks_mut(output.len()).chain([output]).enumerate() {
         for sweep in stack.sweeps_of(layer) {
@@ -146,11 +142,11 @@ impl<S: Simd> Steps<'_, S> {
             let each_item = || items.clone().zip(values.chunks(outputs));
             // SAFETY: as above.
             for_shares::<S>((units, items.len(), turn), &multiply, &|columns| unsafe {
-                for (item, hidden) in each_item() {
-                    self.activate(step, item, hidden, columns);
-                    if projection.is_none() {
-                        self.emit(step, item, hidden, columns);
-                    }
+                for (items, has_step) in stretches(self.lengths, items.clone(), step.time) {
+                    if has_step { self.activate(step, items, columns) } else { self.pass_over(step, items, columns) }
+                }
+                if projection.is_none() {
+                    each_item().for_each(|(item, hidden)| self.emit(step, item, hidden, columns));
                 }
             });
             let Some(projection) = projection else { continue };
@@ -166,25 +162,35 @@ impl<S: Simd> Steps<'_, S> {
         }
     }
 
-    /// Runs the cell on an item whose state before the step is `hidden`.
+    /// Runs the cell.
     ///
     /// # Safety
-    /// No other thread may use this run of the item's units.
-    unsafe fn activate(&self, step: TimeStep, item: usize, hidden: &[S::T], run: &Range<usize>) {
-        let [now, before, after] = [step.time, step.before, step.after].map(|slot| self.stack.row(slot, item));
-        let (target, row) =
-            if self.stack.projection.is_some() { (self.unprojected, now) } else { (self.hidden, after) };
-        // SAFETY: the caller's promise, and no two of these are the same run.
-        let (gates, [inner_before, inner], output) = unsafe {
-            let gates = from_fn(|gate| self.gates.run(now, gate * self.stack.units, run));
-            (gates, [before, after].map(|row| self.inner.run(row, 0, run)), target.run(row, 0, run))
+    /// No other thread may use this run of the items' units.
+    unsafe fn activate(&self, step: TimeStep, items: Range<usize>, run: &Range<usize>) {
+        let Stack { cell, units, projection, .. } = *self.stack;
+        let [now, before, after] = [step.time, step.before, step.after].map(|slot| self.stack.row(slot, items.start));
+        let (target, row) = if projection.is_some() { (self.unprojected, now) } else { (self.hidden, after) };
+        let gates = from_fn(|gate| self.gates.block(now, gate * units + run.start));
+        let carried = if cell == Cell::Gru { self.hidden } else { self.inner }.block(before, run.start).read();
+        let results = (self.inner.block(after, run.start), target.block(row, run.start));
+        // SAFETY: the caller's promise.
+        unsafe {
+            cell::forward(self.s, (cell, Size { items: items.len(), units: run.len() }), gates, carried, results)
         };
-        if step.time < self.lengths[item] {
-            let carried = if self.stack.cell == Cell::Gru { &hidden[run.clone()] } else { inner_before };
-            cell::forward(self.s, self.stack.cell, gates, carried, (inner, output));
-        } else {
-            inner.copy_from_slice(inner_before);
-            output.fill(S::T::default());
+    }
+
+    /// Keeps the cell's state, for items whose sequences have no such step.
+    ///
+    /// # Safety
+    /// As for [`activate`](Self::activate).
+    unsafe fn pass_over(&self, step: TimeStep, items: Range<usize>, run: &Range<usize>) {
+        for item in items {
+            let [now, before, after] = [step.time, step.before, step.after].map(|slot| self.stack.row(slot, item));
+            // SAFETY: the caller's promise, and no two of these are the same run.
+            unsafe {
+                self.inner.run(after, 0, run).copy_from_slice(self.inner.run(before, 0, run));
+                self.unprojected.run(now, 0, run).fill(S::T::default());
+            }
         }
     }
 

@@ -5,18 +5,21 @@
 
 mod backward;
 mod backward_steps;
+mod blocks;
 mod cell;
 mod forward;
+mod groups;
 mod packed;
 mod parameters;
 mod sharing;
 #[cfg(test)]
 mod tests;
 
+use std::ops::Range;
+
 pub use self::backward::Gradients;
-pub(crate) use self::backward::backward;
 pub use self::forward::Results;
-pub(crate) use self::forward::forward;
+pub(crate) use self::groups::{backward, forward};
 pub(crate) use self::parameters::{pack, packed_len};
 use mxrs_base::number::Number;
 
@@ -46,4 +49,13 @@ fn part_mut<T>(all: &mut [T], count: usize, index: usize) -> &mut [T] {
 
 fn apply_mask<T: Number>(mask: &[T], values: &mut [T]) {
     for_chunks(values, |start, values| values.iter_mut().zip(&mask[start..]).for_each(|(x, &kept)| *x = x.times(kept)));
+}
+
+/// Parts `items` into stretches of neighbours, and says of each whether its sequences have a step at this `time`.
+fn stretches(lengths: &[usize], items: Range<usize>, time: usize) -> impl Iterator<Item = (Range<usize>, bool)> {
+    let mut end = items.start;
+    lengths[items].chunk_by(move |&a, &b| (time < a) == (time < b)).map(move |alike| {
+        end += alike.len();
+        (end - alike.len()..end, time < alike[0])
+    })
 }

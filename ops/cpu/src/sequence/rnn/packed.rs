@@ -5,10 +5,11 @@ use std::ops::Range;
 use mxrs_base::number::Float;
 
 use super::sharing::{Matrix, for_runs};
+use crate::conv::copy_flushed;
 use crate::layout::transpose_from;
 use crate::matmul::{BoundEpilogue, Product, Repeat, Row, Rows, Run, Start, multiply};
 use crate::memory::Disjoint;
-use crate::simd::{Simd, for_vectors, prefetch};
+use crate::simd::{Simd, prefetch};
 
 /// How far ahead a single row fetches its weights.
 const AHEAD_BYTES: usize = 1 << 10;
@@ -69,21 +70,7 @@ impl<'a, S: Simd> Packed<'a, S> {
     /// For multiplying by `weights`, which are by depth and column.
     pub(super) fn backward(s: S, weights: &[S::T], [depth, columns]: [usize; 2], panels: &'a mut [S::T]) -> Self {
         Self::filled(s, [1, columns, depth], panels, &|_, run, panel| {
-            let width = panel.len() / depth;
-            s.vectorize(
-                #[inline(always)]
-                || {
-                    for (from, to) in weights.chunks(columns).zip(panel.chunks_mut(width)) {
-                        for_vectors::<S>(
-                            run.len(),
-                            #[inline(always)]
-                            |start, lanes| {
-                                s.store(s.flush(s.load(&from[run.start + start..][..lanes]), least()), &mut to[start..])
-                            },
-                        );
-                    }
-                },
-            );
+            copy_flushed(s, (&weights[run.start..], columns), (run.len(), least()), panel)
         })
     }
 

@@ -8,6 +8,7 @@ use std::ops::Range;
 use mxrs_base::geometry::rnn::Stack;
 use mxrs_engine::{parallel_for, parallelism, sequentially};
 
+use super::blocks::Target;
 use crate::machine::cache_bytes;
 use crate::memory::{Disjoint, even_part};
 use crate::simd::Simd;
@@ -83,6 +84,10 @@ impl<'a, T: Copy> Matrix<'a, T> {
 
     pub(super) fn starting_at(self, row: usize, column: usize) -> Disjoint<'a, T> {
         self.values.skip(row * self.width + column)
+    }
+
+    pub(super) fn block(self, row: usize, column: usize) -> Target<'a, T> {
+        Target::of(self.values, row * self.width + column, self.width)
     }
 
     /// # Safety

@@ -173,8 +173,59 @@ fn threads_that_share_each_step_agree_with_a_plain_loop() {
 }
 
 #[test]
+fn groups_of_items_agree_with_a_plain_loop() {
+    let long = Stack { steps: 4, batch: 17, units: 9, ..SMALL };
+    check_everywhere(Problem::new(Stack { projection: Some(5), ..long }));
+    check_everywhere(Problem::new(Stack { cell: Cell::Gru, directions: 1, batch: 67, ..long }));
+}
+
+#[test]
 fn a_single_sequence_agrees_with_a_plain_loop() {
     for cell in [Cell::Gru, Cell::Lstm(None)] {
         check_everywhere(Problem::new(Stack { cell, layers: 1, batch: 1, units: 125, ..SMALL }));
     }
+}
+
+/// Groups, beside the whole batch under the masks that they drew.
+struct Dropout(Stack);
+
+impl Check for Dropout {
+    fn check<S: Simd>(&self, s: S, context: Context) {
+        let (stack, lengths) = (&self.0, vec![self.0.steps; self.0.batch]);
+        let (outputs, states) = (stack.rows() * stack.outputs(), stack.sweeps() * stack.batch * stack.units);
+        let [data, parameters, head] =
+            [stack.rows() * stack.inputs, stack.parameter_count(), outputs].map(|len| narrowed::<S::T>(&noise(len, 3)));
+        let given = Given { data: &data, parameters: &parameters, is_packed: false, lengths: &lengths };
+        let zeros = |len: usize| vec![S::T::default(); len];
+        let mut saved = stack.saved_shapes().map(|shape| zeros(shape.iter().product()));
+        let [in_groups, whole] = [true, false].map(|in_groups| {
+            let [mut output, mut d_data, mut d_parameters, mut d_state] =
+                [outputs, data.len(), parameters.len(), states].map(zeros);
+            let results = Results {
+                output: &mut output,
+                states: [&mut [], &mut []],
+                saved: saved.each_mut().map(|all| &mut all[..]),
+            };
+            let gradients =
+                Gradients { data: &mut d_data, parameters: &mut d_parameters, states: [&mut d_state, &mut []] };
+            if in_groups {
+                forward(s, (context, Stream::default()), stack, (given, [&[], &[]]), results).unwrap();
+                backward(s, context, stack, (given, saved.each_ref().map(|all| &all[..])), &head, gradients).unwrap();
+            } else {
+                forward::run(s, context, stack, (given, [&[], &[]]), results).unwrap();
+                backward::run(s, context, stack, (given, saved.each_ref().map(|all| &all[..])), &head, gradients)
+                    .unwrap();
+            }
+            [output, d_data, d_parameters, d_state].concat()
+        });
+        assert!(saved[5].contains(&S::T::default()) && saved[5].contains(&S::T::from_f64(2.0)));
+        assert_close(stack, &in_groups, &Vec::from_iter(whole.iter().map(|value| value.as_f64())), 100.0);
+    }
+}
+
+#[test]
+fn groups_drop_out_what_the_whole_batch_would() {
+    let stack =
+        Stack { cell: Cell::Gru, layers: 3, directions: 1, steps: 4, batch: 19, units: 6, dropout: 0.5, ..SMALL };
+    check_everywhere(Dropout(stack));
 }
