@@ -11,8 +11,11 @@ use mxrs_ops::{Error, Result};
 use mxrs_storage::{Context, Spec, View, ViewMut};
 use smallvec::SmallVec;
 
-/// A job with less work than this, in floating-point operations, takes about as long as waking another thread does.
-const TINY_WORK: f64 = 2e6;
+/// Work is counted in floating-point operations. A step with less than this loses more by passing its operands from core
+/// to core than a second thread gains.
+const TINY_STEP: f64 = 4e6;
+/// A job of such steps with less than this in all is not worth handing to a worker.
+const TINY_JOB: f64 = 16e6;
 /// The same for moving one byte, and for starting one step.
 const BYTE_WORK: f64 = 2.0;
 const STEP_WORK: f64 = 30e3;
@@ -56,8 +59,8 @@ impl Job {
             let flops = op.flops(&inputs.iter().map(|operand| &operand.spec).collect::<SmallVec<[_; 5]>>());
             if op.properties().is_opaque { f64::INFINITY } else { flops + BYTE_WORK * bytes + STEP_WORK }
         };
-        let is_few = instructions.len() as f64 * STEP_WORK < TINY_WORK;
-        let is_tiny = is_few && instructions.iter().map(work).sum::<f64>() < TINY_WORK;
+        let add = |total: f64, work: f64| (work < TINY_STEP && total + work < TINY_JOB).then_some(total + work);
+        let is_tiny = instructions.iter().map(work).try_fold(0.0, add).is_some();
         Self { instructions, routine: Routine::default(), is_tiny }
     }
 

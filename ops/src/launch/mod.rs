@@ -15,7 +15,7 @@ pub use self::team::Team;
 use crate::array::Array;
 
 /// Work on less memory than this is quicker to do than to hand over.
-const TINY_BYTES: usize = 64 << 10;
+const TINY_BYTES: usize = 256 << 10;
 
 /// The arrays that one job reads and writes.
 #[must_use]
