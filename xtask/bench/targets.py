@@ -82,6 +82,14 @@ def lengths(args: argparse.Namespace) -> None:
     print(f"MiniLM at new lengths: {new:.1f} ms for {cached:.1f} ms with every plan | {new / cached:.2f} times as long")
 
 
+def imperative_inference(args: argparse.Namespace) -> None:
+    for tokens in (1, 16, 128):
+        reports = [run([args.xtask, "probe", "imperative", str(tokens)], args.threads)[0] for _ in range(args.rounds)]
+        imperative, planned = (min(report[name] for report in reports) for name in ("imperative_ms", "planned_ms"))
+        times = f"{imperative:.1f} ms for {planned:.1f} ms as a plan"
+        print(f"imperative distilgpt2 at length {tokens}: {times} | {imperative / planned:.2f} times as long")
+
+
 def generation(args: argparse.Namespace) -> None:
     subprocess.run([HERE / "install-peers", "transformers"], check=True, stdout=subprocess.DEVNULL)
     build = "cargo build --quiet --locked --release --package mxrs-zoo --features tokenizers --example generate"
@@ -105,5 +113,5 @@ def measure_all(args: argparse.Namespace) -> None:
     if "torch" in args.peers:
         imperative_training(args)
         generation(args)
-    for measure in (additions, first_answer, denormal_weights, planning, lengths):
+    for measure in (additions, first_answer, denormal_weights, planning, lengths, imperative_inference):
         measure(args)

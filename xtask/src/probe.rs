@@ -23,6 +23,8 @@ pub enum Probe {
     Planning { operators: usize },
     /// Serves an encoder of MiniLM's size at lengths from 4 to 512, each new or each with its plan at hand
     Lengths,
+    /// Scores the token after some others with a decoder of distilgpt2's size, operator by operator and as a plan
+    Imperative { tokens: usize },
 }
 
 impl Probe {
@@ -34,19 +36,24 @@ impl Probe {
                 report(|| plan(&json))
             }
             Self::Lengths => lengths(),
+            Self::Imperative { tokens } => imperative(tokens),
         }
     }
 }
 
 fn report(work: impl Fn() -> Result<()>) -> Result<()> {
+    println!("{}", json!({"median_ms": median_ms(work)?}));
+    Ok(())
+}
+
+fn median_ms(work: impl Fn() -> Result<()>) -> Result<f64> {
     let time = |_| {
         let start = Instant::now();
         work().map(|()| start.elapsed().as_secs_f64() * 1e3)
     };
     let mut times = (0..REPEATS).map(time).collect::<Result<Vec<_>>>()?;
     times.sort_by(f64::total_cmp);
-    println!("{}", json!({"median_ms": times[REPEATS / 2]}));
-    Ok(())
+    Ok(times[REPEATS / 2])
 }
 
 fn additions() -> Result<()> {
@@ -75,6 +82,19 @@ fn lengths() -> Result<()> {
         }
     }
     println!("{}", json!({"new_ms": totals[0], "cached_ms": totals[1]}));
+    Ok(())
+}
+
+fn imperative(tokens: usize) -> Result<()> {
+    let (cpu, layer) = (Context::cpu(0), || nn::TransformerLayer::new(768, 12, 3072).causal(true).norm_first(true));
+    let layers = (0..6).fold(nn::Sequential::new(), |net, _| net.add(layer()));
+    let last = layers.add(nn::Lambda::new(|x| x.at((.., -1)))).add(nn::LayerNorm::new());
+    let decoder = Arc::new(last.add(nn::Dense::new(50257).use_bias(false)));
+    decoder.initialize(init::Xavier::default(), cpu)?;
+    let (x, planned) = (NDArray::normal(0.0, 1.0, [1, tokens, 768], cpu)?, decoder.clone().hybridize());
+    let imperative = median_ms(|| Ok(decoder.forward(&x)?.wait()?))?;
+    let planned = median_ms(|| Ok(planned.forward(&x)?.wait()?))?;
+    println!("{}", json!({"imperative_ms": imperative, "planned_ms": planned}));
     Ok(())
 }
 
