@@ -16,8 +16,8 @@ use smallvec::SmallVec;
 const TINY_STEP: f64 = 4e6;
 /// A job of such steps with less than this in all is not worth handing to a worker.
 const TINY_JOB: f64 = 16e6;
-/// The same for moving one byte, and for starting one step.
-const BYTE_WORK: f64 = 2.0;
+/// The work of moving one byte, and of starting one step.
+const BYTE_WORK: f64 = 6.0;
 const STEP_WORK: f64 = 30e3;
 
 /// The memory that an operand lies in: the arena, or one of the job's arrays.

@@ -55,22 +55,14 @@ pub(super) fn compute<S: Simd>(
     let (first_share, other_shares) = (Disjoint::new(dw), Disjoint::new(&mut partial));
 
     parallel_with_scratch(context, shares * down * across, scratch, |tiles: &mut Rows, [heads, inputs], task| {
-        let (share, own_filters, own_channels) =
-            (task / (down * across), own_filters(task / across % down), own_channels(task % across));
-        let (own_rows, blocks) = (even_part(rows, shares, share), own_filters.len().div_ceil(most_tiles * tile));
-        let (bands, panels) = (own_rows.len().div_ceil(depth), own_channels.len().div_ceil(S::PANEL));
-        let panel =
-            |index: usize| shifted(whole_units(own_channels.len(), S::LANES, (panels, index)), own_channels.start);
-        let (panels, target) = (
-            Vec::from_iter((0..panels).map(panel)),
-            if share == 0 { first_share } else { other_shares.skip((share - 1) * len) },
-        );
-        for turn in 0..bands {
-            let band = shifted(even_part(own_rows.len(), bands, turn), own_rows.start);
+        let (share, own_filters) = (task / (down * across), own_filters(task / across % down));
+        let (own_rows, own_channels) = (even_part(rows, shares, share), own_channels(task % across));
+        let target = if share == 0 { first_share } else { other_shares.skip((share - 1) * len) };
+        let panels = Vec::from_iter(cut(own_channels, S::LANES, S::PANEL));
+        for (turn, band) in cut(own_rows, 1, depth).enumerate() {
             let values = &x.values[band.start * channels..band.end * channels];
             pack_inputs(s, (Source { values, ..x }, channels), &panels, (inputs, input_pitch));
-            for block in 0..blocks {
-                let block = shifted(whole_units(own_filters.len(), tile, (blocks, block)), own_filters.start);
+            for block in cut(own_filters.clone(), tile, most_tiles * tile) {
                 pack_heads(s, (&dy[band.start * filters..band.end * filters], filters), &block, (heads, head_pitch));
                 tiles.reset(block.len());
                 for (index, first) in block.clone().step_by(tile).enumerate() {
@@ -130,8 +122,13 @@ fn whole_units(len: usize, unit: usize, (parts, index): (usize, usize)) -> Range
     units.start * unit..len.min(units.end * unit)
 }
 
-fn shifted(range: Range<usize>, by: usize) -> Range<usize> {
-    range.start + by..range.end + by
+/// The fewest such parts of a `range` of which none is longer than `most`, a multiple of `unit`.
+fn cut(range: Range<usize>, unit: usize, most: usize) -> impl Iterator<Item = Range<usize>> {
+    let parts = range.len().div_ceil(most);
+    (0..parts).map(move |index| {
+        let part = whole_units(range.len(), unit, (parts, index));
+        range.start + part.start..range.start + part.end
+    })
 }
 
 /// Copies each of the `panels` of rows that have `channels` to a strip of its own. The strips lie `pitch` apart.

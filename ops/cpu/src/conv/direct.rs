@@ -56,7 +56,7 @@ pub(super) fn convolve<S: Simd>(
         if pass.staged { pass.region(&largest).len() } else { 0 },
         if planar { largest.images.len() * pass.result_pitches::<S>(&largest).image } else { 0 },
         if is_paired { pass.region(&largest).staged_len() } else { 0 },
-        if matches!(operands.weights, Weights::Plain(_)) { reads * S::PANEL } else { 0 },
+        if matches!(operands.weights, Weights::Plain(_)) { reads * filter.panel::<S>(direction, 0).width } else { 0 },
     ];
     let target = Disjoint::new(target);
 
