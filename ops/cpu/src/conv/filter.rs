@@ -172,8 +172,8 @@ impl Filter {
                     s,
                     (panel.columns, depth),
                     #[inline(always)]
-                    // SAFETY: the transposition stays within its sizes, which the assertion has checked.
                     |filter, at, count| {
+                        // SAFETY: the transposition stays within its sizes, which the assertion has checked.
                         s.load(unsafe { weights.get_unchecked(filter * depth + at..).get_unchecked(..count) })
                     },
                     #[inline(always)]

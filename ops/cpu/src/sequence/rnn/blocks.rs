@@ -65,7 +65,8 @@ impl<T, const WRITTEN: bool> Block<'_, T, WRITTEN> {
 pub(super) unsafe fn map_blocks<S: Simd, const N: usize, const IN: usize, const OUT: usize>(
     s: S,
     size: Size,
-    (sources, targets): ([Source<'_, S::T>; IN], [Target<'_, S::T>; OUT]),
+    sources: [Source<'_, S::T>; IN],
+    targets: [Target<'_, S::T>; OUT],
     formula: impl Fn([Vector<S, N>; IN], [Vector<S, N>; OUT]) -> [Vector<S, N>; OUT],
 ) {
     assert!(N <= 8 && size.items > 0 && size.units > 0);

@@ -46,55 +46,60 @@ pub(super) unsafe fn forward<S: Simd>(
         // SAFETY: the caller's promise.
         || unsafe {
             with_abreast!(2, N => match cell {
-                Cell::Relu => map_blocks::<S, 1, _, _>(
-                    s,
-                    size,
-                    ([first.read()], [output]),
-                    #[inline(always)]
-                    |[x], _| [x.at_least(x.all(0.0))],
-                ),
-                Cell::Tanh => map_blocks::<S, 4, _, _>(
-                    s,
-                    size,
-                    ([first.read()], [output]),
-                    #[inline(always)]
-                    |[x], _| [x.tanh()],
-                ),
-                Cell::Lstm(_) => map_blocks::<S, N, _, _>(
-                    s,
-                    size,
-                    ([carried], [first, second, third, fourth, inner, output]),
-                    #[inline(always)]
-                    |[before], [input, forget, candidate, out, ..]| {
-                        let (input, forget, out) = (input.sigmoid(), forget.sigmoid(), out.sigmoid());
-                        let candidate = candidate.tanh();
-                        let (low, high) = (before.all(low), before.all(high));
-                        let state = forget.mul_add(before, input * candidate).at_least(low).at_most(high);
-                        let state = if clips_nan { state.or(low) } else { state };
-                        [input, forget, candidate, out, state, out * state.tanh()]
-                    },
-                ),
-                Cell::Gru => {
-                    map_blocks::<S, N, _, _>(
-                        s,
-                        size,
-                        ([], [first, second]),
-                        #[inline(always)]
-                        |[], [reset, update]| [reset.sigmoid(), update.sigmoid()],
-                    );
-                    // In one pass, each vector would wait twice as long for its results.
-                    map_blocks::<S, 4, _, _>(
-                        s,
-                        size,
-                        ([carried, inner.read(), first.read(), second.read()], [third, output]),
-                        #[inline(always)]
-                        |[before, recurrent, reset, update], [candidate, _]| {
-                            let candidate = (candidate + reset * recurrent).tanh();
-                            [candidate, candidate + update * (before - candidate)]
-                        },
-                    );
-                }
-            })
+                            Cell::Relu => map_blocks::<S, 1, _, _>(
+                                s,
+                                size,
+            [first.read()],
+            [output],
+                                #[inline(always)]
+                                |[x], _| [x.at_least(x.all(0.0))],
+                            ),
+                            Cell::Tanh => map_blocks::<S, 4, _, _>(
+                                s,
+                                size,
+            [first.read()],
+            [output],
+                                #[inline(always)]
+                                |[x], _| [x.tanh()],
+                            ),
+                            Cell::Lstm(_) => map_blocks::<S, N, _, _>(
+                                s,
+                                size,
+            [carried],
+            [first, second, third, fourth, inner, output],
+                                #[inline(always)]
+                                |[before], [input, forget, candidate, out, ..]| {
+                                    let (input, forget, out) = (input.sigmoid(), forget.sigmoid(), out.sigmoid());
+                                    let candidate = candidate.tanh();
+                                    let (low, high) = (before.all(low), before.all(high));
+                                    let state = forget.mul_add(before, input * candidate).at_least(low).at_most(high);
+                                    let state = if clips_nan { state.or(low) } else { state };
+                                    [input, forget, candidate, out, state, out * state.tanh()]
+                                },
+                            ),
+                            Cell::Gru => {
+                                map_blocks::<S, N, _, _>(
+                                    s,
+                                    size,
+            [],
+            [first, second],
+                                    #[inline(always)]
+                                    |[], [reset, update]| [reset.sigmoid(), update.sigmoid()],
+                                );
+                                // In one pass, each vector would wait twice as long for its results.
+                                map_blocks::<S, 4, _, _>(
+                                    s,
+                                    size,
+            [carried, inner.read(), first.read(), second.read()],
+            [third, output],
+                                    #[inline(always)]
+                                    |[before, recurrent, reset, update], [candidate, _]| {
+                                        let candidate = (candidate + reset * recurrent).tanh();
+                                        [candidate, candidate + update * (before - candidate)]
+                                    },
+                                );
+                            }
+                        })
         },
     );
 }
@@ -121,24 +126,24 @@ pub(super) unsafe fn backward<S: Simd>(
                 Cell::Relu => map_blocks::<S, 1, _, _>(
                     s,
                     size,
-                    ([head, hidden[1]], [first]),
+                    [head, hidden[1]],
+                    [first],
                     #[inline(always)]
                     |[head, y], _| [y.if_positive(head, y.all(0.0))],
                 ),
                 Cell::Tanh => map_blocks::<S, 1, _, _>(
                     s,
                     size,
-                    ([head, hidden[1]], [first]),
+                    [head, hidden[1]],
+                    [first],
                     #[inline(always)]
                     |[head, y], _| [head * tanh_slope(y)],
                 ),
                 Cell::Lstm(_) => map_blocks::<S, 1, _, _>(
                     s,
                     size,
-                    (
-                        [head, gates[0], gates[1], gates[2], gates[3], inner[0], inner[1]],
-                        [first, second, third, fourth, carried],
-                    ),
+                    [head, gates[0], gates[1], gates[2], gates[3], inner[0], inner[1]],
+                    [first, second, third, fourth, carried],
                     #[inline(always)]
                     |[head, input, forget, candidate, out, before, state], [.., carried]| {
                         let squashed = state.tanh();
@@ -157,10 +162,8 @@ pub(super) unsafe fn backward<S: Simd>(
                 Cell::Gru => map_blocks::<S, 1, _, _>(
                     s,
                     size,
-                    (
-                        [head, gates[0], gates[1], gates[2], hidden[0], inner[1]],
-                        [first, second, third, recurrent[0], recurrent[1], recurrent[2], carried],
-                    ),
+                    [head, gates[0], gates[1], gates[2], hidden[0], inner[1]],
+                    [first, second, third, recurrent[0], recurrent[1], recurrent[2], carried],
                     #[inline(always)]
                     |[head, reset, update, candidate, before, recurrent], _| {
                         let sum = (head - head * update) * tanh_slope(candidate);
@@ -193,7 +196,8 @@ pub(super) unsafe fn gather_head<S: Simd>(
             map_blocks::<S, 1, _, _>(
                 s,
                 size,
-                ([dy], [head, state]),
+                [dy],
+                [head, state],
                 #[inline(always)]
                 |[dy], [_, state]| [state + dy, dy.all(0.0)],
             )
