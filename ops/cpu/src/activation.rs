@@ -25,14 +25,14 @@ pub(crate) fn activate<S: Simd>(s: S, curve: Curve<'_, S::T>, x: &[S::T], y: &mu
                     [x, &dy[start..]],
                     [y],
                     #[inline(always)]
-                    |[x, dy], _| [dy * x.gelu_slope()],
+                    |[x, dy]| [dy * x.gelu_slope()],
                 ),
                 Curve::SoftRelu => map_vectors::<S, ABREAST, _, _>(
                     s,
                     [x],
                     [y],
                     #[inline(always)]
-                    |[x], _| [x.soft_relu()],
+                    |[x]| [x.soft_relu()],
                 ),
             },
         );

@@ -107,6 +107,13 @@ pub fn even_part(len: usize, parts: usize, index: usize) -> std::ops::Range<usiz
     start(index)..start(index + 1)
 }
 
+/// As [`even_part`], but each part starts at a multiple of `unit`.
+#[inline]
+pub(crate) fn aligned_part(len: usize, unit: usize, parts: usize, index: usize) -> std::ops::Range<usize> {
+    let units = even_part(len.div_ceil(unit), parts, index);
+    units.start * unit..len.min(units.end * unit)
+}
+
 /// Whether threads share out a convolution by pixels, and not by filters, if each channel has so many `weights`.
 ///
 /// Threads that share pixels each read all of them, and threads with pixels of their own each read all the weights.

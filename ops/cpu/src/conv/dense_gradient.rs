@@ -13,7 +13,7 @@ use mxrs_storage::Context;
 use crate::elementwise::accumulate;
 use crate::machine::cache_bytes;
 use crate::matmul::{BoundEpilogue, Product, Repeat, Row, Rows, Run, Start, Upcoming, multiply, tile_rows};
-use crate::memory::{Disjoint, Workspace, even_part, parallel_with_scratch};
+use crate::memory::{Disjoint, Workspace, aligned_part, even_part, parallel_with_scratch};
 use crate::norm::Source;
 use crate::simd::{MAX_LANES, Simd, for_vectors, prefetch};
 
@@ -43,8 +43,8 @@ pub(super) fn compute<S: Simd>(
 ) -> Result<()> {
     let (rows, tile, len) = (height.input, tile_rows::<S>(S::TILE_VECTORS), dw.len());
     let [shares, down, across] = parts::<S>([rows, filters, channels]);
-    let own_filters = |index: usize| whole_units(filters, tile, (down, index));
-    let own_channels = |index: usize| whole_units(channels, S::LANES, (across, index));
+    let own_filters = |index: usize| aligned_part(filters, tile, down, index);
+    let own_channels = |index: usize| aligned_part(channels, S::LANES, across, index);
     let depth = rows.div_ceil(shares).min(BAND_ROWS);
     // At a distance of 2^n, the strips that one row is packed into would share a cache set.
     let [head_pitch, input_pitch] =
@@ -116,17 +116,11 @@ fn parts<S: Simd>([rows, filters, channels]: [usize; 3]) -> [usize; 3] {
     cuts.min_by_key(cost).unwrap_or([1; 3])
 }
 
-/// One of so many even parts of `0..len`, each of which starts at a multiple of `unit`.
-fn whole_units(len: usize, unit: usize, (parts, index): (usize, usize)) -> Range<usize> {
-    let units = even_part(len.div_ceil(unit), parts, index);
-    units.start * unit..len.min(units.end * unit)
-}
-
-/// The fewest such parts of a `range` of which none is longer than `most`, a multiple of `unit`.
+/// The fewest aligned parts of a `range` of which none is longer than `most`, a multiple of `unit`.
 fn cut(range: Range<usize>, unit: usize, most: usize) -> impl Iterator<Item = Range<usize>> {
     let parts = range.len().div_ceil(most);
     (0..parts).map(move |index| {
-        let part = whole_units(range.len(), unit, (parts, index));
+        let part = aligned_part(range.len(), unit, parts, index);
         range.start + part.start..range.start + part.end
     })
 }

@@ -12,7 +12,7 @@ use mxrs_engine::{parallel_chunks, parallel_for};
 use mxrs_storage::Context;
 
 use crate::layout::{transpose_from, transpose_with};
-use crate::memory::{Disjoint, Workspace, even_part};
+use crate::memory::{Disjoint, Workspace, aligned_part};
 use crate::simd::{Simd, for_vectors};
 
 /// Rows of a weight matrix that one task packs.
@@ -101,9 +101,8 @@ impl Filter {
         let (reads, writes) = (self.steps(direction), self.group_size(direction).1);
         let per_group = writes.div_ceil(S::PANEL);
         // Panels are as even as can be, which balances the threads and leaves no narrow, slow one at the end.
-        let (group, vectors) = (index / per_group, even_part(writes.div_ceil(S::LANES), per_group, index % per_group));
-        let first = vectors.start * S::LANES;
-        let columns = writes.min(vectors.end * S::LANES) - first;
+        let (group, own) = (index / per_group, aligned_part(writes, S::LANES, per_group, index % per_group));
+        let (first, columns) = (own.start, own.len());
         let offset = (group * writes.next_multiple_of(S::LANES) + first) * reads * self.taps();
         Panel { group, first, columns, width: columns.next_multiple_of(S::LANES), offset }
     }

@@ -82,10 +82,11 @@ pub(super) fn weight_gradient<S: Simd>(
     (x, dy): (Source<'_, S::T>, &[S::T]),
     dw: &mut [S::T],
 ) -> Result<()> {
-    if method == Method::Direct && dense_gradient::fits::<S>(&geometry.flattened()) {
-        return dense_gradient::compute(s, context, &geometry.flattened(), x, dy, dw);
+    let flat = geometry.flattened();
+    if method == Method::Direct && dense_gradient::fits::<S>(&flat) {
+        return dense_gradient::compute(s, context, &flat, x, dy, dw);
     }
-    let directly = |dw| super::weight_gradient::compute(s, context, (&geometry.flattened(), method), x, dy, dw);
+    let directly = |dw| super::weight_gradient::compute(s, context, (&flat, method), x, dy, dw);
     if method.is_direct() && !geometry.filter().is_depthwise() {
         return directly(dw);
     }

@@ -225,7 +225,7 @@ impl<S: Simd, const N: usize> Vector<S, N> {
         self.if_positive(-negative, negative)
     }
 
-    /// `self` to the power of -0.75, for a positive normal number. Two roots and a division take three times as long.
+    /// `self` to the power of -0.75, for a positive normal number. It takes no exact root and no division.
     #[inline(always)]
     pub(crate) fn inverse_of_three_quarters(self) -> Self {
         let half = each!(self, |s, at| s.estimate_inverse_sqrt(self.1[at]));
@@ -299,20 +299,20 @@ impl<S: Simd, const N: usize> Vector<S, N> {
     }
 }
 
-/// Calls `formula(inputs, outputs)` on each `N` vectors' worth of the outputs, and stores what it returns in them.
+/// Calls `formula` on the inputs for each `N` vectors' worth of the outputs, and stores what it returns in them.
 #[inline(always)]
 #[allow(clippy::needless_range_loop, reason = "constant ranges unroll")]
 pub(crate) fn map_vectors<S: Simd, const N: usize, const IN: usize, const OUT: usize>(
     s: S,
     inputs: [&[S::T]; IN],
     outputs: [&mut [S::T]; OUT],
-    formula: impl Fn([Vector<S, N>; IN], [Vector<S, N>; OUT]) -> [Vector<S, N>; OUT],
+    formula: impl Fn([Vector<S, N>; IN]) -> [Vector<S, N>; OUT],
 ) {
     let (len, zero) = (outputs[0].len(), Vector(s, [s.zero(); N]));
     assert!(N <= 8 && inputs.iter().all(|it| it.len() >= len) && outputs.iter().all(|it| it.len() >= len));
     // One loop for whole and ragged vectors, since the formulas are long.
     for at in (0..len).step_by(N * S::LANES) {
-        let (mut read, mut held) = ([zero; IN], [zero; OUT]);
+        let mut read = [zero; IN];
         macro_rules! for_lanes {
             (|$vector:ident, $lanes:ident| $body:block) => {
                 // With a branch for each vector, the compiler would move each one's formula behind its own.
@@ -343,11 +343,8 @@ pub(crate) fn map_vectors<S: Simd, const N: usize, const IN: usize, const OUT: u
             for index in 0..IN {
                 read[index].1[vector] = s.load(inputs[index].get_unchecked(lanes.clone()));
             }
-            for index in 0..OUT {
-                held[index].1[vector] = s.load(outputs[index].get_unchecked(lanes.clone()));
-            }
         });
-        let results = formula(read, held);
+        let results = formula(read);
         for_lanes!(|vector, lanes| {
             for index in 0..OUT {
                 s.store(results[index].1[vector], outputs[index].get_unchecked_mut(lanes.clone()));
@@ -378,7 +375,7 @@ mod tests {
                         [&x],
                         results.each_mut().map(|all| &mut all[..]),
                         #[inline(always)]
-                        |[x], _| {
+                        |[x]| {
                             let small = (-x.abs()).exp_of_negative();
                             [small, x.sigmoid(), x.tanh(), x.soft_relu(), x.gelu(), x.gelu_slope(), x.silu()]
                         },

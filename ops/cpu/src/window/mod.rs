@@ -15,7 +15,7 @@ pub(crate) use self::axis::{Link, Reach};
 pub(crate) use self::fold::{Fold, Lanes, Part, Pixel, Windows};
 use self::fold::{Kernel, Line};
 use super::machine::cache_bytes;
-use super::memory::{Disjoint, even_part, shares_by_pixels};
+use super::memory::{Disjoint, aligned_part, even_part, shares_by_pixels};
 use super::simd::Simd;
 
 /// Rows are filled in groups of at most this many.
@@ -63,8 +63,7 @@ impl Windows {
         let groups = count.div_ceil(most).next_multiple_of(threads).min(count);
         let tasks = groups.min((count * line_len).div_ceil(4096)).min(16 * threads);
         parallel_for(shares * tasks, |task| {
-            let own = even_part(self.channels.div_ceil(LINE_CHANNELS), shares, task / tasks);
-            let channels = own.start * LINE_CHANNELS..self.channels.min(own.end * LINE_CHANNELS);
+            let channels = aligned_part(self.channels, LINE_CHANNELS, shares, task / tasks);
             even_part(groups, tasks, task % tasks)
                 .for_each(|group| fill(even_part(count, groups, group), channels.clone()));
         });

@@ -36,7 +36,7 @@ impl Lrn {
         LocalNorm { channels, reach: self.nsize / 2, offset: self.knorm, factor, exponent: Some(self.beta) }
     }
 
-    /// What is raised to `beta`. It is computed again where it is needed, which is quicker than storing it.
+    /// What is raised to `beta`. It is computed again where it is needed, so that inference need not store it.
     fn norms<T: Float>(&self, kernels: &dyn Kernels<T>, call: &Call<'_, '_>, x: &[T]) -> Result<Workspace<T>> {
         let mut norms = Workspace::new(call.context, x.len())?;
         kernels.local_norm(LocalNorm { exponent: None, ..self.over(call.shape(0)) }, x, &mut norms);

@@ -86,7 +86,7 @@ pub(super) unsafe fn forward<S: Simd>(
                                     #[inline(always)]
                                     |[], [reset, update]| [reset.sigmoid(), update.sigmoid()],
                                 );
-                                // In one pass, each vector would wait twice as long for its results.
+                                // A pass of its own keeps the chain of steps that wait for each other short.
                                 map_blocks::<S, 4, _, _>(
                                     s,
                                     size,

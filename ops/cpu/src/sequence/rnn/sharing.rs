@@ -10,7 +10,7 @@ use mxrs_engine::{parallel_for, parallelism, sequentially};
 
 use super::blocks::Target;
 use crate::machine::cache_bytes;
-use crate::memory::{Disjoint, even_part};
+use crate::memory::{Disjoint, aligned_part, even_part};
 use crate::simd::Simd;
 
 /// With fewer items than this, a step takes as long as reading the weights does.
@@ -36,8 +36,7 @@ pub(super) fn for_teams<S: Simd>(stack: &Stack, body: &(dyn Fn(Range<usize>) + S
 
 /// One of the even runs of `0..columns`, which start at whole vectors and fit in a panel.
 fn run_of<S: Simd>(columns: usize, index: usize) -> Range<usize> {
-    let vectors = even_part(columns.div_ceil(S::LANES), columns.div_ceil(S::PANEL), index);
-    vectors.start * S::LANES..columns.min(vectors.end * S::LANES)
+    aligned_part(columns, S::LANES, columns.div_ceil(S::PANEL), index)
 }
 
 /// Calls `body` in parallel for each run.
