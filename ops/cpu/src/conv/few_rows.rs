@@ -1,12 +1,11 @@
 //! A dense layer on so few rows that packing its weights, or cutting it into bands, would take longer than multiplying.
 
-use mxrs_base::geometry::{Direction, Geometry};
-use mxrs_engine::parallel_for;
+use mxrs_base::geometry::Geometry;
+use mxrs_engine::{parallel_for, parallelism};
 use num_traits::{Float, Zero};
 
-use super::filter::{Filter, Panel};
 use super::{Operands, Weights};
-use crate::matmul::{self, BoundEpilogue, Product, Repeat, Row, Rows, Run, Start, apply_gating};
+use crate::matmul::{MOST_PANELS, Panels, Product, Repeat, Row, Rows, Run, Start, apply_gating, multiply_panels};
 use crate::memory::Disjoint;
 use crate::simd::{Simd, for_vectors, prefetch};
 
@@ -30,32 +29,30 @@ pub(super) fn multiply_packed<S: Simd>(
     Operands { source, bias, epilogue, .. }: Operands<'_, S::T>,
     target: &mut [S::T],
 ) {
-    let (Geometry { channels, filters, height, .. }, filter) = (*geometry, Filter::of(geometry));
-    let (rows, target) = (Rows::evenly_spaced(height.input, Row { a: channels, c: filters }), Disjoint::new(target));
-    let (panels, per_task) =
-        (filter.panel_count::<S>(Direction::Forward), TASK_WEIGHTS.div_ceil(2 * channels * S::PANEL));
-    parallel_for(panels.div_ceil(per_task), |task| {
-        for index in task * per_task..panels.min((task + 1) * per_task) {
-            let Panel { first, columns, offset, .. } = filter.panel::<S>(Direction::Forward, index);
-            let product = Product {
-                a: source.values,
-                rows: &rows,
-                runs: &[Run { a: 0, len: channels }],
-                step: 1,
-                b: &packed[offset..],
-                b_is_cached: false,
-                columns,
-                c: target.skip(first),
-                start: bias.map_or(Start::Zero, |bias| Start::Bias(&bias[first..])),
-                epilogue: BoundEpilogue { residual: epilogue.residual.map(|all| &all[first..]), ..epilogue },
-                upcoming: Default::default(),
-                repeat: Repeat::ONCE,
-            };
-            // SAFETY: each task has its own panels.
-            unsafe {
-                matmul::multiply(s, &product);
-                apply_gating(s, &product);
-            }
+    let Geometry { channels, filters, height, .. } = *geometry;
+    let whole = Product {
+        a: source.values,
+        rows: &Rows::evenly_spaced(height.input, Row { a: channels, c: filters }),
+        runs: &[Run { a: 0, len: channels }],
+        step: 1,
+        b: packed,
+        b_is_cached: false,
+        columns: filters,
+        c: Disjoint::new(target),
+        start: bias.map_or(Start::Zero, Start::Bias),
+        epilogue,
+        upcoming: Default::default(),
+        repeat: Repeat::ONCE,
+    };
+    let panels = Panels::of::<S>(filters);
+    let at_once = MOST_PANELS.min(panels.count.div_ceil(parallelism()));
+    let per_task = TASK_WEIGHTS.div_ceil(2 * channels * S::PANEL).next_multiple_of(at_once);
+    parallel_for(panels.count.div_ceil(per_task), |task| {
+        let own = task * per_task..panels.count.min((task + 1) * per_task);
+        // SAFETY: each task has its own panels.
+        unsafe {
+            multiply_panels(s, &whole, &own);
+            apply_gating(s, &whole.columns_in(panels.columns(&own)));
         }
     });
 }

@@ -12,7 +12,8 @@ use mxrs_engine::{parallel_chunks, parallel_for};
 use mxrs_storage::Context;
 
 use crate::layout::{transpose_from, transpose_with};
-use crate::memory::{Disjoint, Workspace, aligned_part};
+use crate::matmul::Panels;
+use crate::memory::{Disjoint, Workspace};
 use crate::simd::{Simd, for_vectors};
 
 /// Rows of a weight matrix that one task packs.
@@ -99,9 +100,9 @@ impl Filter {
 
     pub(super) fn panel<S: Simd>(&self, direction: Direction, index: usize) -> Panel {
         let (reads, writes) = (self.steps(direction), self.group_size(direction).1);
-        let per_group = writes.div_ceil(S::PANEL);
-        // Panels are as even as can be, which balances the threads and leaves no narrow, slow one at the end.
-        let (group, own) = (index / per_group, aligned_part(writes, S::LANES, per_group, index % per_group));
+        let panels = Panels::of::<S>(writes);
+        let (group, within) = (index / panels.count, index % panels.count);
+        let own = panels.columns(&(within..within + 1));
         let (first, columns) = (own.start, own.len());
         let offset = (group * writes.next_multiple_of(S::LANES) + first) * reads * self.taps();
         Panel { group, first, columns, width: columns.next_multiple_of(S::LANES), offset }

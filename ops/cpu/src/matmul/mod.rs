@@ -5,6 +5,7 @@
 //! the other way round in the backward-weights pass, so no pass needs an im2col buffer.
 
 mod pairing;
+mod panels;
 mod product;
 #[cfg(test)]
 mod tests;
@@ -17,6 +18,7 @@ use mxrs_base::number::Float;
 use smallvec::SmallVec;
 
 pub(crate) use self::pairing::{Halves, Neighbours, TwoRows};
+pub(crate) use self::panels::{MOST_PANELS, Panels, multiply_panels};
 pub use self::product::{BoundEpilogue, Product, Repeat, Row, Rows, Run, Start, Upcoming};
 pub(crate) use self::tile::tile_rows;
 use self::tile::{Ahead, Bf16Pairs, Factors, Numbers, tiles};
@@ -24,16 +26,16 @@ use super::machine::cache_bytes;
 use super::memory::even_part;
 use super::simd::{ABREAST, PairKernel, Pairs, Simd, Vector, for_vectors, with_abreast};
 
-/// How much of a panel is multiplied by every row before the next part is touched.
-fn block_bytes() -> usize {
-    (cache_bytes() / 8).min(128 << 10)
+/// Into how many parts a panel of `len` elements is cut. Each is multiplied by every row before the next is touched.
+fn block_count<T>(len: usize) -> usize {
+    (len * size_of::<T>()).div_ceil((cache_bytes() / 8).min(128 << 10))
 }
 
 /// # Safety
 /// No other thread may use the `columns` elements of C at each row.
 pub(crate) unsafe fn multiply<S: Simd>(s: S, product: &Product<'_, S::T>) {
     // SAFETY: the caller's promise.
-    unsafe { multiply_as::<S, Numbers>(s, product) }
+    unsafe { multiply_as::<S, Numbers>(s, product, &product.rows.all) }
 }
 
 /// The same where each element of A and of B is a pair of bfloat16, whose two products are both added.
@@ -46,7 +48,7 @@ pub(crate) unsafe fn multiply_pairs<S: Simd>(s: S, product: &Product<'_, S::T>) 
     impl<T: Float> PairKernel<T> for Kernel<'_, T> {
         fn run<S: Pairs<T = T>>(self, s: S) {
             // SAFETY: the promise of the function that makes it.
-            unsafe { multiply_as::<S, Bf16Pairs>(s, self.0) }
+            unsafe { multiply_as::<S, Bf16Pairs>(s, self.0, &self.0.rows.all) }
         }
     }
 
@@ -99,16 +101,17 @@ unsafe fn gate_rows<S: Simd, const N: usize>(
 }
 
 /// # Safety
-/// As for [`multiply`].
-unsafe fn multiply_as<S: Simd, F: Factors<S>>(s: S, product: &Product<'_, S::T>) {
+/// As for [`multiply`], and `rows` are among the product's.
+unsafe fn multiply_as<S: Simd, F: Factors<S>>(s: S, product: &Product<'_, S::T>, rows: &[Row]) {
     let width = product.columns.next_multiple_of(S::LANES);
     let depth: usize = product.runs.iter().map(|run| run.len).sum();
-    check_bounds::<S>(product, depth * width);
+    assert!(product.columns <= S::PANEL);
+    check_bounds(product, depth * width);
 
-    let blocks = (depth * width * size_of::<S::T>()).div_ceil(block_bytes());
+    let blocks = block_count::<S::T>(depth * width);
     if blocks <= 1 {
         // SAFETY: the bounds are checked, and the caller vouches for C.
-        return unsafe { multiply_block::<S, F>(s, product, depth) };
+        return unsafe { multiply_block::<S, F>(s, product, rows, depth) };
     }
     let (mut rest, mut current) = (product.runs.iter().copied(), Run { a: 0, len: 0 });
     let mut runs = SmallVec::<[Run; 16]>::new();
@@ -125,48 +128,48 @@ unsafe fn multiply_as<S: Simd, F: Factors<S>>(s: S, product: &Product<'_, S::T>)
             current = Run { a: current.a + len * product.step, len: current.len - len };
             missing -= len;
         }
-        let epilogue = if block + 1 == blocks { product.epilogue } else { BoundEpilogue::default() };
-        let product = Product {
-            runs: &runs,
-            b: &product.b[part.start * width..],
-            start: if block == 0 { product.start } else { Start::Resume },
-            epilogue: BoundEpilogue { in_place: block == 0 && product.epilogue.in_place, ..epilogue },
-            upcoming: product.upcoming.map(|all| all.part(blocks, block)),
-            ..*product
-        };
+        let upcoming = product.upcoming.map(|all| all.part(blocks, block));
+        let (start, epilogue) = product.ends_of_block(blocks, block);
+        let product =
+            Product { runs: &runs, b: &product.b[part.start * width..], start, epilogue, upcoming, ..*product };
         // SAFETY: as above, since a part stays within the bounds of the whole.
-        unsafe { multiply_block::<S, F>(s, &product, part.len()) };
+        unsafe { multiply_block::<S, F>(s, &product, rows, part.len()) };
     }
 }
 
-fn check_bounds<S: Simd>(product: &Product<'_, S::T>, b_len: usize) {
+fn check_bounds<T: Float>(product: &Product<'_, T>, b_len: usize) {
     let Product { a, rows, runs, step, b, columns, c, start, epilogue, repeat, .. } = *product;
     let more = repeat.count.saturating_sub(1);
     let last = Row { a: rows.last.a + more * repeat.a, c: rows.last.c + more * repeat.c };
     assert!(runs.iter().all(|run| run.len > 0 && last.a + run.a + (run.len - 1) * step < a.len()));
-    assert!((1..=S::PANEL).contains(&columns) && more * repeat.b + b_len <= b.len() && last.c + columns <= c.len());
+    assert!(columns > 0 && more * repeat.b + b_len <= b.len() && last.c + columns <= c.len());
     assert!(epilogue.residual.is_none_or(|residual| last.c + columns <= residual.len()));
     assert!(!matches!(start, Start::Bias(bias) if bias.len() < columns));
 }
 
 /// # Safety
-/// `product` has passed `check_bounds`, and its elements of C are this thread's alone.
-unsafe fn multiply_block<S: Simd, F: Factors<S>>(s: S, product: &Product<'_, S::T>, depth: usize) {
+/// `product` has passed `check_bounds`, `rows` are among its own, and its elements of C are this thread's alone.
+unsafe fn multiply_block<S: Simd, F: Factors<S>>(s: S, product: &Product<'_, S::T>, rows: &[Row], depth: usize) {
     // SAFETY: the caller's promises.
     unsafe {
         match product.columns.div_ceil(S::LANES) {
-            1 => multiply_rows::<S, F, 1>(s, product, depth),
-            3 if const { S::TILE_VECTORS >= 3 } => multiply_rows::<S, F, 3>(s, product, depth),
-            4 if const { S::TILE_VECTORS >= 4 } => multiply_rows::<S, F, 4>(s, product, depth),
-            _ => multiply_rows::<S, F, 2>(s, product, depth),
+            1 => multiply_rows::<S, F, 1>(s, product, rows, depth),
+            3 if const { S::TILE_VECTORS >= 3 } => multiply_rows::<S, F, 3>(s, product, rows, depth),
+            4 if const { S::TILE_VECTORS >= 4 } => multiply_rows::<S, F, 4>(s, product, rows, depth),
+            _ => multiply_rows::<S, F, 2>(s, product, rows, depth),
         }
     }
 }
 
 /// # Safety
 /// As for [`multiply_block`], and the columns fill `VECTORS` vectors.
-unsafe fn multiply_rows<S: Simd, F: Factors<S>, const VECTORS: usize>(s: S, product: &Product<'_, S::T>, depth: usize) {
-    let Product { rows: Rows { all: rows, .. }, b, repeat, upcoming, .. } = *product;
+unsafe fn multiply_rows<S: Simd, F: Factors<S>, const VECTORS: usize>(
+    s: S,
+    product: &Product<'_, S::T>,
+    rows: &[Row],
+    depth: usize,
+) {
+    let Product { b, repeat, upcoming, .. } = *product;
     // Tiles are as even as can be: a last one of a row or two could not keep the multipliers busy.
     let count = rows.len().div_ceil(tile_rows::<S>(VECTORS)).max(1);
     let height = rows.len() / count;

@@ -88,6 +88,14 @@ pub enum Start<'a, T> {
     Resume,
 }
 
+impl<T> Start<'_, T> {
+    /// For the columns from `first` on.
+    #[inline(always)]
+    pub(crate) fn skip(self, first: usize) -> Self {
+        if let Self::Bias(bias) = self { Self::Bias(&bias[first..]) } else { self }
+    }
+}
+
 /// What happens to a result before it is stored: first the addition, then the clamp.
 #[derive(Clone, Copy, Default)]
 pub struct BoundEpilogue<'a, T> {
@@ -162,7 +170,7 @@ pub struct Product<'a, T> {
     pub(crate) b: &'a [T],
     /// Says that it has just been written, so that prefetching it would be a waste.
     pub(crate) b_is_cached: bool,
-    /// At most `Simd::PANEL`.
+    /// At most `Simd::PANEL`, but for `multiply_panels`.
     pub(crate) columns: usize,
     pub(crate) c: Disjoint<'a, T>,
     pub(crate) start: Start<'a, T>,
@@ -170,4 +178,28 @@ pub struct Product<'a, T> {
     /// Memory that the caller needs next. It is fetched while the multipliers work, and not after.
     pub(crate) upcoming: [Upcoming; 2],
     pub(crate) repeat: Repeat,
+}
+
+impl<'a, T: Float> Product<'a, T> {
+    /// Some columns of a product that has one run. They start at a panel.
+    #[inline(always)]
+    pub(crate) fn columns_in(&self, columns: std::ops::Range<usize>) -> Self {
+        let residual = self.epilogue.residual.map(|all| &all[columns.start..]);
+        Self {
+            b: &self.b[columns.start * self.runs[0].len..],
+            columns: columns.len(),
+            c: self.c.skip(columns.start),
+            start: self.start.skip(columns.start),
+            epilogue: BoundEpilogue { residual, ..self.epilogue },
+            ..*self
+        }
+    }
+
+    /// The start and the epilogue of one of the `blocks` that its sum is cut into.
+    #[inline(always)]
+    pub(super) fn ends_of_block(&self, blocks: usize, block: usize) -> (Start<'a, T>, BoundEpilogue<'a, T>) {
+        let epilogue = if block + 1 == blocks { self.epilogue } else { BoundEpilogue::default() };
+        let start = if block == 0 { self.start } else { Start::Resume };
+        (start, BoundEpilogue { in_place: block == 0 && self.epilogue.in_place, ..epilogue })
+    }
 }

@@ -1,12 +1,15 @@
 //! Convolutions and dense layers test the micro-kernel on this machine's instruction sets. This has NEON's tiles too.
 
+use mxrs_base::epilogue::Clamp;
+use mxrs_base::number::Number;
+use mxrs_storage::Context;
 use proptest::collection::vec;
 use proptest::prelude::*;
 
 use super::*;
 use crate::memory::Disjoint;
 use crate::simd::LikeNeon;
-use crate::testing::{assert_exact, narrowed, seeded, sixteenths};
+use crate::testing::{Check, assert_exact, check_everywhere, narrowed, noise, seeded, sixteenths};
 
 proptest! {
     #![proptest_config(seeded(512))]
@@ -43,5 +46,65 @@ proptest! {
         // SAFETY: no other thread has C.
         unsafe { multiply(LikeNeon, &product) };
         assert_exact("the product", &c, &(0..c.len()).map(sum).collect::<Vec<_>>());
+    }
+}
+
+/// Panels that two calls take several at a time, beside the same panels one by one.
+struct SeveralPanels {
+    size: [usize; 3],
+    /// The share of the panels that the first call has.
+    share: f64,
+    has_bias: bool,
+    has_epilogue: bool,
+}
+
+impl Check for SeveralPanels {
+    fn check<S: Simd>(&self, s: S, _: Context) {
+        let ([height, columns, depth], panels) = (self.size, Panels::of::<S>(self.size[1]));
+        let lengths = [height * depth, depth * columns.next_multiple_of(S::LANES), columns, height * columns];
+        let [a, b, bias, residual] = lengths.map(|len| narrowed::<S::T>(&noise(len, len as u64)));
+        let clamp = Clamp { low: -1.0, high: 2.0, drops_nan: false }.map(S::T::from_f64);
+        let epilogue =
+            BoundEpilogue { residual: Some(&residual[..]), in_place: true, clamp: Some(clamp), gating: None };
+        let [together, alone] = [true, false].map(|together| {
+            let mut c = narrowed::<S::T>(&noise(height * columns, 1));
+            let product = Product {
+                a: &a,
+                rows: &Rows::evenly_spaced(height, Row { a: depth, c: columns }),
+                runs: &[Run { a: 0, len: depth }],
+                step: 1,
+                b: &b,
+                b_is_cached: false,
+                columns,
+                c: Disjoint::new(&mut c),
+                start: if self.has_bias { Start::Bias(&bias) } else { Start::Resume },
+                epilogue: if self.has_epilogue { epilogue } else { BoundEpilogue::default() },
+                upcoming: Default::default(),
+                repeat: Repeat::ONCE,
+            };
+            let cut = (self.share * panels.count as f64) as usize;
+            // SAFETY: no other thread has C.
+            unsafe {
+                if together {
+                    [0..cut, cut..panels.count].iter().for_each(|some| multiply_panels(s, &product, some));
+                } else {
+                    (0..panels.count).for_each(|at| multiply(s, &product.columns_in(panels.columns(&(at..at + 1)))));
+                }
+            }
+            c
+        });
+        assert_exact("the product", &together, &Vec::from_iter(alone.iter().map(|value| value.as_f64())));
+    }
+}
+
+proptest! {
+    #![proptest_config(seeded(192))]
+
+    #[test]
+    fn several_panels_at_once_give_the_bits_of_one_at_a_time(
+        size in (prop_oneof![1..4usize, 1..15usize], 1..330usize, prop_oneof![7 => 1..40usize, 1 => 2050..2200usize]),
+        (share, has_bias, has_epilogue) in (0.0..1.0, any::<bool>(), any::<bool>()),
+    ) {
+        check_everywhere(SeveralPanels { size: size.into(), share, has_bias, has_epilogue });
     }
 }

@@ -2,7 +2,7 @@
 
 use std::slice::{from_raw_parts, from_raw_parts_mut};
 
-use super::{Product, Row, Start, Upcoming};
+use super::{BoundEpilogue, Product, Row, Start, Upcoming};
 use crate::simd::{Pairs, Simd, prefetch, unrolled};
 
 /// What the elements of A and B are.
@@ -106,15 +106,7 @@ pub(super) unsafe fn tiles<S: Simd, F: Factors<S>, const ROWS: usize, const VECT
             let first = product.a.as_ptr().wrapping_add(index * product.repeat.a);
             let b = product.b.as_ptr().add(index * product.repeat.b);
             for rows in rows.as_chunks::<ROWS>().0 {
-                let mut sums = [[s.zero(); VECTORS]; ROWS];
-                if let Start::Bias(bias) = product.start {
-                    for vector in 0..VECTORS {
-                        let bias = s.load(from_raw_parts(bias.as_ptr().add(vector * S::LANES), lanes(vector)));
-                        for row in 0..ROWS {
-                            sums[row][vector] = bias;
-                        }
-                    }
-                }
+                let mut sums = first_sums::<S, ROWS, VECTORS>(s, product.start, lanes);
                 prefetch_tile::<S, ROWS, VECTORS>(c, rows);
                 if let Some(residual) = residual {
                     prefetch_tile::<S, ROWS, VECTORS>(residual, rows);
@@ -129,31 +121,73 @@ pub(super) unsafe fn tiles<S: Simd, F: Factors<S>, const ROWS: usize, const VECT
                 if const { F::BY_HALVES } {
                     steps::<S, F, true, ROWS, VECTORS>(s, &mut sums, product, (a, b), (b.cast(), 0));
                 }
-
-                // C is added last, which gives its prefetch the whole loop to arrive.
-                if matches!(product.start, Start::Resume) || product.epilogue.in_place {
-                    add_tile(s, &mut sums, c, rows, last_lanes);
-                }
-                if let Some(residual) = residual {
-                    add_tile(s, &mut sums, residual, rows, last_lanes);
-                }
-                if let Some(clamp) = product.epilogue.clamp {
-                    let clamp = s.splat_clamp(clamp);
-                    for row in 0..ROWS {
-                        for vector in 0..VECTORS {
-                            sums[row][vector] = s.clamp(sums[row][vector], clamp);
-                        }
-                    }
-                }
-                for row in 0..ROWS {
-                    let c = c.add(rows[row].c);
-                    for vector in 0..VECTORS {
-                        s.store(sums[row][vector], from_raw_parts_mut(c.add(vector * S::LANES), lanes(vector)));
-                    }
-                }
+                finish_tile(s, &mut sums, (&product.start, &product.epilogue), (c, residual), rows, lanes);
             }
         },
     );
+}
+
+/// `lanes` says how many of each vector's are columns.
+///
+/// # Safety
+/// A bias has those columns.
+#[inline(always)]
+#[allow(clippy::needless_range_loop, reason = "as in `tiles`")]
+pub(super) unsafe fn first_sums<S: Simd, const ROWS: usize, const VECTORS: usize>(
+    s: S,
+    start: Start<'_, S::T>,
+    lanes: impl Fn(usize) -> usize,
+) -> [[S::V; VECTORS]; ROWS] {
+    let mut sums = [[s.zero(); VECTORS]; ROWS];
+    if let Start::Bias(bias) = start {
+        for vector in 0..VECTORS {
+            // SAFETY: the caller's promise.
+            let bias = s.load(unsafe { from_raw_parts(bias.as_ptr().wrapping_add(vector * S::LANES), lanes(vector)) });
+            for row in 0..ROWS {
+                sums[row][vector] = bias;
+            }
+        }
+    }
+    sums
+}
+
+/// Puts the sums through the epilogue, and stores them. C is added last, which gives its prefetch time to arrive.
+///
+/// # Safety
+/// C and the residual have the `rows` and `lanes`, and those of C are this thread's alone.
+#[inline(always)]
+#[allow(clippy::needless_range_loop, reason = "as in `tiles`")]
+pub(super) unsafe fn finish_tile<S: Simd, const ROWS: usize, const VECTORS: usize>(
+    s: S,
+    sums: &mut [[S::V; VECTORS]; ROWS],
+    (start, epilogue): (&Start<'_, S::T>, &BoundEpilogue<'_, S::T>),
+    (c, residual): (*mut S::T, Option<*const S::T>),
+    rows: &[Row; ROWS],
+    lanes: impl Fn(usize) -> usize + Copy,
+) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        if matches!(start, Start::Resume) || epilogue.in_place {
+            add_tile(s, sums, c, rows, lanes);
+        }
+        if let Some(residual) = residual {
+            add_tile(s, sums, residual, rows, lanes);
+        }
+        if let Some(clamp) = epilogue.clamp {
+            let clamp = s.splat_clamp(clamp);
+            for row in 0..ROWS {
+                for vector in 0..VECTORS {
+                    sums[row][vector] = s.clamp(sums[row][vector], clamp);
+                }
+            }
+        }
+        for row in 0..ROWS {
+            let c = c.add(rows[row].c);
+            for vector in 0..VECTORS {
+                s.store(sums[row][vector], from_raw_parts_mut(c.wrapping_add(vector * S::LANES), lanes(vector)));
+            }
+        }
+    }
 }
 
 /// Every step of the sum.
@@ -228,7 +262,7 @@ unsafe fn steps_by_lane<S: Simd, F: Factors<S>, const SECOND: bool, const ROWS: 
 }
 
 #[inline(always)]
-fn prefetch_tile<S: Simd, const ROWS: usize, const VECTORS: usize>(matrix: *const S::T, rows: &[Row; ROWS]) {
+pub(super) fn prefetch_tile<S: Simd, const ROWS: usize, const VECTORS: usize>(matrix: *const S::T, rows: &[Row; ROWS]) {
     for row in rows {
         for line in 0..(VECTORS * size_of::<S::V>()).div_ceil(64) {
             prefetch::<true>(matrix.wrapping_add(row.c).cast::<u8>().wrapping_add(64 * line));
@@ -245,13 +279,12 @@ unsafe fn add_tile<S: Simd, const ROWS: usize, const VECTORS: usize>(
     sums: &mut [[S::V; VECTORS]; ROWS],
     addend: *const S::T,
     rows: &[Row; ROWS],
-    last_lanes: usize,
+    lanes: impl Fn(usize) -> usize,
 ) {
     for row in 0..ROWS {
         for vector in 0..VECTORS {
-            let lanes = if vector + 1 == VECTORS { last_lanes } else { S::LANES };
             // SAFETY: the caller's promise.
-            let values = unsafe { from_raw_parts(addend.add(rows[row].c + vector * S::LANES), lanes) };
+            let values = unsafe { from_raw_parts(addend.wrapping_add(rows[row].c + vector * S::LANES), lanes(vector)) };
             sums[row][vector] = s.add(sums[row][vector], s.load(values));
         }
     }

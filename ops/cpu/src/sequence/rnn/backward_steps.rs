@@ -95,11 +95,11 @@ impl<S: Simd> Steps<'_, S> {
         for (turn, step) in steps.chain([None]).enumerate() {
             // SAFETY: in each of these closures, a task writes only its own columns of this team's rows, and none of
             // the later step's.
-            let multiply = |run: &Range<usize>| unsafe {
+            let multiply = |panels: &Range<usize>| unsafe {
                 if let Some(TimeStep { time, .. }) = later {
                     let values = self.recurrent.rows(self.stack.row(time, items.start), items.len());
-                    let target = (self.hidden, items.start, run.start);
-                    self.weights.multiply(Factor { values, rows: &to_hidden }, (0, run), Start::Resume, target);
+                    let target = (self.hidden, items.start, 0);
+                    self.weights.multiply(Factor { values, rows: &to_hidden }, (0, panels), Start::Resume, target);
                 }
             };
             // SAFETY: as above.
@@ -114,10 +114,10 @@ impl<S: Simd> Steps<'_, S> {
             });
             if let (Some(projection), Some(step)) = (&self.projection, step) {
                 // SAFETY: as above, and the gradients that it reads are finished.
-                let project = |run: &Range<usize>| unsafe {
+                let project = |panels: &Range<usize>| unsafe {
                     let values = self.projected.rows(self.stack.row(step.time, items.start), items.len());
-                    let target = (self.heads, items.start, run.start);
-                    projection.multiply(Factor { values, rows: &to_heads }, (0, run), Start::Zero, target);
+                    let target = (self.heads, items.start, 0);
+                    projection.multiply(Factor { values, rows: &to_heads }, (0, panels), Start::Zero, target);
                 };
                 // SAFETY: as above.
                 for_shares::<S>((units, items.len(), turn), &project, &|columns| unsafe {

@@ -45,61 +45,61 @@ pub(super) unsafe fn forward<S: Simd>(
         #[inline(always)]
         // SAFETY: the caller's promise.
         || unsafe {
-            with_abreast!(2, N => match cell {
-                            Cell::Relu => map_blocks::<S, 1, _, _>(
-                                s,
-                                size,
-            [first.read()],
-            [output],
-                                #[inline(always)]
-                                |[x], _| [x.at_least(x.all(0.0))],
-                            ),
-                            Cell::Tanh => map_blocks::<S, 4, _, _>(
-                                s,
-                                size,
-            [first.read()],
-            [output],
-                                #[inline(always)]
-                                |[x], _| [x.tanh()],
-                            ),
-                            Cell::Lstm(_) => map_blocks::<S, N, _, _>(
-                                s,
-                                size,
-            [carried],
-            [first, second, third, fourth, inner, output],
-                                #[inline(always)]
-                                |[before], [input, forget, candidate, out, ..]| {
-                                    let (input, forget, out) = (input.sigmoid(), forget.sigmoid(), out.sigmoid());
-                                    let candidate = candidate.tanh();
-                                    let (low, high) = (before.all(low), before.all(high));
-                                    let state = forget.mul_add(before, input * candidate).at_least(low).at_most(high);
-                                    let state = if clips_nan { state.or(low) } else { state };
-                                    [input, forget, candidate, out, state, out * state.tanh()]
-                                },
-                            ),
-                            Cell::Gru => {
-                                map_blocks::<S, N, _, _>(
-                                    s,
-                                    size,
-            [],
-            [first, second],
-                                    #[inline(always)]
-                                    |[], [reset, update]| [reset.sigmoid(), update.sigmoid()],
-                                );
-                                // A pass of its own keeps the chain of steps that wait for each other short.
-                                map_blocks::<S, 4, _, _>(
-                                    s,
-                                    size,
-            [carried, inner.read(), first.read(), second.read()],
-            [third, output],
-                                    #[inline(always)]
-                                    |[before, recurrent, reset, update], [candidate, _]| {
-                                        let candidate = (candidate + reset * recurrent).tanh();
-                                        [candidate, candidate + update * (before - candidate)]
-                                    },
-                                );
-                            }
-                        })
+            match cell {
+                Cell::Relu => map_blocks::<S, 1, _, _>(
+                    s,
+                    size,
+                    [first.read()],
+                    [output],
+                    #[inline(always)]
+                    |[x], _| [x.at_least(x.all(0.0))],
+                ),
+                Cell::Tanh => map_blocks::<S, 4, _, _>(
+                    s,
+                    size,
+                    [first.read()],
+                    [output],
+                    #[inline(always)]
+                    |[x], _| [x.tanh()],
+                ),
+                Cell::Lstm(_) => with_abreast!(1, N => map_blocks::<S, N, _, _>(
+                    s,
+                    size,
+                    [carried],
+                    [first, second, third, fourth, inner, output],
+                    #[inline(always)]
+                    |[before], [input, forget, candidate, out, ..]| {
+                        let (input, forget, out) = (input.sigmoid(), forget.sigmoid(), out.sigmoid());
+                        let candidate = candidate.tanh();
+                        let (low, high) = (before.all(low), before.all(high));
+                        let state = forget.mul_add(before, input * candidate).at_least(low).at_most(high);
+                        let state = if clips_nan { state.or(low) } else { state };
+                        [input, forget, candidate, out, state, out * state.tanh()]
+                    },
+                )),
+                Cell::Gru => {
+                    with_abreast!(2, N => map_blocks::<S, N, _, _>(
+                        s,
+                        size,
+                        [],
+                        [first, second],
+                        #[inline(always)]
+                        |[], [reset, update]| [reset.sigmoid(), update.sigmoid()],
+                    ));
+                    // A pass of its own keeps the chain of steps that wait for each other short.
+                    map_blocks::<S, 4, _, _>(
+                        s,
+                        size,
+                        [carried, inner.read(), first.read(), second.read()],
+                        [third, output],
+                        #[inline(always)]
+                        |[before, recurrent, reset, update], [candidate, _]| {
+                            let candidate = (candidate + reset * recurrent).tanh();
+                            [candidate, candidate + update * (before - candidate)]
+                        },
+                    );
+                }
+            }
         },
     );
 }

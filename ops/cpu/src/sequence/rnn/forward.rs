@@ -12,7 +12,7 @@ use super::blocks::Size;
 use super::cell;
 use super::packed::{Factor, item_rows};
 use super::parameters::{Parameters, input_product, pack_sweep, sweep_len};
-use super::sharing::{Matrix, for_shares, for_teams};
+use super::sharing::{Matrix, for_shares, for_teams, in_turn};
 use super::{Given, apply_mask, part, part_mut, stretches};
 use crate::conv::{BoundEpilogue, Method, Operands, Weights, convolve};
 use crate::matmul::Start;
@@ -120,23 +120,15 @@ impl<S: Simd> Steps<'_, S> {
             // SAFETY: a step writes only the slot after it.
             let values = unsafe { self.hidden.rows(before, items.len()) };
             // SAFETY: in each of these closures, a task writes only its own columns of this team's rows.
-            let multiply = |run: &Range<usize>| unsafe {
-                if items.len() == 1 && cell.has_inner() && run.len() == S::PANEL {
-                    let mut targets = from_fn(|gate| self.gates.run(now, gate * units, run));
-                    if cell == Cell::Gru {
-                        targets[2] = self.inner.run(after, 0, run);
-                        targets[2].copy_from_slice(&recurrent_bias[2 * units..][run.clone()]);
-                    }
-                    return recurrent.multiply_row(values, run, targets);
-                }
-                for gate in 0..cell.gates() {
-                    let column = gate * units + run.start;
+            let multiply = |panels: &Range<usize>| unsafe {
+                for gate in in_turn::<S>((items.len(), turn), cell.gates()) {
+                    let column = gate * units;
                     let (rows, start, target) = if (cell, gate) == (Cell::Gru, 2) {
-                        (&to_inner, Start::Bias(&recurrent_bias[column..]), (self.inner, after, run.start))
+                        (&to_inner, Start::Bias(&recurrent_bias[column..]), (self.inner, after, 0))
                     } else {
                         (&to_gates, Start::Resume, (self.gates, now, column))
                     };
-                    recurrent.multiply(Factor { values, rows }, (gate, run), start, target);
+                    recurrent.multiply(Factor { values, rows }, (gate, panels), start, target);
                 }
             };
             let each_item = || items.clone().zip(values.chunks(outputs));
@@ -151,9 +143,9 @@ impl<S: Simd> Steps<'_, S> {
             });
             let Some(projection) = projection else { continue };
             // SAFETY: as above, and the units that it reads are finished.
-            let project = |run: &Range<usize>| unsafe {
+            let project = |panels: &Range<usize>| unsafe {
                 let factor = Factor { values: self.unprojected.rows(now, items.len()), rows: &to_hidden };
-                projection.multiply(factor, (0, run), Start::Zero, (self.hidden, after, run.start));
+                projection.multiply(factor, (0, panels), Start::Zero, (self.hidden, after, 0));
             };
             // SAFETY: as above.
             for_shares::<S>((outputs, items.len(), turn), &project, &|columns| unsafe {

@@ -3,22 +3,20 @@
 use std::ops::Range;
 
 use mxrs_base::number::Float;
+use mxrs_engine::parallel_for;
 
-use super::sharing::{Matrix, for_runs};
+use super::sharing::Matrix;
 use crate::conv::copy_flushed;
 use crate::layout::transpose_from;
-use crate::matmul::{BoundEpilogue, Product, Repeat, Row, Rows, Run, Start, multiply};
+use crate::matmul::{BoundEpilogue, Panels, Product, Repeat, Row, Rows, Run, Start, multiply_panels};
 use crate::memory::Disjoint;
-use crate::simd::{Simd, prefetch};
+use crate::simd::Simd;
 
-/// How far ahead a single row fetches its weights.
-const AHEAD_BYTES: usize = 1 << 10;
-
-/// For each run of columns, a panel for each gate, so that one thread has all the gates of its units.
+/// The panels of one gate after those of another.
 pub(super) struct Packed<'a, S: Simd> {
     s: S,
     panels: &'a [S::T],
-    gates: usize,
+    columns: usize,
     depth: usize,
 }
 
@@ -44,8 +42,8 @@ impl<'a, S: Simd> Packed<'a, S> {
     }
 
     /// Panels that have been filled.
-    pub(super) fn new(s: S, [gates, _, depth]: [usize; 3], panels: &'a [S::T]) -> Self {
-        Self { s, panels, gates, depth }
+    pub(super) fn new(s: S, [_, columns, depth]: [usize; 3], panels: &'a [S::T]) -> Self {
+        Self { s, panels, columns, depth }
     }
 
     /// For multiplying by the transpose of `weights`, which are by gate, column and depth.
@@ -75,63 +73,27 @@ impl<'a, S: Simd> Packed<'a, S> {
     }
 
     fn filled(s: S, [gates, columns, depth]: [usize; 3], panels: &'a mut [S::T], fill: &Fill<'_, S::T>) -> Self {
-        let shared = Disjoint::new(panels);
-        for_runs::<S>(columns, &|run| {
+        let (shared, width) = (Disjoint::new(panels), columns.next_multiple_of(S::LANES));
+        let runs = Panels::of::<S>(columns);
+        parallel_for(runs.count, |index| {
+            let run = runs.columns(&(index..index + 1));
+            let len = run.len().next_multiple_of(S::LANES) * depth;
             for gate in 0..gates {
-                let place = place::<S>((gates, depth), gate, run);
                 // SAFETY: each task has the panels of its own run.
-                fill(gate, run, unsafe { shared.slice(place.start, place.len()) });
+                fill(gate, &run, unsafe { shared.slice((gate * width + run.start) * depth, len) });
             }
         });
-        Self { s, panels, gates, depth }
+        Self::new(s, [gates, columns, depth], panels)
     }
 
-    /// Adds the products of one row to a whole panel's width of each gate. A fourth that the cell lacks is empty.
-    ///
-    /// One gate alone would have too few sums to keep the multipliers busy.
-    #[allow(clippy::needless_range_loop, reason = "constant ranges unroll, which keeps the sums in registers")]
-    pub(super) fn multiply_row(&self, row: &[S::T], run: &Range<usize>, targets: [&mut [S::T]; 4]) {
-        let (s, shape) = (self.s, (self.gates, self.depth));
-        let panels = [0, 1, 2, self.gates - 1].map(|gate| &self.panels[place::<S>(shape, gate, run)]);
-        assert!(panels.iter().all(|panel| panel.len() == row.len() * S::PANEL));
-        s.vectorize(
-            #[inline(always)]
-            move || {
-                let mut sums = [[s.zero(); 4]; 4];
-                for (step, &value) in row.iter().enumerate() {
-                    for gate in 0..4 {
-                        // SAFETY: the assertion above.
-                        let weights = unsafe { panels[gate].get_unchecked(step * S::PANEL..(step + 1) * S::PANEL) };
-                        for line in (0..S::PANEL).step_by(64 / size_of::<S::T>()) {
-                            prefetch::<true>(
-                                weights.as_ptr().wrapping_add(line).cast::<u8>().wrapping_add(AHEAD_BYTES),
-                            );
-                        }
-                        for vector in 0..S::TILE_VECTORS {
-                            let weights = s.load(&weights[vector * S::LANES..][..S::LANES]);
-                            sums[gate][vector] = s.mul_add(s.splat(value), weights, sums[gate][vector]);
-                        }
-                    }
-                }
-                for gate in 0..4 {
-                    for vector in 0..S::TILE_VECTORS {
-                        if let Some(target) = targets[gate].get_mut(vector * S::LANES..(vector + 1) * S::LANES) {
-                            s.store(s.add(sums[gate][vector], s.load(target)), target);
-                        }
-                    }
-                }
-            },
-        );
-    }
-
-    /// Multiplies `factor` by one gate's `run` of columns, into the rows of `target` from `row` on, at `column`.
+    /// Multiplies `factor` by some `panels` of one gate. That gate's results start at a `row` and `column` of `target`.
     ///
     /// # Safety
     /// No other thread may use those elements of `target`.
     pub(super) unsafe fn multiply(
         &self,
         factor: Factor<'_, S::T>,
-        (gate, run): (usize, &Range<usize>),
+        (gate, panels): (usize, &Range<usize>),
         start: Start<'_, S::T>,
         (target, row, column): (Matrix<'_, S::T>, usize, usize),
     ) {
@@ -140,9 +102,9 @@ impl<'a, S: Simd> Packed<'a, S> {
             rows: factor.rows,
             runs: &[Run { a: 0, len: self.depth }],
             step: 1,
-            b: &self.panels[place::<S>((self.gates, self.depth), gate, run).start..],
+            b: &self.panels[Self::len([gate, self.columns, self.depth])..],
             b_is_cached: false,
-            columns: run.len(),
+            columns: self.columns,
             c: target.starting_at(row, column),
             start,
             epilogue: BoundEpilogue::default(),
@@ -150,15 +112,9 @@ impl<'a, S: Simd> Packed<'a, S> {
             repeat: Repeat::ONCE,
         };
         // SAFETY: the caller's promise.
-        unsafe { multiply(self.s, &product) };
+        unsafe { multiply_panels(self.s, &product, panels) };
     }
 }
 
 /// Fills the panel of a gate and a run.
 type Fill<'a, T> = dyn Fn(usize, &Range<usize>, &mut [T]) + Sync + 'a;
-
-fn place<S: Simd>((gates, depth): (usize, usize), gate: usize, run: &Range<usize>) -> Range<usize> {
-    let width = run.len().next_multiple_of(S::LANES);
-    let start = (run.start * gates + gate * width) * depth;
-    start..start + width * depth
-}

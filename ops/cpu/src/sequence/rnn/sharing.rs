@@ -10,7 +10,8 @@ use mxrs_engine::{parallel_for, parallelism, sequentially};
 
 use super::blocks::Target;
 use crate::machine::cache_bytes;
-use crate::memory::{Disjoint, aligned_part, even_part};
+use crate::matmul::{MOST_PANELS, Panels};
+use crate::memory::{Disjoint, even_part};
 use crate::simd::Simd;
 
 /// With fewer items than this, a step takes as long as reading the weights does.
@@ -34,37 +35,36 @@ pub(super) fn for_teams<S: Simd>(stack: &Stack, body: &(dyn Fn(Range<usize>) + S
     });
 }
 
-/// One of the even runs of `0..columns`, which start at whole vectors and fit in a panel.
-fn run_of<S: Simd>(columns: usize, index: usize) -> Range<usize> {
-    aligned_part(columns, S::LANES, columns.div_ceil(S::PANEL), index)
-}
-
-/// Calls `body` in parallel for each run.
-pub(super) fn for_runs<S: Simd>(columns: usize, body: &(dyn Fn(&Range<usize>) + Sync)) {
-    parallel_for(columns.div_ceil(S::PANEL), |index| body(&run_of::<S>(columns, index)));
-}
-
-/// Gives each thread some neighbouring runs. It calls `multiply` for each, and `finish` for the columns that are done.
+/// The order in which a step of so many `items` reads `count` parts of the weights.
 ///
-/// Every other `turn` goes through them backwards, and so begins with the weights that are still in the core's cache.
+/// Where that reading is what takes the time, every other `turn` goes backwards, and so begins with the weights that
+/// are still in the core's cache.
+pub(super) fn in_turn<S: Simd>((items, turn): (usize, usize), count: usize) -> impl Iterator<Item = usize> {
+    let goes_back = turn % 2 == 1 && 2 * items < S::LANES;
+    (0..count).map(move |at| if goes_back { count - 1 - at } else { at })
+}
+
+/// Gives each thread some neighbouring panels. It calls `multiply` for a few at a time, and `finish` for the columns
+/// that are done.
 pub(super) fn for_shares<S: Simd>(
     (columns, items, turn): (usize, usize, usize),
     multiply: &(dyn Fn(&Range<usize>) + Sync),
     finish: &(dyn Fn(&Range<usize>) + Sync),
 ) {
-    let runs = columns.div_ceil(S::PANEL);
-    let shares = parallelism().min(runs);
-    let most = if items < FEWEST_ITEMS { runs } else { FINISHED_COLUMNS.div_ceil(S::PANEL) };
+    let (panels, has_few) = (Panels::of::<S>(columns), items < FEWEST_ITEMS);
+    let shares = parallelism().min(panels.count);
+    let most = if has_few { MOST_PANELS } else { FINISHED_COLUMNS.div_ceil(S::PANEL) };
     parallel_for(shares, |share| {
-        let (own, run) = (even_part(runs, shares, share), |index| run_of::<S>(columns, index));
-        let in_turn =
-            |of: &Range<usize>, at: usize| if turn.is_multiple_of(2) { of.start + at } else { of.end - 1 - at };
-        let groups = 0..own.len().div_ceil(most);
-        for index in groups.clone() {
-            let group = even_part(own.len(), groups.len(), in_turn(&groups, index));
-            let group = own.start + group.start..own.start + group.end;
-            (0..group.len()).for_each(|at| multiply(&run(in_turn(&group, at))));
-            finish(&(run(group.start).start..run(group.end - 1).end));
+        let own = even_part(panels.count, shares, share);
+        for first in in_turn::<S>((items, turn), own.len().div_ceil(most)).map(|index| own.start + index * most) {
+            let some = first..own.end.min(first + most);
+            multiply(&some);
+            if !has_few {
+                finish(&panels.columns(&some));
+            }
+        }
+        if has_few {
+            finish(&panels.columns(&own));
         }
     });
 }

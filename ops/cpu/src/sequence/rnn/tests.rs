@@ -180,9 +180,11 @@ fn groups_of_items_agree_with_a_plain_loop() {
 }
 
 #[test]
-fn a_single_sequence_agrees_with_a_plain_loop() {
-    for cell in [Cell::Gru, Cell::Lstm(None)] {
-        check_everywhere(Problem::new(Stack { cell, layers: 1, batch: 1, units: 125, ..SMALL }));
+fn a_few_sequences_agree_with_a_plain_loop() {
+    for (cell, batch, units) in
+        [(Cell::Gru, 1, 125), (Cell::Lstm(None), 1, 150), (Cell::Gru, 3, 40), (Cell::Tanh, 8, 70)]
+    {
+        check_everywhere(Problem::new(Stack { cell, layers: 1, batch, units, ..SMALL }));
     }
 }
 
