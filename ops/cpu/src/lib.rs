@@ -21,6 +21,7 @@ mod matmul;
 pub mod memory;
 pub mod norm;
 mod optimizer;
+mod partial_sums;
 pub mod pooling;
 mod prelu;
 pub mod random;

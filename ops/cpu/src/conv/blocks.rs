@@ -8,9 +8,9 @@ use mxrs_engine::parallelism;
 use mxrs_storage::Context;
 
 use super::filter::Filter;
-use crate::elementwise::accumulate;
 use crate::layout::transpose_with;
-use crate::memory::{Disjoint, Workspace, even_part, parallel_with_scratch};
+use crate::memory::{even_part, parallel_with_scratch};
+use crate::partial_sums::PartialSums;
 use crate::simd::Simd;
 
 /// How the gradient is cut into blocks. If those are too few for the threads, the pixels are cut into shares too,
@@ -96,10 +96,10 @@ impl Blocks {
         body: &Body<'_, S::T>,
     ) -> Result<()> {
         let (taps, (reads, writes)) = (self.filter.taps(), self.filter.group_size(Direction::Forward));
-        let ([groups, down, across], len) = (self.counts(), dw.len());
+        let [groups, down, across] = self.counts();
         let (count, [first, second, third]) = (groups * down * across, scratch);
-        let mut partial = Workspace::<S::T>::new(context, (self.shares - 1) * len)?;
-        let (first_share, other_shares) = (Disjoint::new(dw), Disjoint::new(&mut partial));
+        let mut partial = PartialSums::new(context, self.shares, dw)?;
+        let targets = partial.targets();
 
         let scratch = [first, second, third, self.channels * taps * self.filters];
         parallel_with_scratch(
@@ -118,7 +118,7 @@ impl Blocks {
                 };
                 body(&block, [first, second, third], sums);
 
-                let target = if share == 0 { first_share } else { other_shares.skip((share - 1) * len) };
+                let target = targets(share);
                 let depth = block.channels.len() * taps;
                 for (panel, sums) in block.panels::<S>().zip(sums.chunks(depth * S::PANEL)) {
                     let target = target.skip((panel.start * reads + block.channels.start % reads) * taps);
@@ -141,7 +141,7 @@ impl Blocks {
                 }
             },
         )?;
-        partial.chunks(len).for_each(|share| accumulate(share, dw));
+        partial.add_up();
         Ok(())
     }
 }

@@ -10,11 +10,11 @@ use mxrs_base::geometry::Geometry;
 use mxrs_engine::parallelism;
 use mxrs_storage::Context;
 
-use crate::elementwise::accumulate;
 use crate::machine::cache_bytes;
 use crate::matmul::{BoundEpilogue, Product, Repeat, Row, Rows, Run, Start, Upcoming, multiply, tile_rows};
-use crate::memory::{Disjoint, Workspace, aligned_part, even_part, parallel_with_scratch};
+use crate::memory::{aligned_part, even_part, parallel_with_scratch};
 use crate::norm::Source;
+use crate::partial_sums::PartialSums;
 use crate::simd::{MAX_LANES, Simd, for_vectors, prefetch};
 
 /// The most rows of a band, and the most channels that are packed at once. The kernels' tests have small layers.
@@ -41,7 +41,7 @@ pub(super) fn compute<S: Simd>(
     dy: &[S::T],
     dw: &mut [S::T],
 ) -> Result<()> {
-    let (rows, tile, len) = (height.input, tile_rows::<S>(S::TILE_VECTORS), dw.len());
+    let (rows, tile) = (height.input, tile_rows::<S>(S::TILE_VECTORS));
     let [shares, down, across] = parts::<S>([rows, filters, channels]);
     let own_filters = |index: usize| aligned_part(filters, tile, down, index);
     let own_channels = |index: usize| aligned_part(channels, S::LANES, across, index);
@@ -51,13 +51,13 @@ pub(super) fn compute<S: Simd>(
         [tile, S::PANEL].map(|width| (depth * width).next_multiple_of(2 * MAX_LANES) + MAX_LANES);
     let most_tiles = (cache_bytes() / 4 / size_of::<S::T>() / head_pitch).min(own_filters(0).len().div_ceil(tile));
     let scratch = [most_tiles * head_pitch, own_channels(0).len().div_ceil(S::PANEL) * input_pitch];
-    let mut partial = Workspace::<S::T>::new(context, (shares - 1) * len)?;
-    let (first_share, other_shares) = (Disjoint::new(dw), Disjoint::new(&mut partial));
+    let mut partial = PartialSums::new(context, shares, dw)?;
+    let targets = partial.targets();
 
     parallel_with_scratch(context, shares * down * across, scratch, |tiles: &mut Rows, [heads, inputs], task| {
         let (share, own_filters) = (task / (down * across), own_filters(task / across % down));
         let (own_rows, own_channels) = (even_part(rows, shares, share), own_channels(task % across));
-        let target = if share == 0 { first_share } else { other_shares.skip((share - 1) * len) };
+        let target = targets(share);
         let panels = Vec::from_iter(cut(own_channels, S::LANES, S::PANEL));
         for (turn, band) in cut(own_rows, 1, depth).enumerate() {
             let values = &x.values[band.start * channels..band.end * channels];
@@ -94,7 +94,7 @@ pub(super) fn compute<S: Simd>(
             }
         }
     })?;
-    partial.chunks(len).for_each(|share| accumulate(share, dw));
+    partial.add_up();
     Ok(())
 }
 

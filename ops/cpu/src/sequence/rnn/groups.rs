@@ -17,9 +17,9 @@ use super::Given;
 use super::backward::{self, Gradients};
 use super::forward::{self, Results};
 use super::parameters::{pack, packed_len};
-use crate::elementwise::accumulate;
 use crate::machine::cache_bytes;
 use crate::memory::{Disjoint, Workspace, even_part};
+use crate::partial_sums::PartialSums;
 use crate::random::fill_randomly;
 use crate::simd::Simd;
 
@@ -88,13 +88,12 @@ pub(crate) fn backward<S: Simd>(
     }
     let Gradients { data, parameters, states: [hidden, cell] } = gradients;
     let (len, [of_data, of_output, of_hidden, of_cell]) = (parameters.len(), widths(stack));
-    let (mut heads, mut partial) =
-        (Workspace::new(context, hidden.len() + cell.len())?, Workspace::new(context, (groups - 1) * len)?);
+    let mut heads = Workspace::new(context, hidden.len() + cell.len())?;
+    let mut partial = PartialSums::new(context, groups, parameters)?;
     let last = heads.split_at_mut(hidden.len());
     last.0.copy_from_slice(hidden);
     last.1.copy_from_slice(cell);
-    let (targets, sums) =
-        ([data, hidden, cell].map(Disjoint::new), [&mut *parameters, &mut partial].map(Disjoint::new));
+    let (targets, sums) = ([data, hidden, cell].map(Disjoint::new), partial.targets());
 
     for_groups(context, (stack, groups), &|group| {
         let (x, head) = (group.gather(given.data, of_data)?, group.gather(head, of_output)?);
@@ -102,9 +101,8 @@ pub(crate) fn backward<S: Simd>(
         let (mut hidden, mut cell) = (group.gather(last.0, of_hidden)?, group.gather(last.1, of_cell)?);
         let mut saved = saved.map(|all| &all[group.part(all.len())]);
         saved[SAVED - 1] = &masks;
-        let (sums, start) = group.index.checked_sub(1).map_or((sums[0], 0), |others| (sums[1], others * len));
         // SAFETY: each group has its own sums.
-        let parameters = unsafe { sums.slice(start, len) };
+        let parameters = unsafe { sums(group.index).slice(0, len) };
         let given = Given { data: &x, lengths: &given.lengths[group.items.clone()], ..given };
         let gradients = Gradients { data: &mut data, parameters, states: [&mut hidden, &mut cell] };
         backward::run(s, context, &group.stack(), (given, saved), &head, gradients)?;
@@ -114,7 +112,7 @@ pub(crate) fn backward<S: Simd>(
         }
         Ok(())
     })?;
-    partial.chunks(len).for_each(|share| accumulate(share, parameters));
+    partial.add_up();
     Ok(())
 }
 
