@@ -364,7 +364,9 @@ proptest! {
 
     #[test]
     fn dense_layers_match_the_reference(
-        rows in prop_oneof![1..5usize, 5..30usize], [reads, writes] in [select(AWKWARD), select(AWKWARD)], extras in any_extras(),
+        rows in prop_oneof![1..5usize, 5..10usize, 10..30usize],
+        [reads, writes] in [select(AWKWARD), select(AWKWARD)],
+        extras in any_extras(),
     ) {
         check_everywhere(Problem::new(Geometry::dense(rows, reads, writes), extras));
     }

@@ -18,7 +18,7 @@ use mxrs_base::number::Float;
 use smallvec::SmallVec;
 
 pub(crate) use self::pairing::{Halves, Neighbours, TwoRows};
-pub(crate) use self::panels::{MOST_PANELS, Panels, multiply_panels};
+pub(crate) use self::panels::{Home, MOST_PANELS, Panels, multiply_panels};
 pub use self::product::{BoundEpilogue, Product, Repeat, Row, Rows, Run, Start, Upcoming};
 pub(crate) use self::tile::tile_rows;
 use self::tile::{Ahead, Bf16Pairs, Factors, Numbers, tiles};

@@ -86,7 +86,8 @@ impl Check for SeveralPanels {
             // SAFETY: no other thread has C.
             unsafe {
                 if together {
-                    [0..cut, cut..panels.count].iter().for_each(|some| multiply_panels(s, &product, some));
+                    multiply_panels(s, &product, &(0..cut), Home::Cache);
+                    multiply_panels(s, &product, &(cut..panels.count), Home::Memory);
                 } else {
                     (0..panels.count).for_each(|at| multiply(s, &product.columns_in(panels.columns(&(at..at + 1)))));
                 }
@@ -102,7 +103,7 @@ proptest! {
 
     #[test]
     fn several_panels_at_once_give_the_bits_of_one_at_a_time(
-        size in (prop_oneof![1..4usize, 1..15usize], 1..330usize, prop_oneof![7 => 1..40usize, 1 => 2050..2200usize]),
+        size in (prop_oneof![1..7usize, 1..15usize], 1..330usize, prop_oneof![7 => 1..40usize, 1 => 2050..2200usize]),
         (share, has_bias, has_epilogue) in (0.0..1.0, any::<bool>(), any::<bool>()),
     ) {
         check_everywhere(SeveralPanels { size: size.into(), share, has_bias, has_epilogue });

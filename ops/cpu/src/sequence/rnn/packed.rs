@@ -8,7 +8,7 @@ use mxrs_engine::parallel_for;
 use super::sharing::Matrix;
 use crate::conv::copy_flushed;
 use crate::layout::transpose_from;
-use crate::matmul::{BoundEpilogue, Panels, Product, Repeat, Row, Rows, Run, Start, multiply_panels};
+use crate::matmul::{BoundEpilogue, Home, Panels, Product, Repeat, Row, Rows, Run, Start, multiply_panels};
 use crate::memory::Disjoint;
 use crate::simd::Simd;
 
@@ -112,7 +112,7 @@ impl<'a, S: Simd> Packed<'a, S> {
             repeat: Repeat::ONCE,
         };
         // SAFETY: the caller's promise.
-        unsafe { multiply_panels(self.s, &product, panels) };
+        unsafe { multiply_panels(self.s, &product, panels, Home::Cache) };
     }
 }
 
