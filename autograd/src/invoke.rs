@@ -1,6 +1,7 @@
 //! The one way in for every operator, which runs it, records it or traces it.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use mxrs_base::ensure;
 use mxrs_graph::Symbol;
@@ -98,7 +99,27 @@ pub(crate) fn invoke(name: Option<&str>, op: &Op, otherwise: Context, inputs: &[
                 .replay(&inputs, |step, operands| invoke(Some(op.name()), step, context, &Vec::from_iter(operands)))?,
         ]);
     }
-    call(name, op, context, inputs, |op, arrays| op.invoke_all(context, arrays))
+    let run = if mode.recording { Op::invoke_all } else { Op::invoke_on_lasting_weights };
+    call(name, op, context, inputs, |op, arrays| run(op, context, arrays))
+}
+
+/// All the elements of a layer's weights as one vector, which must not be written.
+///
+/// Inference on a CPU keeps it until a weight changes, and with it the vector's packed form.
+pub fn join_weights(weights: &[NDArray]) -> Result<NDArray> {
+    #[derive(Clone, PartialEq)]
+    struct Joining;
+
+    let join = || {
+        let vectors: Vec<_> = weights.iter().map(|array| array.reshape([-1])).collect::<Result<_>>()?;
+        NDArray::concat(&Vec::from_iter(&vectors), 0)
+    };
+    let is_on_gpu = weights.iter().any(|array| array.context().is_gpu());
+    if Mode::current().recording || is_tracing() || observe::is_observed() || is_on_gpu {
+        return join();
+    }
+    let arrays: Vec<_> = weights.iter().map(NDArray::array).collect::<Result<_>>()?;
+    Ok(Array::derived(&arrays, &Arc::new(Joining), || Ok(vec![join()?.array()?.clone()]))?.remove(0).into())
 }
 
 fn first(op: &Op, outputs: Vec<NDArray>) -> Result<NDArray> {

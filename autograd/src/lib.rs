@@ -65,6 +65,7 @@ pub use slicing::{AxisIndex, Index};
 pub mod internal {
     pub use mxrs_cpu::machine::peak_flops;
 
+    pub use crate::invoke::join_weights;
     pub use crate::mode::is_tracing;
     pub use crate::observe::{Observed, observe};
     pub use crate::trace::{Captured, GRAD_REQ_NOTE, Trace, untraced};

@@ -32,8 +32,18 @@ impl Op {
 
     /// Also returns the outputs that only the gradient reads.
     pub fn invoke_all(&self, context: Context, inputs: &[&Array]) -> Result<Vec<Array>> {
+        self.invoke_by(context, inputs, |op, outputs| op.push(context, inputs, outputs, Access::Amend))
+    }
+
+    /// Checks the inputs, and gives `push` the operator that they settle and its new outputs.
+    pub(crate) fn invoke_by(
+        &self,
+        context: Context,
+        inputs: &[&Array],
+        push: impl FnOnce(&Self, &[Array]) -> Result<()>,
+    ) -> Result<Vec<Array>> {
         if let Some(settled) = self.settled(inputs)? {
-            return settled.invoke_all(context, inputs);
+            return settled.invoke_by(context, inputs, push);
         }
         self.check_devices(context, inputs.iter().map(|array| array.context()))?;
         let specs: SmallVec<[_; 4]> = inputs.iter().map(|array| array.spec()).collect();
@@ -42,7 +52,7 @@ impl Op {
             return Ok(vec![inputs[0].reshape(outputs[0].shape())?]);
         }
         let outputs: Vec<_> = outputs.into_iter().map(|spec| Array::allocate(spec, context)).collect::<Result<_>>()?;
-        self.push(context, inputs, &outputs, Access::Amend)?;
+        push(self, &outputs)?;
         Ok(outputs)
     }
 

@@ -31,6 +31,7 @@ pub mod launch;
 pub mod op;
 pub mod operator;
 mod overwrite;
+mod packed;
 mod parse;
 pub mod random;
 mod registry;

@@ -83,11 +83,12 @@ def lengths(args: argparse.Namespace) -> None:
 
 
 def imperative_inference(args: argparse.Namespace) -> None:
-    for tokens in (1, 16, 128):
-        reports = [run([args.xtask, "probe", "imperative", str(tokens)], args.threads)[0] for _ in range(args.rounds)]
+    probes = {f"distilgpt2 at length {tokens}": ["imperative", str(tokens)] for tokens in (1, 16, 128)}
+    for label, probe in (probes | {"step of an LSTM": ["imperative-lstm"]}).items():
+        reports = [run([args.xtask, "probe", *probe], args.threads)[0] for _ in range(args.rounds)]
         imperative, planned = (min(report[name] for report in reports) for name in ("imperative_ms", "planned_ms"))
-        times = f"{imperative:.1f} ms for {planned:.1f} ms as a plan"
-        print(f"imperative distilgpt2 at length {tokens}: {times} | {imperative / planned:.2f} times as long")
+        times = f"{imperative:.2f} ms for {planned:.2f} ms as a plan"
+        print(f"imperative {label}: {times} | {imperative / planned:.2f} times as long")
 
 
 def generation(args: argparse.Namespace) -> None:

@@ -25,6 +25,8 @@ pub enum Probe {
     Lengths,
     /// Scores the token after some others with a decoder of distilgpt2's size, operator by operator and as a plan
     Imperative { tokens: usize },
+    /// Takes one step of an LSTM with two layers of 512 units, in the same two ways
+    ImperativeLstm,
 }
 
 impl Probe {
@@ -36,7 +38,8 @@ impl Probe {
                 report(|| plan(&json))
             }
             Self::Lengths => lengths(),
-            Self::Imperative { tokens } => imperative(tokens),
+            Self::Imperative { tokens } => both_ways(decoder(), [1, tokens, 768]),
+            Self::ImperativeLstm => both_ways(rnn::Lstm::new(512).num_layers(2), [1, 1, 256]),
         }
     }
 }
@@ -85,14 +88,18 @@ fn lengths() -> Result<()> {
     Ok(())
 }
 
-fn imperative(tokens: usize) -> Result<()> {
-    let (cpu, layer) = (Context::cpu(0), || nn::TransformerLayer::new(768, 12, 3072).causal(true).norm_first(true));
+fn decoder() -> nn::Sequential {
+    let layer = || nn::TransformerLayer::new(768, 12, 3072).causal(true).norm_first(true);
     let layers = (0..6).fold(nn::Sequential::new(), |net, _| net.add(layer()));
     let last = layers.add(nn::Lambda::new(|x| x.at((.., -1)))).add(nn::LayerNorm::new());
-    let decoder = Arc::new(last.add(nn::Dense::new(50257).use_bias(false)));
-    decoder.initialize(init::Xavier::default(), cpu)?;
-    let (x, planned) = (NDArray::normal(0.0, 1.0, [1, tokens, 768], cpu)?, decoder.clone().hybridize());
-    let imperative = median_ms(|| Ok(decoder.forward(&x)?.wait()?))?;
+    last.add(nn::Dense::new(50257).use_bias(false))
+}
+
+fn both_ways(block: impl Block, shape: [usize; 3]) -> Result<()> {
+    let (cpu, block) = (Context::cpu(0), Arc::new(block));
+    block.initialize(init::Xavier::default(), cpu)?;
+    let (x, planned) = (NDArray::normal(0.0, 1.0, shape, cpu)?, block.clone().hybridize());
+    let imperative = median_ms(|| Ok(block.forward(&x)?.wait()?))?;
     let planned = median_ms(|| Ok(planned.forward(&x)?.wait()?))?;
     println!("{}", json!({"imperative_ms": imperative, "planned_ms": planned}));
     Ok(())

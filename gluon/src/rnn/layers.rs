@@ -1,6 +1,6 @@
 //! The fused layers.
 
-use mxrs_autograd::internal::Call;
+use mxrs_autograd::internal::{Call, join_weights};
 use mxrs_autograd::op::{self, ActType, RnnMode};
 use mxrs_autograd::{Context, NDArray, Op, Result, Shape};
 use mxrs_base::bail;
@@ -50,8 +50,7 @@ impl Options {
         let arrays =
             op.check().and_then(|()| op.weight_shapes(shape)).and_then(|_| weights.arrays(shape[2], x.context()));
         let arrays = arrays.map_err(|error| error.in_operator(op.name(), &[x.spec()]))?;
-        let vectors: Vec<_> = arrays.iter().map(|array| array.reshape([-1])).collect::<Result<_>>()?;
-        let mut inputs = vec![self.layout.swap_with_time_first(x)?, NDArray::concat(&Vec::from_iter(&vectors), 0)?];
+        let mut inputs = vec![self.layout.swap_with_time_first(x)?, join_weights(&arrays)?];
 
         // A batch of 0 stands for any batch, here and in MXNet, so an export is tied to none.
         let open_shapes = state_shapes(mode, sizes, 0);

@@ -17,6 +17,7 @@ mod metrics;
 mod mpi;
 mod mxnet;
 mod optimizers;
+mod packed;
 mod programs;
 mod released;
 mod rnn;

@@ -4,9 +4,8 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use mxrs_base::geometry::Layout;
-use mxrs_base::geometry::rnn::Stack;
 use mxrs_cpu::conv::{Filter, Method, TapOrder, takes_slabs};
-use mxrs_ops::kernel::{self, Conv, Folding, Int8, Int8Filter, Norm, PackInt8, PackRecurrence, Scale, ScaleConstants};
+use mxrs_ops::kernel::{self, Conv, Folding, Int8, Int8Filter, Norm, PackInt8, Scale, ScaleConstants};
 use mxrs_ops::operator::{Call, Kernel};
 use mxrs_ops::{Array, Op, Result};
 use mxrs_storage::{Buffer, Context, DType, HostArray, View, ViewMut};
@@ -81,8 +80,7 @@ fn halves(program: &Program, producer: Producer<'_, '_>, step: &Step, next: Opti
             });
         }
         (Kernel::Rnn(run), None) => {
-            // Plans for every length share it.
-            let pack = PackRecurrence(Stack { steps: 1, batch: 1, dropout: 0.0, ..run.stack }).into();
+            let pack = run.packing().into();
             let (weights, others) = (step.inputs[1..2].into(), step.inputs[2..].into());
             return Some(Halves { pack, weights, run: run.into(), others, is_leaner_whole: true });
         }

@@ -123,7 +123,7 @@ pub struct ConvWeightGradient {
 }
 
 /// Gives packed f32 weights and a bias. It knows no image size, so plans that chose the same method share its result.
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Pack {
     /// The weights' sizes.
     pub filter: Filter,

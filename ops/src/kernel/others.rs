@@ -87,8 +87,15 @@ pub struct Recurrence {
     pub shows_states: bool,
 }
 
+impl Recurrence {
+    /// What gives its second input. Calls of every length and batch share that.
+    pub fn packing(&self) -> PackRecurrence {
+        PackRecurrence(Stack { steps: 1, batch: 1, dropout: 0.0, ..self.stack })
+    }
+}
+
 /// Packs the f32 parameters of recurrent layers. It ignores the number and the length of their sequences.
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct PackRecurrence(pub Stack);
 
 /// A chain of element-wise operators as one, on a GPU.
